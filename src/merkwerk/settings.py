@@ -1,0 +1,108 @@
+"""Settings, read once from flags and the environment and then passed in."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from merkwerk.errors import BadSetting
+
+MIN_TOKEN_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    graph_path: Path
+    search_limit: int = 30
+    literal_search: bool = False
+    harness: str | None = None
+
+    @classmethod
+    def load(
+        cls,
+        env: Mapping[str, str] = os.environ,
+        *,
+        home: str | Path | None = None,
+        graph: str | Path | None = None,
+    ) -> "Settings":
+        """An argument beats its variable. An empty variable counts as unset."""
+        home_path = _path("MERKWERK_HOME", home or env.get("MERKWERK_HOME") or "~/.merkwerk")
+        graph = graph or env.get("MEMORY_FILE_PATH") or home_path / "memory.jsonl"
+        graph_path = _path("MEMORY_FILE_PATH", graph)
+        if os.path.isfile(home_path):  # noqa: PTH113 - Path.is_file raises on a closed folder
+            raise BadSetting(f"MERKWERK_HOME must be a folder, but {home_path} is a file.")
+        if os.path.exists(graph_path) and not os.path.isfile(graph_path):  # noqa: PTH110, PTH113
+            raise BadSetting(f"MEMORY_FILE_PATH must be a file, but {graph_path} is not.")
+        search = env.get("MERKWERK_SEARCH") or "ranked"
+        if search not in ("ranked", "literal"):
+            raise BadSetting(f"MERKWERK_SEARCH must be 'ranked' or 'literal', not {search!r}.")
+        return cls(
+            home=home_path,
+            graph_path=graph_path,
+            search_limit=_number("SEARCH_RESULT_LIMIT", env.get("SEARCH_RESULT_LIMIT") or "30"),
+            literal_search=search == "literal",
+            harness=env.get("ECC_MEMORY_HARNESS") or None,
+        )
+
+
+@dataclass(frozen=True)
+class HttpSettings:
+    host: str = "127.0.0.1"
+    port: int = 4568
+    token: str | None = field(default=None, repr=False)
+    public_url: str | None = None
+
+    @classmethod
+    def load(
+        cls,
+        env: Mapping[str, str] = os.environ,
+        *,
+        host: str | None = None,
+        port: str | None = None,
+    ) -> "HttpSettings":
+        token = env.get("MCP_AUTH_TOKEN", "").strip() or None
+        if token and len(token) < MIN_TOKEN_LENGTH:
+            raise BadSetting(
+                f"MCP_AUTH_TOKEN needs {MIN_TOKEN_LENGTH} characters or more. "
+                "Make one with: openssl rand -hex 32"
+            )
+        public_url = env.get("MERKWERK_PUBLIC_URL")
+        return cls(
+            host=host or env.get("MCP_HOST") or cls.host,
+            port=_number("MCP_PORT", port or env.get("MCP_PORT") or str(cls.port), most=65535),
+            token=token,
+            public_url=_origin(public_url) if public_url else None,
+        )
+
+
+def _path(name: str, value: str | Path) -> Path:
+    try:
+        return Path(value).expanduser().absolute()
+    except (RuntimeError, OSError) as error:
+        raise BadSetting(f"{name}: cannot resolve {str(value)!r}: {error}") from error
+
+
+def _number(name: str, value: str, most: int = 1_000_000) -> int:
+    digits = value.strip()
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10 and 0 < int(digits) <= most):
+        raise BadSetting(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+    return int(digits)
+
+
+def _origin(url: str) -> str:
+    """The address as browsers send it in `Origin`. A pasted connector URL may end in /mcp."""
+    problem = BadSetting("MERKWERK_PUBLIC_URL must look like https://memory.example.org (no path).")
+    try:
+        parts = urlsplit(url.strip())
+        port = parts.port
+    except ValueError as error:
+        raise problem from error
+    plain = parts.path.rstrip("/") in ("", "/mcp") and not (parts.query or parts.username)
+    if parts.scheme not in ("http", "https") or not parts.hostname or not plain:
+        raise problem
+    address = parts.netloc.lower()
+    if port == (443 if parts.scheme == "https" else 80):
+        address = address.rpartition(":")[0]
+    return f"{parts.scheme}://{address}"
