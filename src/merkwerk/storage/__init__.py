@@ -1,0 +1,1 @@
+"""Durable files, locks, decoding, and the database."""

@@ -1,0 +1,78 @@
+"""The database's schema. A migration's number is its place in the list: only ever append."""
+
+_HISTORY = """
+CREATE TABLE changes (
+    serial INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    at TEXT NOT NULL,
+    author TEXT NOT NULL,
+    action TEXT NOT NULL,
+    undoes TEXT
+);
+CREATE TABLE edits (
+    serial INTEGER PRIMARY KEY,
+    change INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    place TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    about TEXT NOT NULL,
+    before TEXT,
+    after TEXT,
+    detail TEXT NOT NULL
+);
+CREATE INDEX edits_by_change ON edits (change);
+"""
+
+_INDEX = """
+CREATE TABLE shelves (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    place TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    readers TEXT NOT NULL,
+    size INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (source, place, kind, readers)
+);
+CREATE TABLE items (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    shelf INTEGER NOT NULL,
+    parent INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    ref TEXT NOT NULL,
+    about TEXT NOT NULL,
+    text TEXT NOT NULL,
+    date TEXT,
+    author TEXT,
+    detail TEXT
+);
+CREATE INDEX items_in_order ON items (shelf, parent, position);
+CREATE INDEX items_by_ref ON items (ref);
+CREATE INDEX items_shelf ON items (id, shelf);
+CREATE VIRTUAL TABLE stems USING fts5 (
+    terms, content='', detail=none, columnsize=0, tokenize='ascii'
+);
+CREATE VIRTUAL TABLE trigrams USING fts5 (
+    terms, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1'
+);
+"""
+
+_GRAPH = """
+CREATE TABLE graphs (
+    id INTEGER PRIMARY KEY,
+    place TEXT NOT NULL UNIQUE,
+    state TEXT NOT NULL
+);
+CREATE TABLE relations (
+    graph INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    target TEXT NOT NULL,
+    type TEXT NOT NULL,
+    extra TEXT
+);
+CREATE INDEX relations_in_order ON relations (graph, position);
+CREATE INDEX relations_by_source ON relations (graph, source, target);
+CREATE INDEX relations_by_target ON relations (graph, target);
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH]
