@@ -1,0 +1,134 @@
+"""Text to search terms, the same way for German and English, since most memories mix the two."""
+
+import functools
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import Stemmer
+
+from merkwerk.search import stopwords
+
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e\u3099\u309a"
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_WORD = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
+_UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]")
+_IDENTIFIER = re.compile(r"[a-z0-9]+(?:(?:[-_.=/:@]{1,3}[a-z0-9]+)+|\+\+|#)")
+_PUNCTUATION = re.compile(r"[^a-z0-9]")
+_WRITTEN_OUT_UMLAUT = re.compile(r"(?<=[aou])e+")
+_PLAIN_LETTERS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("øæœłđı", "oaoldi")
+# Longer runs are hashes or encoded data: stemming means nothing there, and caching them is waste.
+_LONGEST_WORD = 64
+_MOST_QUERY_WORDS = 32
+
+_english = Stemmer.Stemmer("english", 0)
+_german = Stemmer.Stemmer("german", 0)
+
+
+def fold(word: str) -> str:
+    """One spelling for Müller, MUELLER and Muller, and for Straße and Strasse."""
+    if not word.isascii():
+        word = unicodedata.normalize("NFKD", word.casefold()).translate(_PLAIN_LETTERS).lower()
+    return _WRITTEN_OUT_UMLAUT.sub("", word)
+
+
+def stems_of(word: str) -> list[str]:
+    if _UNSPACED_RUN.match(word):
+        word = unicodedata.normalize("NFC", word)
+        return [word[i : i + 2] for i in range(max(1, len(word) - 1))]
+    # Folded before the English stemmer too, or the spellings of an umlaut would stem apart.
+    stem = _german.stemWord(fold(_english.stemWord(fold(word[:_LONGEST_WORD]))))
+    return _WORD.findall(stem)
+
+
+def trigrams_of(text: str) -> list[str]:
+    return [text[i : i + 3] for i in range(len(text) - 2)]
+
+
+def _identifiers(token: str) -> list[str]:
+    """`finalize=true` and `node.js` as one term each, in a form that FTS5 does not split."""
+    if token.isalnum() or len(token) > _LONGEST_WORD:
+        return []
+    return [_PUNCTUATION.sub("·", found) for found in _IDENTIFIER.findall(token)]
+
+
+def _analyse_token(token: str) -> tuple[str, str]:
+    words = _WORD.findall(token)
+    stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
+    return "".join(f"{stem} " for stem in stems), "".join(f"{w} " for w in map(fold, words) if w)
+
+
+class _TokenCache(dict[str, tuple[str, str]]):
+    """A plain dict is several times faster than lru_cache, and indexing asks millions of times."""
+
+    def __missing__(self, token: str) -> tuple[str, str]:
+        if len(self) > 60_000:
+            self.clear()
+        terms = _analyse_token(token)
+        if len(token) <= _LONGEST_WORD:
+            self[token] = terms
+        return terms
+
+
+_tokens = _TokenCache()
+
+
+def analyse(text: str) -> tuple[str, str]:
+    """The text's stems and its folded words, each with a space on both sides of every term."""
+    terms = list(map(_tokens.__getitem__, text.lower().split()))
+    return " " + "".join([t[0] for t in terms]), " " + "".join([t[1] for t in terms])
+
+
+def substring_trigrams(text: str) -> list[str]:
+    """Trigrams that every item holds in which this text occurs, whatever the letter case."""
+    # A leading e may be the end of a written-out umlaut in the item, where folding dropped it.
+    return trigrams_of(analyse(text)[1].strip().lstrip("e"))
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    stems: tuple[str, ...]
+    trigrams: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    words: tuple[Word, ...]
+    """Without stop words, unless there is nothing else."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Query":
+        lowered = unicodedata.normalize("NFC", text.lower())
+        words = [
+            Word(word, tuple(stems_of(word)), tuple(trigrams_of(f" {fold(word)} ")))
+            for word in _telling(_WORD.findall(lowered))
+        ]
+        identifiers = {found: None for token in lowered.split() for found in _identifiers(token)}
+        words += [Word(found, (found,), ()) for found in list(identifiers)[:_MOST_QUERY_WORDS]]
+        return cls(text, tuple(words))
+
+    @functools.cached_property
+    def stems(self) -> list[str]:
+        return list(dict.fromkeys(stem for word in self.words for stem in word.stems))
+
+    @functools.cached_property
+    def trigrams(self) -> list[str]:
+        return list(dict.fromkeys(trigram for word in self.words for trigram in word.trigrams))
+
+
+def _telling(words: list[str]) -> list[str]:
+    """Drop the stop words of the question's language: "hat" and "war" count in English."""
+    english = sum(word in stopwords.ENGLISH for word in words)
+    german = sum(word in stopwords.GERMAN for word in words)
+    kept = [
+        word
+        for word in words
+        if not (english >= german and word in stopwords.ENGLISH)
+        and not (german >= english and word in stopwords.GERMAN)
+    ]
+    distinct = list(dict.fromkeys(word[:_LONGEST_WORD] for word in kept or words))
+    if len(distinct) > _MOST_QUERY_WORDS:  # a pasted page: its long words say the most
+        distinct = sorted(distinct, key=len, reverse=True)[:_MOST_QUERY_WORDS]
+    return distinct

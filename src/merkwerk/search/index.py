@@ -1,0 +1,178 @@
+"""The items of all stores, in their order, with the terms that find them."""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from merkwerk.items import Item, Shelf, Source
+from merkwerk.search.analysis import analyse, substring_trigrams
+from merkwerk.storage.database import Database
+
+_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, items.id"
+_BATCH_SIZE = 20_000
+# More trigrams hardly narrow the candidates, and each one costs a look-up.
+_MOST_PROBES = 8
+
+
+def id_list(shelves: Iterable[Shelf]) -> str:
+    return ",".join(str(shelf.id) for shelf in shelves)
+
+
+def terms_of(item: Item) -> tuple[str, str]:
+    """An item is found by what it is about as well as by its text."""
+    return analyse(f"{item.about} {item.text}")
+
+
+class Index:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def shelves(self, source: Source, place: str) -> list[Shelf]:
+        rows = self.database.execute(
+            "SELECT id, source, place, kind, readers, size FROM shelves"
+            " WHERE source = ? AND place = ?",
+            *(source, place),
+        )
+        return [Shelf(*row) for row in rows]
+
+    def make_shelf(self, source: Source, place: str, kind: str, readers: str = "all") -> int:
+        """The shelf's id, whether it was there before or not."""
+        shelf: int = self.database.value(
+            "INSERT INTO shelves (source, place, kind, readers) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET size = size RETURNING id",
+            *(source, place, kind, readers),
+        )
+        return shelf
+
+    @contextlib.contextmanager
+    def writer(self) -> Iterator["Writer"]:
+        writer = Writer(self.database)
+        yield writer
+        writer.flush()
+
+    def get(self, ids: Iterable[int]) -> list[Item]:
+        return list(
+            self._select("WHERE id IN (SELECT value FROM json_each(?))", json.dumps([*ids]))
+        )
+
+    def with_ref(self, ref: str, shelves: Iterable[Shelf]) -> list[Item]:
+        where = f"INDEXED BY items_by_ref WHERE ref = ? AND shelf IN ({id_list(shelves)})"
+        return list(self._select(where, ref))
+
+    def under(self, shelf: int, parent: int, start: int = 0) -> Iterator[Item]:
+        """One parent's items in order, from a position on."""
+        where = "WHERE shelf = ? AND parent = ? AND position >= ? ORDER BY position"
+        return self._select(where, shelf, parent, start)
+
+    def previous(self, item: Item) -> Item | None:
+        where = "WHERE shelf = ? AND parent = ? AND position < ? ORDER BY position DESC LIMIT 1"
+        return next(iter(list(self._select(where, item.shelf, item.parent, item.position))), None)
+
+    def containing(self, text: str, shelves: Collection[Shelf], about: bool = False) -> list[Item]:
+        """Items whose text (or, if asked, whose `about`) holds this text, letter case ignored."""
+        holds = "instr(lowercase(text), ?1)" + (" OR instr(lowercase(about), ?1)" if about else "")
+        where = f"shelf IN ({id_list(shelves)}) AND ({holds})"
+        trigrams = list(dict.fromkeys(substring_trigrams(text)))
+        if not trigrams:
+            return list(self._select(f"WHERE {where}", text.lower()))
+        probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
+        return list(
+            self._select(
+                "NOT INDEXED WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?2)"
+                f" AND {where}",
+                text.lower(),
+                match_all(probes),
+            )
+        )
+
+    def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
+        """For each item, the ids of those just before and after it under the same parent."""
+        beside = (
+            "(SELECT group_concat(id) FROM (SELECT id FROM items WHERE shelf = own.shelf"
+            " AND parent = own.parent AND position {} own.position ORDER BY position {} LIMIT ?2))"
+        )
+        rows = self.database.execute(
+            f"SELECT id, {beside.format('<', 'DESC')}, {beside.format('>', 'ASC')}"
+            " FROM items AS own WHERE id IN (SELECT value FROM json_each(?1))",
+            json.dumps([item.id for item in items if item.parent]),
+            reach,
+        )
+        return {
+            own: [int(other) for side in sides if side for other in side.split(",")]
+            for own, *sides in rows
+        }
+
+    def _select(self, clauses: str, *values: object) -> Iterator[Item]:
+        rows = self.database.execute(f"SELECT {_COLUMNS} FROM items {clauses}", *values)
+        return (Item(*row) for row in rows)
+
+
+def match_all(terms: Iterable[str]) -> str:
+    """An FTS5 expression for items with all of these terms. Quoting keeps operators inert."""
+    return " ".join('"' + term.replace('"', '""') + '"' for term in terms)
+
+
+class Writer:
+    """Changes items at once and their terms in batches, which FTS5 takes best in id order."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._added: dict[int, Item] = {}
+        self._removed: dict[int, Item] = {}
+        self._growth: Counter[int] = Counter()
+
+    def add(self, item: Item) -> Item:
+        """Store the item and give it its id. Ids are never used twice."""
+        cursor = self._database.execute(
+            "INSERT INTO items (shelf, parent, position, ref, about, text, date, author, detail)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(item.shelf, item.parent, item.position, item.ref, item.about, item.text),
+            *(item.date, item.by, item.detail),
+        )
+        item.id = cursor.lastrowid or 0
+        self._remember(item)
+        return item
+
+    def remove(self, item: Item) -> None:
+        self._database.execute("DELETE FROM items WHERE id = ?", item.id)
+        self._forget(item)
+
+    def rewrite(self, item: Item, text: str, detail: str | None) -> None:
+        """Change an item that others name as their parent."""
+        self._database.execute(
+            "UPDATE items SET text = ?, detail = ? WHERE id = ?", text, detail, item.id
+        )
+        self._forget(item)
+        self._remember(replace(item, text=text))
+
+    def flush(self) -> None:
+        removed = [(key, *terms_of(item)) for key, item in sorted(self._removed.items())]
+        added = [(key, *terms_of(item)) for key, item in sorted(self._added.items())]
+        for column, table in enumerate(("stems", "trigrams"), 1):
+            self._database.execute_many(
+                f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
+                ((row[0], row[column]) for row in removed),
+            )
+            self._database.execute_many(
+                f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)",
+                ((row[0], row[column]) for row in added),
+            )
+        self._database.execute_many(
+            "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
+        )
+        self._added, self._removed, self._growth = {}, {}, Counter()
+
+    def _remember(self, item: Item) -> None:
+        self._added[item.id] = item
+        self._growth[item.shelf] += 1
+        if len(self._added) >= _BATCH_SIZE:
+            self.flush()
+
+    def _forget(self, item: Item) -> None:
+        self._growth[item.shelf] -= 1
+        if self._added.pop(item.id, None) is None:
+            self._removed[item.id] = item
+        if len(self._removed) >= _BATCH_SIZE:
+            self.flush()

@@ -1,0 +1,128 @@
+"""How much of a query's words each item holds, with rare words counting more."""
+
+import heapq
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from merkwerk.items import Item, Shelf
+from merkwerk.search.analysis import Query
+from merkwerk.search.index import Index, id_list, match_all, terms_of
+
+Table = Literal["stems", "trigrams"]
+
+# Reading no more than this of a term's items keeps the cost flat as the memory grows.
+_MOST_READ: dict[Table, int] = {"stems": 2000, "trigrams": 400}
+_CANDIDATES = 100
+_NEIGHBOUR_REACH = 2
+_NEIGHBOUR_SHARE = 0.5
+
+
+@dataclass
+class _Term:
+    text: str
+    table: Table
+    ids: list[int]
+    """The newest items that hold it."""
+    weight: float
+
+    @property
+    def common(self) -> bool:
+        """Whether `ids` is only a part."""
+        return len(self.ids) == _MOST_READ[self.table]
+
+    def is_in(self, stems: str, folded: str) -> bool:
+        return f" {self.text} " in stems if self.table == "stems" else self.text in folded
+
+
+class WordSearch:
+    """One query against one set of shelves. Items elsewhere do not even affect the weights."""
+
+    def __init__(self, index: Index, shelves: Collection[Shelf], query: Query) -> None:
+        self._index = index
+        self._shelves = id_list(shelves)
+        self._size = sum(shelf.size for shelf in shelves)
+        self._terms = self._weigh("stems", query.stems) + self._weigh("trigrams", query.trigrams)
+        # Bit n of an item's mask says that it holds term n.
+        self._masks: defaultdict[int, int] = defaultdict(int)
+        self._rough: defaultdict[int, float] = defaultdict(float)
+        for number, term in enumerate(self._terms):
+            if term.common and term.table == "trigrams":
+                continue
+            bit, weight = 1 << number, term.weight
+            for item_id in term.ids:
+                self._masks[item_id] |= bit
+                self._rough[item_id] += weight
+
+    def candidates(self, count: int = _CANDIDATES) -> set[int]:
+        """The items worth scoring: picked by the rarer terms, and by the common ones together."""
+        best = heapq.nlargest(count, self._rough.items(), key=lambda pair: (pair[1], pair[0]))
+        common = [term for term in self._terms if term.common and term.table == "stems"]
+        common.sort(key=lambda term: -term.weight)
+        together: set[int] = set()
+        while len(common) > 1 and len(together) < count // 4:
+            together.update(self._read("stems", [term.text for term in common], count))
+            common.pop()
+        return together | {item_id for item_id, _ in best}
+
+    def coverage(self, items: list[Item]) -> list[float]:
+        """Each item's share of the query's weight, from 0 to 1.
+
+        A term that only a neighbour holds counts half, for items that match by themselves.
+        """
+        neighbours = self._index.neighbours(items, _NEIGHBOUR_REACH)
+        around = {other for others in neighbours.values() for other in others}
+        self._look_for_common_terms(items, around - {item.id for item in items})
+        shares = []
+        for item in items:
+            own, nearby = self._masks[item.id], 0
+            for other in neighbours.get(item.id, ()) if own else ():
+                nearby |= self._masks[other]
+            shares.append(self._weight(own) + _NEIGHBOUR_SHARE * self._weight(nearby & ~own))
+        return shares
+
+    def _look_for_common_terms(self, items: list[Item], others: set[int]) -> None:
+        common = [(1 << number, term) for number, term in enumerate(self._terms) if term.common]
+        for item in [*items, *self._index.get(others)] if common else ():
+            stems, folded = terms_of(item)
+            self._masks[item.id] |= sum(bit for bit, term in common if term.is_in(stems, folded))
+
+    def _weight(self, mask: int) -> float:
+        total = 0.0
+        while mask:
+            number = mask.bit_length() - 1
+            total += self._terms[number].weight
+            mask ^= 1 << number
+        return total
+
+    def _weigh(self, table: Table, texts: list[str]) -> list[_Term]:
+        """Terms weighted by inverse document frequency. Stems and trigrams get half each."""
+        terms = [_Term(t, table, self._read(table, [t], _MOST_READ[table]), 0) for t in texts]
+        for term in terms:
+            holders = self._estimate_holders(term.ids) if term.common else len(term.ids)
+            term.weight = math.log(1 + (self._size - holders + 0.5) / (holders + 0.5))
+        total = 2 * sum(term.weight for term in terms)
+        for term in terms:
+            term.weight /= total
+        return terms
+
+    def _estimate_holders(self, newest: list[int]) -> float:
+        """Assume that the term is as frequent everywhere as among its newest holders."""
+        return min(
+            self._size, self._size * len(newest) / (newest[0] - newest[-1] + 1) + len(newest)
+        )
+
+    def _read(self, table: Table, terms: Iterable[str], most: int) -> list[int]:
+        ids: list[int] = json.loads(
+            self._index.database.value(
+                f"SELECT json_group_array(id) FROM (SELECT items.id FROM {table}"
+                f" CROSS JOIN items INDEXED BY items_shelf ON items.id = {table}.rowid"
+                f" WHERE {table} MATCH ? AND shelf IN ({self._shelves})"
+                f" ORDER BY {table}.rowid DESC LIMIT ?)",
+                *(match_all(terms), most),
+            )
+        )
+        return ids
