@@ -1,0 +1,22 @@
+"""Merkwerk: one memory for all of a person's AI assistants."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from merkwerk.errors import MerkwerkError
+from merkwerk.version import __version__
+
+if TYPE_CHECKING:
+    from merkwerk.graph.records import Entity, Relation
+    from merkwerk.memory import Memory
+
+__all__ = ["Entity", "Memory", "MerkwerkError", "Relation", "__version__"]
+
+# Loaded on use, so that `merkwerk --help` does not pay for the library.
+_MODULES = {"Entity": "graph.records", "Relation": "graph.records", "Memory": "memory"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'merkwerk' has no attribute {name!r}")
+    return getattr(import_module(f"merkwerk.{_MODULES[name]}"), name)

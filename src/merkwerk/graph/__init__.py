@@ -1,0 +1,1 @@
+"""The knowledge graph: entities with observations, and relations, in `memory.jsonl`."""

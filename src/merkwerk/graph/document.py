@@ -1,0 +1,294 @@
+"""A graph file in memory: read from any form, changed by edits, written in ours. No I/O."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from merkwerk.graph import dialects, edits
+from merkwerk.graph.records import Entity, Relation, Triple, observation_ref
+from merkwerk.graph.scanning import Damage, scan
+from merkwerk.guard import shown
+from merkwerk.history.changes import Edit
+from merkwerk.storage.decoding import decode
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_quote = json.encoder.encode_basestring
+_ENTITY_START = b'{"type":"entity","name":'
+_RELATION_KEY = re.compile(rb'.*?,"relationType":"(?:[^"\\]|\\.)*"')
+
+
+def _encode(text: str) -> bytes:
+    # A lone surrogate can only stand in a JSON string, where this writes the right escape.
+    return text.encode("utf-8", "backslashreplace")
+
+
+def _entity_key(name: str) -> bytes:
+    return _ENTITY_START + _encode(_quote(name))
+
+
+def _relation_key(triple: Triple) -> bytes:
+    source, target, relation_type = map(_quote, triple)
+    return _encode(
+        f'{{"type":"relation","from":{source},"to":{target},"relationType":{relation_type}'
+    )
+
+
+def _ending(extra: dict[str, Any]) -> bytes:
+    return b"," + _encode(_to_json(extra))[1:] if extra else b"}"
+
+
+def _entity_line(entity: Entity) -> bytes:
+    texts = ",".join(map(_quote, entity.observations))
+    middle = f',"entityType":{_quote(entity.entity_type)},"observations":[{texts}]'
+    return _entity_key(entity.name) + _encode(middle) + _ending(entity.extra)
+
+
+def _entity_of(line: bytes) -> Entity:
+    record = json.loads(line.decode())
+    del record["type"]
+    return Entity(record.pop("name"), record.pop("entityType"), record.pop("observations"), record)
+
+
+def _relation_of(line: bytes) -> Relation:
+    record = json.loads(line.decode())
+    del record["type"]
+    return Relation(record.pop("from"), record.pop("to"), record.pop("relationType"), record)
+
+
+class _Lines:
+    """Lines in file order, by key. Insertions are sorted in when the lines are read."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[bytes, bytes] = {}
+        self._after: defaultdict[bytes | None, list[bytes]] = defaultdict(list)
+
+    def add(self, key: bytes, line: bytes, *after: bytes | None) -> None:
+        """Add a line at the end, after the given key, or first if that is None."""
+        self.by_key[key] = line
+        if after and (after[0] is None or after[0] in self.by_key):
+            self._after[after[0]].append(key)
+
+    def remove(self, key: bytes) -> None:
+        self._settle()
+        self.by_key.pop(key, None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._settle()
+        return iter(self.by_key.values())
+
+    def _settle(self) -> None:
+        if not self._after:
+            return
+        inserted = {key for keys in self._after.values() for key in keys}
+        stack = [key for key in reversed(self.by_key) if key not in inserted] + self._after[None]
+        ordered = {}
+        while stack:
+            key = stack.pop()
+            ordered[key] = self.by_key[key]
+            stack += self._after.get(key, ())
+        self.by_key, self._after = ordered, defaultdict(list)
+
+
+@dataclass
+class Findings:
+    """What reading a file found besides its records."""
+
+    unreadable: list[tuple[int, str]] = field(default_factory=list)
+    """Line numbers, each with the text that could not be read."""
+    is_graph: bool = True
+    foreign: bool = False
+    """Whether our form differs by more than spacing, line ends and order."""
+    tidy: bool = True
+    """Whether the file is in our form to the byte, so that `Document.split` may read it."""
+
+
+class Document:
+    """Records are kept as the lines that we would write, and parsed only when they are needed."""
+
+    def __init__(self) -> None:
+        self._entities = _Lines()
+        self._relations = _Lines()
+        self._drafts: dict[bytes, _Draft] = {}
+        self._keys_match_lines = True
+
+    @classmethod
+    def parse(cls, data: bytes) -> tuple["Document", Findings]:
+        document, findings = cls(), Findings()
+        text = decode(data)
+        values = records = 0
+        for number, value in scan(text):
+            values += 1
+            if isinstance(value, Damage):
+                findings.unreadable.append((number, value.text))
+                continue
+            standard = dialects.standard_record(value)
+            findings.foreign |= standard is None
+            for record in [standard] if standard else dialects.records_in(value):
+                if isinstance(record, dialects.Unreadable):
+                    findings.unreadable.append((number, _to_json(record.value)))
+                else:
+                    document._merge(record)
+                    records += 1
+        findings.is_graph = records > 0 or not findings.unreadable
+        findings.foreign |= values != len(document) or _encode(text) != data
+        del text
+        findings.tidy = document._keys_match_lines and document.dump() in (data, data + b"\n")
+        return document, findings
+
+    @classmethod
+    def split(cls, data: bytes) -> "Document":
+        """Read a file that is known to be tidy, ten times faster than `parse`."""
+        document = cls()
+        entities, relations = document._entities.by_key, document._relations.by_key
+        for line in data.splitlines():
+            # Quotes are escaped inside a string, so these marks cannot be part of a name.
+            if line.startswith(_ENTITY_START):
+                entities[line[: line.index(b',"entityType":"')]] = line
+            elif line.endswith(b'"}') and line.count(b'":') == 4:
+                relations[line[:-1]] = line
+            elif key := _RELATION_KEY.match(line):
+                relations[key[0]] = line
+        return document
+
+    def __len__(self) -> int:
+        return len(self._entities.by_key) + len(self._relations.by_key)
+
+    @property
+    def splittable(self) -> bool:
+        """Whether `split` may read what `dump` gives."""
+        return self._keys_match_lines
+
+    def dump(self) -> bytes:
+        self._store_drafts()
+        return b"\n".join([*self._entities, *self._relations, b""]) if len(self) else b""
+
+    def entities(self) -> Iterator[Entity]:
+        self._store_drafts()
+        return map(_entity_of, self._entities)
+
+    def relations(self) -> Iterator[Relation]:
+        return map(_relation_of, self._relations)
+
+    def apply(self, edit: Edit) -> None:
+        """Edits name things as callers see them, which may differ from how they are stored."""
+        if edit.kind == edits.ENTITY:
+            self._edit_entity(edit)
+        elif edit.kind == edits.OBSERVATION:
+            self._edit_observation(edit)
+        else:
+            self._edit_relation(edit)
+
+    def _merge(self, record: Entity | Relation) -> None:
+        if isinstance(record, Relation):
+            source, target, relation_type = map(shown, record.triple)
+            own_key = key = _relation_key(record.triple)
+            if (source, target, relation_type) != record.triple:
+                key, self._keys_match_lines = _relation_key((source, target, relation_type)), False
+            if earlier := self._relations.by_key.get(key):
+                record.extra |= _relation_of(earlier).extra
+            self._relations.add(key, own_key + _ending(record.extra))
+            return
+        name = shown(record.name)
+        self._keys_match_lines &= name == record.name
+        key = _entity_key(name)
+        if key in self._entities.by_key:
+            self._draft(key).merge(record)
+        else:
+            record.observations = list(dict.fromkeys(record.observations))
+            self._entities.add(key, _entity_line(record))
+
+    def _edit_entity(self, edit: Edit) -> None:
+        key = _entity_key(edit.about)
+        if key not in self._entities.by_key:
+            if edit.after is not None:
+                entity = Entity(edit.about, edit.after, (), edit.detail.get("extra", {}))
+                after = [None if name is None else _entity_key(name) for name in _follows(edit)]
+                self._entities.add(key, _entity_line(entity), *after)
+        elif edit.after is None:
+            # Its observations were removed first. Any that remain were added by hand meanwhile.
+            if not self._draft(key).texts:
+                self._entities.remove(key)
+                del self._drafts[key]
+        elif edit.before is not None:
+            self._draft(key).entity.entity_type = edit.after
+
+    def _edit_observation(self, edit: Edit) -> None:
+        key = _entity_key(edit.about)
+        if key not in self._entities.by_key:
+            if edit.after is None:
+                return
+            self._entities.add(key, _entity_line(Entity(edit.about, edit.detail["type"])))
+        self._draft(key).apply(edit)
+
+    def _edit_relation(self, edit: Edit) -> None:
+        relation = edits.relation_of(edit)
+        key = _relation_key(relation.triple)
+        if edit.after is None:
+            self._relations.remove(key)
+        elif key not in self._relations.by_key:
+            after = [triple and _relation_key(triple) for triple in _follows(edit)]
+            self._relations.add(key, key + _ending(relation.extra), *after)
+
+    def _draft(self, key: bytes) -> "_Draft":
+        if key not in self._drafts:
+            self._drafts[key] = _Draft(_entity_of(self._entities.by_key[key]))
+        return self._drafts[key]
+
+    def _store_drafts(self) -> None:
+        for key, draft in self._drafts.items():
+            self._entities.by_key[key] = _entity_line(draft.finish())
+        self._drafts.clear()
+
+
+def _follows(edit: Edit) -> list[Any]:
+    return [edit.detail["follows"]] if "follows" in edit.detail else []
+
+
+class _Draft:
+    """An entity that is being changed. It stays parsed, so many edits cost no more than one."""
+
+    def __init__(self, entity: Entity) -> None:
+        self.entity = entity
+        self._stored: list[str] = []
+        self.texts: dict[str, list[str]] = {}
+        """Each text as it is shown, with the forms in which it is stored."""
+        self._extend(entity)
+
+    def merge(self, other: Entity) -> None:
+        if self.entity.entity_type == dialects.UNKNOWN_TYPE:
+            self.entity.entity_type = other.entity_type
+        self.entity.extra = other.extra | self.entity.extra
+        self._extend(other)
+
+    def apply(self, edit: Edit) -> None:
+        place = None
+        for form in self.texts.pop(edit.before, ()) if edit.before is not None else ():
+            last = len(self._stored) - 1
+            place = last if self._stored[last] == form else self._stored.index(form)
+            del self._stored[place]
+        if edit.after is not None and edit.after not in self.texts:
+            self._stored.insert(self._place_for(edit) if place is None else place, edit.after)
+            self.texts[edit.after] = [edit.after]
+
+    def finish(self) -> Entity:
+        self.entity.observations = self._stored
+        return self.entity
+
+    def _extend(self, entity: Entity) -> None:
+        for text in entity.observations:
+            forms = self.texts.setdefault(shown(text), [])
+            if text not in forms:
+                forms.append(text)
+                self._stored.append(text)
+
+    def _place_for(self, edit: Edit) -> int:
+        for ref in _follows(edit):
+            if ref is None:
+                return 0
+            for text in reversed(self.texts):  # an undo restores in order: mostly the newest
+                if observation_ref(edit.about, text) == ref:
+                    return self._stored.index(self.texts[text][-1]) + 1
+        return len(self._stored)

@@ -1,0 +1,92 @@
+"""Finding the JSON values in a graph file's text, around whatever damage it has."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+_LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|\Z)")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+# Between values: spaces, BOMs of joined files, array commas, and the zeros that a power cut leaves.
+_FILLER = re.compile(r"[\s\ufeff,\0\x1a]*")
+_RECORD_START = re.compile(r'\{\s*"type"\s*:\s*"(?:entity|relation)"')
+# A failed attempt costs time in proportion to the file, so a hopeless file gets only so many.
+_MOST_FAILED_ATTEMPTS = 200
+
+
+@dataclass(frozen=True)
+class Damage:
+    """Text that is not JSON."""
+
+    text: str
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not JSON")
+    return number
+
+
+# Within one line a raw tab in a string is harmless. Across lines, strictness finds a cut-off one.
+_decode_in_line = json.JSONDecoder(
+    strict=False, parse_constant=_finite, parse_float=_finite
+).raw_decode
+_decode_across_lines = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).raw_decode
+
+
+def scan(text: str) -> Iterator[tuple[int, Any]]:
+    """Each value or `Damage`, with the number of the line on which it starts."""
+    position, number, failures = 0, 1, 0
+    while position < len(text):
+        found = _LINE.match(text, position)
+        assert found
+        line = text[position : found.start(1)]
+        start = _skip_filler(line, 0)
+        while start < len(line):
+            try:
+                value, end = _decode_in_line(line, start)
+            except (ValueError, RecursionError):
+                break
+            if not isinstance(value, dict | list):
+                break
+            yield number, value
+            start = _skip_filler(line, end)
+        if start < len(line) and line[start] in "{[" and failures < _MOST_FAILED_ATTEMPTS:
+            try:
+                value, end = _decode_across_lines(text, position + start)
+            except (ValueError, RecursionError):
+                failures += 1
+            else:
+                yield number, value
+                number += len(_LINE_END.findall(text, position, end))
+                position = end
+                continue
+        if start < len(line):
+            yield from ((number, value) for value in _salvage(line, start))
+        position, number = found.end(), number + 1
+
+
+def _skip_filler(line: str, start: int) -> int:
+    filler = _FILLER.match(line, start)
+    return filler.end() if filler else start
+
+
+def _salvage(line: str, start: int) -> Iterator[Any]:
+    """Whole records after the damage: an append to a file whose last record was cut off."""
+    failures = 0
+    for found in _RECORD_START.finditer(line, start + 1):
+        if found.start() < start or failures > _MOST_FAILED_ATTEMPTS:
+            continue
+        try:
+            value, end = _decode_in_line(line, found.start())
+        except (ValueError, RecursionError):
+            failures += 1
+            continue
+        if start < found.start():
+            yield Damage(line[start : found.start()])
+        yield value
+        start = _skip_filler(line, end)
+    if start < len(line):
+        yield Damage(line[start:])

@@ -1,0 +1,45 @@
+"""The library's face. The servers and the commands do everything through it."""
+
+from pathlib import Path
+from typing import Self
+
+from merkwerk.caller import Audience, Caller
+from merkwerk.graph.operations import Graph
+from merkwerk.home import Home
+from merkwerk.settings import Settings
+
+
+class Memory:
+    """A home as one caller sees it. Safe to use from several threads and processes."""
+
+    def __init__(
+        self,
+        home: str | Path | None = None,
+        *,
+        client: str = "python",
+        audience: Audience = "private",
+        read_only: bool = False,
+    ) -> None:
+        """Open a home. What is not given here comes from the environment, as for the command."""
+        self._bind(Home(Settings.load(home=home)), Caller(client, audience, read_only))
+
+    @classmethod
+    def of(cls, home: Home, caller: Caller) -> Self:
+        """Another caller's view of a home that is already open."""
+        memory = cls.__new__(cls)
+        memory._bind(home, caller)
+        return memory
+
+    def _bind(self, home: Home, caller: Caller) -> None:
+        self.home = home
+        self.caller = caller
+        self.graph = Graph(home.graph, caller, home.settings)
+
+    def close(self) -> None:
+        self.home.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
