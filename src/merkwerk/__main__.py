@@ -1,0 +1,3 @@
+from merkwerk.cli import main
+
+main()

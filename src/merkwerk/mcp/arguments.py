@@ -1,0 +1,119 @@
+"""A tool's arguments: their schema for the client, and their check with messages for a model."""
+
+import contextlib
+import json
+from typing import Any, ClassVar, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from merkwerk.errors import BadInput
+from merkwerk.wording import listed, quoted
+
+# Gemini CLI adds this to every tool and passes it on.
+_ADDED_BY_CLIENTS = frozenset({"wait_for_previous"})
+_EXPECTED = {
+    "string_type": "a string",
+    "list_type": "an array",
+    "model_type": "an object",
+    "dict_type": "an object",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+_JSON_TYPES = {
+    str: "a string",
+    list: "an array",
+    dict: "an object",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+}
+
+
+class Record(BaseModel):
+    """An object among the arguments."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mend(cls, value: Any) -> Any:
+        """Models send arrays as JSON strings, and null for what they mean to leave out."""
+        if not isinstance(value, dict):
+            return value
+        mended = dict(value)
+        for name, field in cls.model_fields.items():
+            key = field.alias or name
+            sent = value.get(key)
+            if sent is None and not field.is_required():
+                mended.pop(key, None)
+            elif isinstance(sent, str) and _is_array(field.annotation):
+                with contextlib.suppress(ValueError, RecursionError):
+                    mended[key] = decoded if isinstance(decoded := json.loads(sent), list) else sent
+            elif isinstance(sent, bool) and field.annotation in (int, int | None):
+                mended[key] = [sent]  # or pydantic would take it for 0 or 1
+        return mended
+
+
+class Arguments(Record):
+    refuses_unknown: ClassVar[bool] = True
+
+    @classmethod
+    def unknown(cls, sent: dict[str, Any]) -> list[str]:
+        return [key for key in sent if key not in cls._names() and key not in _ADDED_BY_CLIENTS]
+
+    @classmethod
+    def parse(cls, sent: dict[str, Any]) -> Self:
+        if cls.refuses_unknown and (unknown := cls.unknown(sent)):
+            raise BadInput(
+                f"Unknown argument {listed([quoted(key) for key in unknown])}. "
+                f"This tool takes: {', '.join(cls._names())}."
+            )
+        try:
+            return cls.model_validate(sent)
+        except ValidationError as error:
+            problems = [_describe(problem, sent) for problem in error.errors()]
+            raise BadInput(f"Invalid arguments: {listed(problems, 3)}.") from error
+
+    @classmethod
+    def input_schema(cls) -> dict[str, Any]:
+        """Without `$ref` and unions, which some clients drop or mangle."""
+        schema = cls.model_json_schema()
+        schema.pop("description", None)
+        return _flatten(schema, schema.pop("$defs", {}))
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def _is_array(annotation: Any) -> bool:
+    return any(get_origin(option) is list for option in (annotation, *get_args(annotation)))
+
+
+def _flatten(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    flat = {k: v for k, v in schema.items() if k not in ("title", "default", "$ref", "anyOf")}
+    if "$ref" in schema:
+        return _flatten(definitions[schema["$ref"].rpartition("/")[2]], definitions) | flat
+    if "anyOf" in schema:
+        (only,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        return _flatten(only, definitions) | flat
+    if "items" in flat:
+        flat["items"] = _flatten(flat["items"], definitions)
+    if "properties" in flat:
+        flat["properties"] = {k: _flatten(v, definitions) for k, v in flat["properties"].items()}
+    return flat
+
+
+def _describe(problem: ErrorDetails, sent: dict[str, Any]) -> str:
+    steps = problem["loc"]
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:]
+    if problem["type"] == "missing":
+        return f"{path} is missing"
+    if expected := _EXPECTED.get(problem["type"]):
+        value = sent[str(steps[0])] if len(steps) == 1 else problem["input"]
+        return f"{path} must be {expected}, not {_JSON_TYPES.get(type(value), 'null')}"
+    return f"{path}: {problem['msg']}"

@@ -1,0 +1,109 @@
+"""Serving one client over standard input and output."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any, cast
+
+import anyio
+import mcp_types as types
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+
+from merkwerk.caller import Caller
+from merkwerk.guard import shown
+from merkwerk.mcp.service import Context, Service
+from merkwerk.mcp.wire import parseable
+from merkwerk.memory import Memory
+from merkwerk.wording import shortened
+
+_DRAIN_SECONDS = 25
+
+
+def serve_stdio(memory: Memory, named: bool) -> None:
+    """Serve until the input ends or a signal comes. An unnamed client may name itself."""
+
+    def identify(context: Context) -> Caller:
+        client = context.session.client_params
+        if named or not client or not client.client_info.name:
+            return memory.caller
+        name = shortened(" ".join(shown(client.client_info.name).split()), 64)
+        return replace(memory.caller, name=name)
+
+    with contextlib.closing(Service(memory, identify)) as service:
+        try:
+            asyncio.run(_serve(service))
+        except* (BrokenPipeError, anyio.BrokenResourceError):
+            # The client is gone. Without this, Python fails once more when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+async def _input_lines() -> AsyncIterator[str]:
+    """Read on a daemon thread, since a blocked read would keep a signal from ending the process."""
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has ended
+            with (
+                contextlib.suppress(OSError),
+                open(sys.stdin.fileno(), "rb", closefd=False) as file,
+            ):
+                for line in file:
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+            end()
+
+    def end(*_: object) -> None:
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(lines.put_nowait, b"")
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, end)
+    threading.Thread(target=read, name="stdin", daemon=True).start()
+    while line := await lines.get():
+        if line.strip():
+            yield parseable(line)
+
+
+async def _serve(service: Service) -> None:
+    """The SDK drops open requests when its input ends, so the end is held back until they are."""
+    unanswered: set[object] = set()
+    to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    replies, from_server = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def pass_requests() -> None:
+        async with to_server:
+            async for received in incoming:
+                match getattr(received, "message", None):
+                    case types.JSONRPCRequest(method=method, id=key):
+                        if method != "subscriptions/listen":
+                            unanswered.add(key)
+                    case types.JSONRPCNotification(
+                        method="notifications/cancelled", params={"requestId": int() | str() as key}
+                    ):
+                        unanswered.discard(key)
+                await to_server.send(received)
+            with anyio.move_on_after(_DRAIN_SECONDS):
+                while unanswered:
+                    await anyio.sleep(0.005)
+
+    async def pass_replies() -> None:
+        async with outgoing:
+            async for sent in from_server:
+                await outgoing.send(sent)
+                if isinstance(sent.message, types.JSONRPCResponse | types.JSONRPCError):
+                    unanswered.discard(sent.message.id)
+
+    async with (
+        stdio_server(stdin=cast(Any, _input_lines())) as (incoming, outgoing),
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(pass_requests)
+        tasks.start_soon(pass_replies)
+        async with replies:
+            server = service.server
+            await server.run(requests, replies, server.create_initialization_options())

@@ -1,0 +1,98 @@
+"""What a tool is: declared once, as a function from checked arguments to a reply."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import mcp_types as types
+from pydantic_core import to_json
+
+from merkwerk.caller import Caller
+from merkwerk.errors import MerkwerkError
+from merkwerk.mcp.arguments import Arguments
+from merkwerk.memory import Memory
+from merkwerk.wording import listed, quoted
+
+Effect = Literal["reads", "adds", "removes"]
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass
+class Reply:
+    data: dict[str, Any]
+    notices: Sequence[str] = ()
+    text: str | None = None
+    """Where the text form is something other than the data as JSON."""
+
+
+def as_text(data: object) -> str:
+    # Indented, because one client drops a long line whole.
+    return to_json(data, indent=2).decode()
+
+
+def failure(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+
+
+@dataclass(frozen=True)
+class Tool:
+    toolset: str
+    effect: Effect
+    arguments: type[Arguments]
+    function: Callable[[Memory, Any], Reply]
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def listing(self) -> types.Tool:
+        return types.Tool(
+            name=self.name,
+            description=" ".join((self.function.__doc__ or "").split()),
+            input_schema=self.arguments.input_schema(),
+            annotations=types.ToolAnnotations(
+                title=self.name.replace("_", " ").capitalize(),
+                read_only_hint=self.effect == "reads",
+                destructive_hint=self.effect == "removes",
+                open_world_hint=False,
+            ),
+        )
+
+    def is_open_to(self, caller: Caller) -> bool:
+        return self.toolset in caller.toolsets and (self.effect == "reads" or not caller.read_only)
+
+    def call(self, memory: Memory, sent: dict[str, Any]) -> types.CallToolResult:
+        """Clients show the model either the text or the structured part, so both are complete."""
+        try:
+            reply = self.function(memory, self.arguments.parse(sent))
+        except MerkwerkError as error:
+            return failure(str(error))
+        notices = list(reply.notices)
+        if unknown := self.arguments.unknown(sent):
+            notices.append(f"Ignored the unknown argument {listed([quoted(k) for k in unknown])}.")
+        notice = " ".join(notices)
+        data = reply.data | {"notice": notice} if notice else reply.data
+        texts = [as_text(data)] if reply.text is None else [reply.text, notice]
+        return types.CallToolResult(
+            content=[types.TextContent(text=text) for text in texts if text],
+            structured_content=data,
+        )
+
+
+class Toolset:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.tools: list[Tool] = []
+
+    def tool(self, effect: Effect) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
+        """Declare a tool. The function's name and docstring are what the model reads."""
+
+        def declare(function: Callable[[Memory, A], Reply]) -> Tool:
+            arguments = inspect.get_annotations(function)["sent"]
+            self.tools.append(Tool(self.name, effect, arguments, function))
+            return self.tools[-1]
+
+        return declare

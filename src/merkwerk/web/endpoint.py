@@ -1,0 +1,62 @@
+"""`/mcp`: the SDK's stateless transport behind our own check of the token."""
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message, Receive, Scope, Send
+
+from merkwerk.caller import Caller
+from merkwerk.mcp.service import Context, Service
+from merkwerk.mcp.wire import parseable
+from merkwerk.web.gate import Credentials, refusal
+
+MOST_BODY_BYTES = 4 * 1024 * 1024
+_CALLER = "merkwerk.caller"
+
+
+def caller_of(context: Context) -> Caller:
+    assert context.request is not None
+    caller: Caller = context.request.scope[_CALLER]
+    return caller
+
+
+class McpEndpoint:
+    def __init__(self, service: Service, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self.sessions = StreamableHTTPSessionManager(
+            service.server,
+            json_response=True,
+            stateless=True,
+            # `AddressCheck` does this for every route, by rules that suit a tunnel.
+            security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+            max_request_body_size=3 * MOST_BODY_BYTES,  # `parseable` can make a body longer
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        caller = self._credentials.caller_of(request)
+        if not caller:
+            problem = "Send a valid token as Authorization: Bearer, as X-API-Key or as ?token=."
+            return await refusal(401, problem)(scope, receive, send)
+        try:
+            body = await _read_body(request)
+        except ClientDisconnect:
+            return None
+        if body is None:
+            problem = "The request is larger than 4 MiB. Send it in several calls."
+            return await refusal(413, problem)(scope, receive, send)
+        unread = [{"type": "http.request", "body": parseable(body).encode()}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self.sessions.handle_request({**scope, _CALLER: caller}, replay, send)
+
+
+async def _read_body(request: Request) -> bytes | None:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BODY_BYTES:
+            return None
+    return bytes(body)
