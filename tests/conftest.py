@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+from support.clients import in_process
+
+_FOREIGN = ("MERKWERK_", "MEMORY_", "SEARCH_", "ECC_", "MCP_", "XDG_", "CLAUDE", "CODEX", "COPILOT")
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    """Every test gets a throwaway home folder, and works in an empty folder beside it."""
+    for name in list(os.environ):
+        if name.startswith(_FOREIGN):
+            monkeypatch.delenv(name)
+    folder, project = tmp_path / "user", tmp_path / "project"
+    folder.mkdir()
+    project.mkdir()
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(folder))
+    monkeypatch.chdir(project)
+    return folder
+
+
+@pytest.fixture
+def home(user):
+    (user / ".merkwerk").mkdir(0o700, exist_ok=True)
+    return user / ".merkwerk"
+
+
+@pytest.fixture
+def graph_file(home):
+    return home / "memory.jsonl"
+
+
+@pytest.fixture
+def client():
+    with in_process() as connection:
+        yield connection

@@ -1,0 +1,76 @@
+import pytest
+
+from merkwerk.errors import StorageError
+from merkwerk.search.index import Index
+from support.clients import in_process
+from support.graphs import entity, names, write_graph
+
+
+@pytest.fixture(autouse=True)
+def people(graph_file):
+    write_graph(
+        graph_file,
+        entity("Jörg Müller", "trinkt Kaffee ohne Zucker", "wohnt in der Hafenstraße"),
+        entity("Ada", "deploys the billing service on Fridays", 'calls it "NEAR(a b)"'),
+        entity("Wiki", "数据库迁移失败", "Die Steuererklärung liegt beim Finanzamt"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("Zucker Kaffee", "Jörg Müller"),
+        ("Mueller", "Jörg Müller"),
+        ("HAFENSTRASSE", "Jörg Müller"),
+        ("Who is deploying billing?", "Ada"),
+        ("迁移数据库", "Wiki"),
+        ("Wo liegen meine Steuererklärungen?", "Wiki"),
+        ("Finanzmat", "Wiki"),
+    ],
+)
+def test_without_a_literal_match_the_words_are_ranked(client, query, name):
+    found = client.call("search_nodes", query=query)
+    assert names(found)[0] == name
+    assert "literally" in found["notice"]
+
+
+@pytest.mark.parametrize("query", ["xqzzy wvvk", '" OR *', "zzz:* AND NOT (qq", "^", "%"])
+def test_nonsense_and_operators_find_nothing(client, query):
+    assert names(client.call("search_nodes", query=query)) == []
+
+
+def test_operators_are_plain_text(client):
+    found = client.call("search_nodes", query='"near(a b)"')
+    assert (names(found), found.get("notice")) == (["Ada"], None)
+
+
+def test_literal_mode_never_ranks(monkeypatch):
+    monkeypatch.setenv("MERKWERK_SEARCH", "literal")
+    with in_process() as client:
+        assert names(client.call("search_nodes", query="Zucker Kaffee")) == []
+
+
+def test_above_the_limit_the_best_come_back(client, graph_file):
+    mentions = [entity(f"n{number}", "went to Kiel") for number in range(40)]
+    write_graph(graph_file, *mentions, entity("Kieler Woche"), entity("Kiel"))
+    found = client.call("search_nodes", query="kiel")
+    assert names(found)[:2] == ["Kiel", "Kieler Woche"]
+    assert len(found["entities"]) == 30
+    assert "42 entities" in found["notice"]
+
+
+def test_a_huge_entity_is_cut_to_what_matches(client, graph_file):
+    facts = [f"an ordinary fact number {number}" for number in range(5000)]
+    write_graph(graph_file, entity("Me", *facts[:900], "owns a theremin", *facts[900:]))
+    result = client.result("search_nodes", query="theremin")
+    assert len(result.content[0].text) <= 30_000
+    assert "owns a theremin" in result.structured_content["entities"][0]["observations"]
+    assert "open_nodes" in result.structured_content["notice"]
+
+
+def test_a_failed_search_is_an_error(client, monkeypatch):
+    def fail(*_, **__):
+        raise StorageError("disk I/O error")
+
+    monkeypatch.setattr(Index, "containing", fail)
+    assert "disk I/O error" in client.refusal("search_nodes", query="Ada")
