@@ -22,6 +22,10 @@ FORMS = {
     "two joined files": as_lines(IDA).encode("utf-8-sig")
     + as_lines(KIEL, LINK).encode("utf-8-sig"),
     "utf-16 big endian": ("\ufeff" + LINES).encode("utf-16-be"),
+    "utf-16 appended": as_lines(IDA).encode() + as_lines(KIEL, LINK).encode("utf-16"),
+    "utf-8 appended": as_lines(IDA).encode("utf-16") + as_lines(KIEL, LINK).encode(),
+    "zeros first": bytes(8) + LINES.encode(),
+    "only a name and a type": lines(IDA, {"name": "Kiel", "type": "thing"}, LINK),
     "cp1252": LINES.encode("cp1252"),
     "one array": json.dumps([IDA, KIEL, LINK], indent=1).encode(),
     "other keys": lines(
@@ -75,13 +79,18 @@ def test_unreadable_lines_are_reported_and_moved_aside(client, graph_file):
     assert Path(f"{graph_file}.rejected").read_text() == "<<<<<<< HEAD\nsome prose\n"
 
 
-def test_a_file_without_any_record_is_never_written(client, graph_file):
-    graph_file.write_text("# My diary\n")
+@pytest.mark.parametrize(
+    "text",
+    ["# My diary", '{"_id":1,"_rev":2}', '{"name":"flow","nodes":[{"name":"a","type":"b"}],"x":1}'],
+)
+def test_a_file_without_any_record_is_never_written(text, client, graph_file):
+    graph_file.write_text(text)
     assert "MEMORY_FILE_PATH" in client.refusal("create_entities", entities=[IDA])
-    assert graph_file.read_text() == "# My diary\n"
+    assert graph_file.read_text() == text
 
 
 def test_a_legacy_file_is_taken_over(client, graph_file):
+    assert names(client.call("read_graph")) == []
     write_graph(graph_file.with_suffix(".json"), IDA)
     assert names(client.call("read_graph")) == ["Ida"]
     assert graph_file.exists()
@@ -96,3 +105,19 @@ def test_a_rewrite_keeps_mode_and_symlink(graph_file, tmp_path, request):
     request.getfixturevalue("client").call("create_entities", entities=[KIEL])
     assert graph_file.is_symlink()
     assert (real.stat().st_mode & 0o777, len(records_in(real))) == (0o640, 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "wanted"),
+    [
+        (as_lines(entity("a", "„Gruß“")).encode("cp1252"), entity("a", "„Gruß“")),
+        (b'{"entities":[{"name":"a","type":"relationship"}]}', entity("a", kind="relationship")),
+        (b'{"entities":[{"name":"a","entityType":"thing"},{"name":"cut', entity("a")),
+        (as_lines(entity("a\0")).encode(), entity("a\ufffd")),
+    ],
+)
+def test_an_odd_record_is_read_and_can_be_deleted(data, wanted, client, graph_file):
+    graph_file.write_bytes(data)
+    assert client.call("read_graph")["entities"] == [wanted]
+    client.call("delete_entities", entityNames=[wanted["name"]])
+    assert records_in(graph_file) == []

@@ -43,3 +43,22 @@ def test_two_graphs_under_one_home_stay_apart(client, monkeypatch, tmp_path):
         other.call("create_entities", entities=[entity("second", "shared word")])
         assert names(other.call("search_nodes", query="word shared")) == ["second"]
     assert names(client.call("search_nodes", query="shared")) == ["first"]
+
+
+def test_a_link_that_an_editor_replaced_is_followed(graph_file, tmp_path):
+    graph_file.symlink_to(tmp_path / "real.jsonl")
+    with in_process() as client:
+        client.call("create_entities", entities=[entity("first")])
+        graph_file.unlink()
+        write_graph(graph_file, entity("edited"))
+        client.call("create_entities", entities=[entity("second")])
+    assert graph_file.read_text() == as_lines(entity("edited"), entity("second"))
+
+
+def test_a_delete_from_another_home_raises_no_alarm(client, graph_file, monkeypatch, tmp_path):
+    client.call("create_entities", entities=[entity("Ida", *"abcdefghijkl")])
+    monkeypatch.setenv("MEMORY_FILE_PATH", str(graph_file))
+    monkeypatch.setenv("MERKWERK_HOME", str(tmp_path / "other"))
+    with in_process() as other:
+        other.call("delete_entities", entityNames=["Ida"])
+    assert client.call("read_graph") == {"entities": [], "relations": []}

@@ -50,6 +50,7 @@ class Checkpoint:
         if not self._swap(temporary, signature):
             return None
         swapped = Signature.of(file.path)
+        file.sign(self.digest)
         if rest:
             files.replace(file.pending, b"".join(entry.as_line() for entry in rest))
         else:

@@ -113,7 +113,8 @@ class _Fields:
 
 def _read(fields: _Fields, kind: str | None) -> Iterator[Record]:
     label = str(fields.peek(("type",))).lower()
-    if label in _KINDS:
+    # In a list of entities, "relationship" or "node" is an entity's own type.
+    if label in _KINDS and (kind != "entity" or label == kind or not fields.has(_NAME)):
         kind = _KINDS[label]
         fields.take(("type",))
         if isinstance(fields.peek(("data",)), dict) and not fields.has(_NAME + _SOURCE):
@@ -128,7 +129,7 @@ def _read(fields: _Fields, kind: str | None) -> Iterator[Record]:
         if not fields.has(_TEXT):
             raise _Malformed
         yield Entity(name, UNKNOWN_TYPE, _observations(fields.take(_TEXT)))
-    elif fields.has(_ENTITIES + _RELATIONS):
+    elif _is_container(fields):
         yield from _members(fields.take(_ENTITIES), "entity")
         yield from _members(fields.take(_RELATIONS), "relation")
         yield from _members(fields.take(("observations",)), "observation")
@@ -143,12 +144,25 @@ def _guess_kind(fields: _Fields) -> str | None:
         return "relation"
     if fields.has(("entityname", "entity")) and fields.has(_TEXT):
         return "observation"
-    return None
+    return "entity" if fields.rest.keys() == {"name", "type"} else None
+
+
+def _is_container(fields: _Fields) -> bool:
+    """Other programs' settings have keys like `nodes` too, but among keys of their own."""
+    members = _ENTITIES + _RELATIONS
+    if not fields.has(members):
+        return False
+    alone = all(_plain(key) in (*members, *_MARKERS, "observations") for key in fields.rest)
+    return (
+        alone
+        or bool(fields.peek(("entities",)))
+        or (fields.has(_ENTITIES) and fields.has(_RELATIONS))
+    )
 
 
 def _is_marker(fields: _Fields, label: str) -> bool:
-    private_keys = all(key.startswith("_") for key in fields.rest)
-    return label.startswith("_") or label in _MARKERS or private_keys
+    one_private_key = [key[:1] for key in fields.rest] == ["_"]
+    return label.startswith("_") or label in _MARKERS or one_private_key
 
 
 def _members(members: Any, kind: str) -> Iterator[Record]:

@@ -9,10 +9,9 @@ from typing import Any
 
 from merkwerk.graph import dialects, edits
 from merkwerk.graph.records import Entity, Relation, Triple, observation_ref
-from merkwerk.graph.scanning import Damage, scan
+from merkwerk.graph.scanning import Damage, decode_joined, scan
 from merkwerk.guard import shown
 from merkwerk.history.changes import Edit
-from merkwerk.storage.decoding import decode
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _quote = json.encoder.encode_basestring
@@ -117,7 +116,7 @@ class Document:
     @classmethod
     def parse(cls, data: bytes) -> tuple["Document", Findings]:
         document, findings = cls(), Findings()
-        text = decode(data)
+        text = decode_joined(data)
         values = records = 0
         for number, value in scan(text):
             values += 1

@@ -28,6 +28,7 @@ class GraphFile:
         self.pending = self._beside("pending")
         self.rejected = self._beside("rejected")
         self.lock = self._beside("lock")
+        self._signed = self.path.with_name(f".{self.path.name}.signed")
         self.in_place = _is_mount_point(self.path)
         """A single-file bind mount cannot be renamed over."""
 
@@ -44,12 +45,26 @@ class GraphFile:
         if self.path.exists() and not files.is_writable(self.path):
             raise StorageError(f"{self.path} is read-only, so nothing was stored.")
 
-    def take_over_legacy_file(self) -> None:
+    def legacy_file(self) -> Path | None:
         """Early versions of the reference server kept the same lines in `memory.json`."""
-        legacy = self.path.with_suffix(".json")
-        if self.path.suffix == ".jsonl" and not self.path.exists() and legacy.is_file():
+        if self.path.suffix != ".jsonl" or self.path.exists():
+            return None
+        return legacy if (legacy := self.path.with_suffix(".json")).is_file() else None
+
+    def take_over_legacy_file(self) -> None:
+        if legacy := self.legacy_file():
             files.replace(self.path, legacy.read_bytes(), like=legacy)
             log.warning("Took over %s as %s.", legacy, self.path.name)
+
+    def sign(self, digest: str) -> None:
+        """Let other homes tell our rewrite from an accident. Losing this costs only a notice."""
+        with contextlib.suppress(OSError):
+            self._signed.write_text(digest)
+
+    def is_signed(self, digest: str) -> bool:
+        with contextlib.suppress(OSError):
+            return self._signed.read_bytes() == digest.encode()
+        return False
 
     def read_when_stable(self, *, expected: str | None, was_there: bool) -> tuple[bytes, Signature]:
         """The content, once whoever is writing it has finished. Expected content needs no wait."""

@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from merkwerk.storage.decoding import decode
+
 _LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|\Z)")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 # Between values: spaces, BOMs of joined files, array commas, and the zeros that a power cut leaves.
 _FILLER = re.compile(r"[\s\ufeff,\0\x1a]*")
-_RECORD_START = re.compile(r'\{\s*"type"\s*:\s*"(?:entity|relation)"')
+_RECORD_START = re.compile(r'\{\s*"(?:type"\s*:\s*"(?:entity|relation)|name|from)"')
+# PowerShell's >> appends UTF-16 to whatever is there, and other programs append UTF-8 to that.
+_UTF16_PART = re.compile(rb'(\xff\xfe.+?(?:\Z|[\n}]\0(?=\r?\n?(?:\xef\xbb\xbf)?\{")))', re.DOTALL)
 # A failed attempt costs time in proportion to the file, so a hopeless file gets only so many.
 _MOST_FAILED_ATTEMPTS = 200
 
@@ -34,6 +38,15 @@ _decode_in_line = json.JSONDecoder(
     strict=False, parse_constant=_finite, parse_float=_finite
 ).raw_decode
 _decode_across_lines = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).raw_decode
+
+
+def decode_joined(data: bytes) -> str:
+    """The text of a file whose parts may differ in their encoding."""
+    if data.startswith(b"\0" * 4):
+        data = data.lstrip(b"\0")
+    if data.startswith((b"\xfe\xff", b"\0")) or b"\xff\xfe" not in data:
+        return decode(data)
+    return "".join(map(decode, _UTF16_PART.split(data)))
 
 
 def scan(text: str) -> Iterator[tuple[int, Any]]:

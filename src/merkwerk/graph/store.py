@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,22 +35,23 @@ _MOST_REPORTED_LINES = 1000
 
 
 class GraphStore:
+    _state: State
+
     def __init__(self, path: Path, home: Path, index: Index, history: History) -> None:
-        self.file = GraphFile(path)
-        self.place = files.place_of(self.file.path, home)
+        self._path, self._home = path, home
         self.database = index.database
         self.stuck: str | None = None
         """Why the last checkpoint failed, until one succeeds."""
         self._index = index
         self._history = history
-        self._lock = ProcessLock(self.file.lock)
         self._scheduler = Scheduler(self.try_checkpoint)
         self._reported_digest: str | None = None
-        self._state = State(0)
+        self._open()
 
     @operation
     def refresh(self) -> State:
         """Catch up with the disk. Takes no lock if nothing has changed."""
+        self._follow_link()
         state = State.load(self.database, self.place)
         pending = Signature.of(self.file.pending)
         if state and self._is_current(state, pending):
@@ -74,6 +76,7 @@ class GraphStore:
     @contextlib.contextmanager
     def editing(self, change: Change) -> Iterator[Editor]:
         """All that the block does is durable when it ends. If it raises, nothing has changed."""
+        self._follow_link()
         file = self.file
         file.require_writable()
         with self._locked() as state:
@@ -136,7 +139,22 @@ class GraphStore:
         if Signature.of(self.file.pending).size:
             self.try_checkpoint()
 
+    def _open(self) -> None:
+        self.file = GraphFile(self._path)
+        self.place = files.place_of(self.file.path, self._home)
+        self._lock = ProcessLock(self.file.lock)
+        self._state = State(0)
+
+    def _follow_link(self) -> None:
+        """A symlink may get a new target, or be replaced by an editor's copy of the file."""
+        if os.path.realpath(self._path) != str(self.file.path):
+            if Signature.of(self.file.pending).size:
+                self.try_checkpoint()
+            self._open()
+
     def _is_current(self, state: State, pending: Signature) -> bool:
+        if not state.revision and self.file.legacy_file():
+            return False
         return state.pending_signature == str(pending) and state.describes(
             Signature.of(self.file.path)
         )
@@ -159,7 +177,7 @@ class GraphStore:
 
     def _catch_up(self, state: State) -> None:
         file = self.file
-        if state.digest is None:
+        if not state.revision:
             file.take_over_legacy_file()
         pending = Pending.read(file.pending)
         file.finish_rewrite_in_place(pending)
@@ -208,7 +226,8 @@ class GraphStore:
                 editor.load(visible_entities(document), visible_relations(document))
             else:
                 outside.follow(editor, visible_entities(document), [*visible_relations(document)])
-        state.notice = self._describe_loss(editor, emptied=not len(document)) or state.notice
+        if not self.file.is_signed(state.digest):
+            state.notice = self._describe_loss(editor, emptied=not len(document)) or state.notice
 
     @contextlib.contextmanager
     def _editor(self, change: Change) -> Iterator[Editor]:

@@ -7,7 +7,6 @@ from merkwerk.errors import BadInput
 NOT_UNICODE = "\ufdd0"
 """A noncharacter that the transports put in place of input that their parser would choke on."""
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _BROKEN = re.compile(f"[\0\ud800-\udfff{NOT_UNICODE}]")
 
 
@@ -32,4 +31,4 @@ class Guard:
 
 def shown(text: str) -> str:
     """Stored text as it goes into replies and the index."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() and "\0" not in text else _BROKEN.sub("\ufffd", text)

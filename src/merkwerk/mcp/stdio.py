@@ -61,7 +61,7 @@ async def _input_lines() -> AsyncIterator[str]:
         with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(lines.put_nowait, b"")
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, end)
     threading.Thread(target=read, name="stdin", daemon=True).start()
     while line := await lines.get():

@@ -1,7 +1,5 @@
 """The routes."""
 
-import logging
-
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -11,8 +9,6 @@ from starlette.routing import Route
 from merkwerk.mcp.service import Service
 from merkwerk.web.endpoint import McpEndpoint
 from merkwerk.web.gate import AddressCheck, Credentials, presented_tokens, refusal
-
-log = logging.getLogger(__name__)
 
 
 def build_app(service: Service, credentials: Credentials, public_url: str | None) -> Starlette:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import os
 import signal
 import socket
@@ -16,6 +17,8 @@ from merkwerk.web.app import build_app
 from merkwerk.web.endpoint import caller_of
 from merkwerk.web.gate import Credentials
 from merkwerk.web.owner import owner_token
+
+log = logging.getLogger(__name__)
 
 # Longer than cloudflared's 90, or it would reuse a connection just as we close it.
 _KEEP_ALIVE_SECONDS = 100
@@ -40,6 +43,8 @@ def serve_http(memory: Memory, settings: HttpSettings) -> None:
         # uvicorn raises the signal again when it is done, which would skip the checkpoint.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
+        if trouble := memory.home.trouble():
+            log.warning("%s", trouble)
         print(_how_to_connect(memory, settings, token), flush=True)
         server.run([listener])
 
