@@ -1,0 +1,46 @@
+"""The check that every field of every write passes."""
+
+from merkwerk.errors import BadInput
+from merkwerk.guard.hidden import require_text, shown
+from merkwerk.guard.secrets import secret_in
+from merkwerk.guard.takeover import takeover_in
+from merkwerk.wording import listed
+
+_HIDDEN = "hidden text (tag characters, bidirectional overrides or terminal escapes)"
+_TAKEOVER = "reads like an attempt to take over an assistant"
+
+
+class Guard:
+    """Checks the fields of one write."""
+
+    def __init__(self, refuse_takeover: bool = False, refuse_hidden: bool = False) -> None:
+        self._refuse_takeover, self._refuse_hidden = refuse_takeover, refuse_hidden
+        self._cleaned: list[str] = []
+        self._flagged: list[str] = []
+
+    @property
+    def notices(self) -> list[str]:
+        """What the reply must say about the fields admitted so far."""
+        notices = []
+        if self._cleaned:
+            notices.append(f"Removed {_HIDDEN} from {listed(self._cleaned)}.")
+        if self._flagged:
+            notices.append(f"Flagged for review: {listed(self._flagged)} {_TAKEOVER}.")
+        return notices
+
+    def admit(self, field: str, text: str) -> str:
+        """The text as it may be stored. Raises if the whole call must be refused."""
+        if kind := secret_in(require_text(field, text)):
+            raise BadInput(
+                f"{field} holds what looks like a secret ({kind}), so nothing was stored. "
+                "Leave the value out and say where it is kept instead."
+            )
+        if (clean := shown(text)) != text:
+            if self._refuse_hidden:
+                raise BadInput(f"{field} holds {_HIDDEN}. Send it without such control characters.")
+            self._cleaned.append(field)
+        if kind := takeover_in(clean):
+            if self._refuse_takeover:
+                raise BadInput(f"{field} {_TAKEOVER} ({kind}), so nothing was stored.")
+            self._flagged.append(field)
+        return clean
