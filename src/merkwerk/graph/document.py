@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from merkwerk.graph import dialects, edits
-from merkwerk.graph.records import Entity, Relation, Triple, observation_ref
+from merkwerk.graph.draft import Draft, follows
+from merkwerk.graph.records import Entity, Relation, Triple
 from merkwerk.graph.scanning import Damage, decode_joined, scan
-from merkwerk.guard import shown
+from merkwerk.graph.withheld import DELETED, has_withheld_part
+from merkwerk.guard import secret_in, shown
 from merkwerk.history.changes import Edit
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -110,7 +112,7 @@ class Document:
     def __init__(self) -> None:
         self._entities = _Lines()
         self._relations = _Lines()
-        self._drafts: dict[bytes, _Draft] = {}
+        self._drafts: dict[bytes, Draft] = {}
         self._keys_match_lines = True
 
     @classmethod
@@ -204,15 +206,35 @@ class Document:
         if key not in self._entities.by_key:
             if edit.after is not None:
                 entity = Entity(edit.about, edit.after, (), edit.detail.get("extra", {}))
-                after = [None if name is None else _entity_key(name) for name in _follows(edit)]
+                after = [None if name is None else _entity_key(name) for name in follows(edit)]
                 self._entities.add(key, _entity_line(entity), *after)
         elif edit.after is None:
             # Its observations were removed first. Any that remain were added by hand meanwhile.
-            if not self._draft(key).texts:
+            draft = self._draft(key)
+            if draft.shows_text():
+                return
+            if has_withheld_part(draft.finish()):
+                draft.entity.extra[DELETED] = True
+            else:
                 self._entities.remove(key)
                 del self._drafts[key]
-        elif edit.before is not None:
-            self._draft(key).entity.entity_type = edit.after
+        else:
+            self._set_type(key, edit, edit.after)
+
+    def _set_type(self, key: bytes, edit: Edit, entity_type: str) -> None:
+        """Also brings back a deleted entity whose line was kept for its secrets."""
+        draft = self._draft(key)
+        entity = draft.entity
+        if entity.extra.pop(DELETED, False):
+            line = self._entities.by_key[key]
+            self._entities.remove(key)
+            after = [None if name is None else _entity_key(name) for name in follows(edit)]
+            self._entities.add(key, line, *after)
+        elif edit.before is None:
+            return
+        if secret_in(entity.entity_type):  # kept as a withheld observation
+            draft.merge(Entity(entity.name, entity_type, [entity.entity_type]))
+        entity.entity_type = entity_type
 
     def _edit_observation(self, edit: Edit) -> None:
         key = _entity_key(edit.about)
@@ -228,66 +250,15 @@ class Document:
         if edit.after is None:
             self._relations.remove(key)
         elif key not in self._relations.by_key:
-            after = [triple and _relation_key(triple) for triple in _follows(edit)]
+            after = [triple and _relation_key(triple) for triple in follows(edit)]
             self._relations.add(key, key + _ending(relation.extra), *after)
 
-    def _draft(self, key: bytes) -> "_Draft":
+    def _draft(self, key: bytes) -> Draft:
         if key not in self._drafts:
-            self._drafts[key] = _Draft(_entity_of(self._entities.by_key[key]))
+            self._drafts[key] = Draft(_entity_of(self._entities.by_key[key]))
         return self._drafts[key]
 
     def _store_drafts(self) -> None:
         for key, draft in self._drafts.items():
             self._entities.by_key[key] = _entity_line(draft.finish())
         self._drafts.clear()
-
-
-def _follows(edit: Edit) -> list[Any]:
-    return [edit.detail["follows"]] if "follows" in edit.detail else []
-
-
-class _Draft:
-    """An entity that is being changed. It stays parsed, so many edits cost no more than one."""
-
-    def __init__(self, entity: Entity) -> None:
-        self.entity = entity
-        self._stored: list[str] = []
-        self.texts: dict[str, list[str]] = {}
-        """Each text as it is shown, with the forms in which it is stored."""
-        self._extend(entity)
-
-    def merge(self, other: Entity) -> None:
-        if self.entity.entity_type == dialects.UNKNOWN_TYPE:
-            self.entity.entity_type = other.entity_type
-        self.entity.extra = other.extra | self.entity.extra
-        self._extend(other)
-
-    def apply(self, edit: Edit) -> None:
-        place = None
-        for form in self.texts.pop(edit.before, ()) if edit.before is not None else ():
-            last = len(self._stored) - 1
-            place = last if self._stored[last] == form else self._stored.index(form)
-            del self._stored[place]
-        if edit.after is not None and edit.after not in self.texts:
-            self._stored.insert(self._place_for(edit) if place is None else place, edit.after)
-            self.texts[edit.after] = [edit.after]
-
-    def finish(self) -> Entity:
-        self.entity.observations = self._stored
-        return self.entity
-
-    def _extend(self, entity: Entity) -> None:
-        for text in entity.observations:
-            forms = self.texts.setdefault(shown(text), [])
-            if text not in forms:
-                forms.append(text)
-                self._stored.append(text)
-
-    def _place_for(self, edit: Edit) -> int:
-        for ref in _follows(edit):
-            if ref is None:
-                return 0
-            for text in reversed(self.texts):  # an undo restores in order: mostly the newest
-                if observation_ref(edit.about, text) == ref:
-                    return self._stored.index(self.texts[text][-1]) + 1
-        return len(self._stored)

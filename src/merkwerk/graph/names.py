@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from merkwerk.graph.mirror import Mirror
+from merkwerk.graph.withheld import echoed
 from merkwerk.search.analysis import Query, analyse
 from merkwerk.search.words import WordSearch
-from merkwerk.wording import listed, quoted
+from merkwerk.wording import listed
 
 _MOST_DESCRIBED = 5
 _MOST_CLOSE = 3
@@ -29,8 +30,8 @@ def close_names(mirror: Mirror, name: str) -> list[str]:
 
 
 def describe_missing(mirror: Mirror, names: Sequence[str]) -> str:
-    parts = [quoted(name) for name in names]
+    parts = [echoed(name) for name in names]
     for number, name in enumerate(names[:_MOST_DESCRIBED]):
         if close := close_names(mirror, name):
-            parts[number] += f" (did you mean {' or '.join(map(quoted, close))}?)"
+            parts[number] += f" (did you mean {' or '.join(map(echoed, close))}?)"
     return f"No entity is named {listed(parts, _MOST_DESCRIBED)}."

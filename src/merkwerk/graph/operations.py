@@ -12,11 +12,12 @@ from merkwerk.graph.editor import Editor
 from merkwerk.graph.names import close_names, describe_missing
 from merkwerk.graph.records import Entity, Relation, Subgraph
 from merkwerk.graph.store import GraphStore
+from merkwerk.graph.withheld import echoed
 from merkwerk.guard import Guard, require_text, shown
 from merkwerk.history.changes import Change
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
-from merkwerk.wording import counted, listed, quoted
+from merkwerk.wording import counted, listed
 
 ADVISE_SEARCH_ABOVE = 100
 
@@ -58,7 +59,7 @@ class Graph:
                     outcome.done.append(Entity(name, entity_type, list(distinct)))
                     editor.apply_all(edits.add_entity(outcome.done[-1]))
                 elif any(not mirror.observation(name, text) for text in distinct):
-                    skipped.append(quoted(name))
+                    skipped.append(echoed(name))
             if skipped:
                 outcome.notices.append(
                     f"Skipped {listed(skipped)}: the name already exists, so the new observations "
@@ -144,7 +145,7 @@ class Graph:
                     if editor.apply(edits.change_observation(Entity(name, head.text), text, None)):
                         outcome.done.append(text)
                     else:
-                        unknown.append(f"{quoted(text)} of {quoted(name)}")
+                        unknown.append(f"{echoed(text)} of {echoed(name)}")
             if unknown:
                 outcome.notices.append(
                     f"No observation matched {listed(unknown)}. The text must be exact: see it "
@@ -168,7 +169,7 @@ class Graph:
                 (outcome.done if removed else unknown).append(relation)
             if unknown:
                 described = [
-                    " ".join(map(quoted, (r.source, r.relation_type, r.target))) for r in unknown
+                    " ".join(map(echoed, (r.source, r.relation_type, r.target))) for r in unknown
                 ]
                 outcome.notices.append(f"No relation matched {listed(described)}.")
                 outcome.notices += _missing(editor, (n for r in unknown for n in r.triple[:2]))

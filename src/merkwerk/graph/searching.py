@@ -79,7 +79,7 @@ def _literal(mirror: Mirror, query: str, limit: int) -> tuple[list[_Match], int]
 
 def _ranked(mirror: Mirror, query: str, limit: int) -> list[_Match]:
     shelves = [mirror.entity_shelf, mirror.observation_shelf]
-    hits = [hit for hit in rank(mirror.index, shelves, query) if hit.words]
+    hits = [hit for hit in rank(mirror.index, shelves, query) if hit.matches]
     texts: dict[int, list[str]] = {}
     for hit in hits:
         key = hit.item.parent or hit.item.id

@@ -7,30 +7,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from merkwerk.errors import MerkwerkError, StorageError
-from merkwerk.graph import outside
+from merkwerk.graph import checkup, outside
 from merkwerk.graph.checkpoint import Checkpoint
 from merkwerk.graph.document import Document
 from merkwerk.graph.editor import Editor
-from merkwerk.graph.edits import ENTITY, OBSERVATION, RELATION
 from merkwerk.graph.file import GraphFile
 from merkwerk.graph.mirror import Mirror
+from merkwerk.graph.notices import describe_loss, describe_unreadable
 from merkwerk.graph.pending import Entry, Pending
 from merkwerk.graph.scheduler import Scheduler
 from merkwerk.graph.state import State
 from merkwerk.graph.visible import visible_entities, visible_relations
 from merkwerk.history.changes import BY_FILE, Change
 from merkwerk.history.log import History
+from merkwerk.problems import Problem
 from merkwerk.search.index import Index
 from merkwerk.storage import files
 from merkwerk.storage.database import operation
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import ProcessLock
-from merkwerk.wording import counted, listed
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_BEFORE_REPLY_BYTES = 256 * 1024
-_LARGE_LOSS = 10
 _MOST_REPORTED_LINES = 1000
 
 
@@ -125,7 +124,7 @@ class GraphStore:
         state, notices = self._state, [self.stuck] if self.stuck else []
         if state.unreadable_lines and self._reported_digest != state.digest:
             self._reported_digest = state.digest
-            notices.append(self._describe_unreadable(state.unreadable_lines))
+            notices.append(describe_unreadable(self.file, state.unreadable_lines))
         if state.notice:
             with self.database.writing():
                 state = State.load(self.database, self.place) or state
@@ -133,6 +132,12 @@ class GraphStore:
                 state.notice = None
                 state.save(self.database)
         return notices
+
+    def problems(self) -> list[Problem]:
+        """What `doctor` reports. Pending changes are written first, if that is possible."""
+        self._follow_link()
+        stuck = bool(Signature.of(self.file.pending).size) and not self.try_checkpoint()
+        return checkup.problems(self.file, stuck)
 
     def close(self) -> None:
         self._scheduler.close()
@@ -209,7 +214,7 @@ class GraphStore:
         state.digest, state.tidy = files.digest(data), findings.tidy
         state.unreadable_lines = sorted({n for n, _ in findings.unreadable})[:_MOST_REPORTED_LINES]
         if state.unreadable_lines:
-            log.warning("%s", self._describe_unreadable(state.unreadable_lines))
+            log.warning("%s", describe_unreadable(self.file, state.unreadable_lines))
         for entry in pending.missing_from(state.digest):
             for edit in entry.edits:
                 document.apply(edit)
@@ -227,7 +232,9 @@ class GraphStore:
             else:
                 outside.follow(editor, visible_entities(document), [*visible_relations(document)])
         if not self.file.is_signed(state.digest):
-            state.notice = self._describe_loss(editor, emptied=not len(document)) or state.notice
+            state.notice = (
+                describe_loss(self.file, editor, emptied=not len(document)) or state.notice
+            )
 
     @contextlib.contextmanager
     def _editor(self, change: Change) -> Iterator[Editor]:
@@ -283,24 +290,8 @@ class GraphStore:
             state.signature, state.settled = str(signature), False
             state.last_change = rest[-1].change.id if rest else None
             if state.unreadable_lines and self._reported_digest != checkpoint.old_digest:
-                state.notice = self._describe_unreadable(state.unreadable_lines)
+                state.notice = describe_unreadable(self.file, state.unreadable_lines)
             state.unreadable_lines = []
             with self.database.writing():
                 self._save(state)
             return True
-
-    def _describe_unreadable(self, lines: list[int]) -> str:
-        return (
-            f"{self.file.path.name}: could not read line {listed([str(n) for n in lines])}. "
-            f"The rest was read. A write moves such lines to {self.file.rejected.name}."
-        )
-
-    def _describe_loss(self, editor: Editor, emptied: bool) -> str | None:
-        lost = [edit.kind for edit in editor.edits if edit.after is None]
-        if not lost or (len(lost) < _LARGE_LOSS and not emptied):
-            return None
-        counts = ", ".join(counted(lost.count(k), k) for k in (ENTITY, OBSERVATION, RELATION))
-        return (
-            f"An outside edit of {self.file.path.name} removed {counts}. Tell the user. "
-            f"If it was a mistake, undo change {editor.change.id}."
-        )

@@ -6,20 +6,30 @@ from typing import Any
 
 from merkwerk.graph.document import Document
 from merkwerk.graph.records import Entity, Relation
-from merkwerk.guard import shown
+from merkwerk.graph.withheld import DELETED, holds_secret
+from merkwerk.guard import redact, secret_in, shown
 
 
 def visible_entities(document: Document) -> Iterator[Entity]:
     for entity in document.entities():
-        texts = list(dict.fromkeys(map(shown, entity.observations)))
-        yield Entity(shown(entity.name), shown(entity.entity_type), texts, _extra(entity.extra))
+        texts = list(dict.fromkeys(shown(t) for t in entity.observations if not secret_in(t)))
+        deleted = entity.extra.pop(DELETED, False) and not texts
+        if not deleted and not secret_in(entity.name):
+            # Hiding it for its type would leave a name that looks free but is taken in the file.
+            entity_type = shown(redact(entity.entity_type))
+            yield Entity(shown(entity.name), entity_type, texts, _extra(entity.extra))
 
 
 def visible_relations(document: Document) -> Iterator[Relation]:
     for relation in document.relations():
-        source, target, relation_type = map(shown, relation.triple)
-        yield Relation(source, target, relation_type, _extra(relation.extra))
+        if not any(map(secret_in, relation.triple)):
+            source, target, relation_type = map(shown, relation.triple)
+            yield Relation(source, target, relation_type, _extra(relation.extra))
 
 
 def _extra(extra: dict[str, Any]) -> dict[str, Any]:
-    return json.loads(shown(json.dumps(extra, ensure_ascii=False))) if extra else extra
+    if not extra:
+        return extra
+    harmless = {key: value for key, value in extra.items() if not holds_secret({key: value})}
+    cleaned: dict[str, Any] = json.loads(shown(json.dumps(harmless, ensure_ascii=False)))
+    return cleaned
