@@ -1,5 +1,6 @@
 """Who is asking. The library filters every read and checks every write against this."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -7,8 +8,15 @@ from typing import Literal
 from merkwerk.errors import BadSetting, NotAllowed
 
 Audience = Literal["private", "shared"]
-TOOLSETS = ("graph",)
-DEFAULT_TOOLSETS = frozenset({"graph"})
+TOOLSETS = ("graph", "notes")
+DEFAULT_TOOLSETS = frozenset({"graph", "notes"})
+SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
+SLUG_RULE = "1 to 64 of a-z, 0-9, dot, underscore and hyphen, starting with a letter or digit"
+
+
+def slugified(name: str) -> str:
+    """A name as a harness may be called."""
+    return re.sub(r"[^a-z0-9._-]+", "-", name.lower()).lstrip("._-")[:64] or "unknown"
 
 
 def parse_audience(text: str) -> Audience:
@@ -34,6 +42,16 @@ class Caller:
     read_only: bool = False
     project: Path | None = None
     toolsets: frozenset[str] = DEFAULT_TOOLSETS
+    harness: str | None = None
+    """Its name among the sources and targets of notes. Without one, notes stay closed."""
+    all_harnesses: bool = False
+    """Whether it also sees notes that are meant for others."""
+    user_scope: bool = False
+
+    @classmethod
+    def owner(cls, name: str, project: Path | None) -> "Caller":
+        """The user in person, at the command line or the dashboard."""
+        return cls(name, project=project, harness=name, all_harnesses=True, user_scope=True)
 
     def __post_init__(self) -> None:
         parse_audience(self.audience)

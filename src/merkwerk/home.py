@@ -3,6 +3,7 @@
 from merkwerk.errors import MerkwerkError
 from merkwerk.graph.store import GraphStore
 from merkwerk.history.log import History
+from merkwerk.notes.store import NotesStore
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
 from merkwerk.storage.database import Database
@@ -17,6 +18,7 @@ class Home:
         self.index = Index(self.database)
         self.history = History(self.database)
         self.graph = GraphStore(settings.graph_path, settings.home, self.index, self.history)
+        self.notes = NotesStore(settings.home, self.index, self.history)
 
     def trouble(self) -> str | None:
         """Why the memory cannot be used right now, if so."""

@@ -34,6 +34,8 @@ class Item:
     by: str | None = None
     detail: str | None = None
     """What the store needs besides, in a form of its own."""
+    context: str = ""
+    """Further words that find it: headings and tags."""
     id: int = 0
 
 

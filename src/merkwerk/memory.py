@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Self
 
-from merkwerk.caller import Audience, Caller
+from merkwerk.caller import Audience, Caller, slugified
 from merkwerk.graph.operations import Graph
 from merkwerk.home import Home
+from merkwerk.notes.operations import Notes
 from merkwerk.settings import Settings
 
 
@@ -19,9 +20,14 @@ class Memory:
         client: str = "python",
         audience: Audience = "private",
         read_only: bool = False,
+        project: str | Path | None = None,
     ) -> None:
         """Open a home. What is not given here comes from the environment, as for the command."""
-        self._bind(Home(Settings.load(home=home)), Caller(client, audience, read_only))
+        folder = Path(project or ".").expanduser().absolute()
+        caller = Caller(
+            client, audience, read_only, folder, harness=slugified(client), user_scope=True
+        )
+        self._bind(Home(Settings.load(home=home)), caller)
 
     @classmethod
     def of(cls, home: Home, caller: Caller) -> Self:
@@ -34,6 +40,7 @@ class Memory:
         self.home = home
         self.caller = caller
         self.graph = Graph(home.graph, caller, home.settings)
+        self.notes = Notes(home.notes, caller, home.settings)
 
     def close(self) -> None:
         self.home.close()

@@ -18,6 +18,11 @@ class Settings:
     search_limit: int = 30
     literal_search: bool = False
     harness: str | None = None
+    user_folder: Path = field(default_factory=Path.home)
+    user_scope: bool = False
+    """Whether MCP clients may use the user's own notes."""
+    notes_project_root: Path | None = None
+    notes_user_root: Path | None = None
 
     @classmethod
     def load(
@@ -44,6 +49,10 @@ class Settings:
             search_limit=_number("SEARCH_RESULT_LIMIT", env.get("SEARCH_RESULT_LIMIT") or "30"),
             literal_search=search == "literal",
             harness=env.get("ECC_MEMORY_HARNESS") or None,
+            user_folder=Path(env.get("HOME") or env.get("USERPROFILE") or Path.home()).absolute(),
+            user_scope=env.get("ECC_MEMORY_ALLOW_USER_SCOPE") == "1",
+            notes_project_root=_override(env.get("ECC_MEMORY_PROJECT_ROOT")),
+            notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT")),
         )
 
 
@@ -82,6 +91,11 @@ def _path(name: str, value: str | Path) -> Path:
         return Path(value).expanduser().absolute()
     except (RuntimeError, OSError) as error:
         raise BadSetting(f"{name}: cannot resolve {str(value)!r}: {error}") from error
+
+
+def _override(value: str | None) -> Path | None:
+    """ecc-memory does not expand `~`, and its notes must be found where it put them."""
+    return Path(value).absolute() if value else None
 
 
 def _number(name: str, value: str, most: int = 1_000_000) -> int:

@@ -1,5 +1,6 @@
 """The command line. Commands import the library when they run, so that `--help` stays quick."""
 
+import io
 import logging
 import os
 import sys
@@ -7,10 +8,14 @@ import sys
 import typer
 
 from merkwerk.cli.app import app
+from merkwerk.cli.output import harmless
 from merkwerk.errors import MerkwerkError
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Windows pipe would get the local code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="merkwerk: %(message)s", level=logging.WARNING)
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="merkwerk", standalone_mode=False)
@@ -29,4 +34,4 @@ def main() -> None:
 
 
 def _fail(reason: str) -> None:
-    sys.exit(f"Error: {' '.join(reason.splitlines())}")
+    sys.exit(f"Error: {harmless(' '.join(reason.splitlines()))}")

@@ -20,3 +20,4 @@ Project = Annotated[
     Path | None,
     Option("--project", exists=True, file_okay=False, help="The project whose notes to use."),
 ]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

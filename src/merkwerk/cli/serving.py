@@ -1,12 +1,25 @@
 """`merkwerk serve` and `merkwerk stdio`."""
 
 import sys
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from merkwerk.caller import DEFAULT_TOOLSETS, Caller, parse_audience, parse_toolsets
+from merkwerk.caller import (
+    DEFAULT_TOOLSETS,
+    SLUG,
+    SLUG_RULE,
+    Caller,
+    parse_audience,
+    parse_toolsets,
+    slugified,
+)
 from merkwerk.cli import options
+from merkwerk.cli.opening import open_as, project_folder
+from merkwerk.cli.output import warn
+from merkwerk.errors import BadSetting
 from merkwerk.settings import HttpSettings, Settings
 
 if TYPE_CHECKING:
@@ -26,12 +39,11 @@ def serve(
 ) -> None:
     """Serve MCP over HTTP."""
     settings, http = Settings.load(), HttpSettings.load(host=host, port=port)
-    caller = Caller(
-        settings.harness or "owner", parse_audience(audience), read_only, project, _toolsets(tools)
-    )
+    name = _harness(settings) or "owner"
+    caller = _caller(name, settings, tools, audience, read_only, project or settings.home)
     from merkwerk.web.server import serve_http
 
-    serve_http(_open(settings, caller), http)
+    serve_http(_open(caller, settings), http)
 
 
 @commands.command()
@@ -46,23 +58,51 @@ def stdio(
 ) -> None:
     """Serve MCP to the client that started this process."""
     settings = Settings.load()
-    name = client or settings.harness
-    caller = Caller(
-        name or "unknown", parse_audience(audience), read_only, project, _toolsets(tools)
-    )
+    name = client or _harness(settings)
+    caller = _caller(name or "unknown", settings, tools, audience, read_only, project)
+    if not name:
+        caller = _without_notes(caller, asked_for=tools is not None)
     from merkwerk.mcp.stdio import serve_stdio
 
-    serve_stdio(_open(settings, caller), named=bool(name))
+    serve_stdio(_open(caller, settings), named=bool(name))
 
 
-def _toolsets(tools: str | None) -> frozenset[str]:
-    return DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
+def _harness(settings: Settings) -> str | None:
+    if settings.harness and not SLUG.fullmatch(settings.harness):
+        raise BadSetting(f"ECC_MEMORY_HARNESS must be {SLUG_RULE}.")
+    return settings.harness
 
 
-def _open(settings: Settings, caller: Caller) -> "Memory":
-    from merkwerk.home import Home
-    from merkwerk.memory import Memory
+def _caller(
+    name: str,
+    settings: Settings,
+    tools: str | None,
+    audience: str,
+    read_only: bool,
+    project: Path | None,
+) -> Caller:
+    return Caller(
+        name,
+        parse_audience(audience),
+        read_only,
+        project_folder(project),
+        DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools),
+        harness=slugified(name),
+        user_scope=settings.user_scope,
+    )
 
+
+def _without_notes(caller: Caller, asked_for: bool) -> Caller:
+    """Who sees a note depends on the client's name, and a client could claim any."""
+    if "notes" in caller.toolsets:
+        problem = "The notes tools need a name for this client: set --client or ECC_MEMORY_HARNESS."
+        if asked_for:
+            raise BadSetting(problem)
+        warn(problem)
+    return replace(caller, harness=None, toolsets=caller.toolsets - {"notes"})
+
+
+def _open(caller: Caller, settings: Settings) -> "Memory":
     # A checkpoint computes on its own thread; by default a request would wait 5 ms for each turn.
     sys.setswitchinterval(0.0005)
-    return Memory.of(Home(settings), caller)
+    return open_as(caller, settings)

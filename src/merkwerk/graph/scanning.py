@@ -1,5 +1,6 @@
 """Finding the JSON values in a graph file's text, around whatever damage it has."""
 
+import contextlib
 import json
 import math
 import re
@@ -16,6 +17,7 @@ _FILLER = re.compile(r"[\s\ufeff,\0\x1a]*")
 _RECORD_START = re.compile(r'\{\s*"(?:type"\s*:\s*"(?:entity|relation)|name|from)"')
 # PowerShell's >> appends UTF-16 to whatever is there, and other programs append UTF-8 to that.
 _UTF16_PART = re.compile(rb'(\xff\xfe.+?(?:\Z|[\n}]\0(?=\r?\n?(?:\xef\xbb\xbf)?\{")))', re.DOTALL)
+_STRING_OR_SURPLUS_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])')
 # A failed attempt costs time in proportion to the file, so a hopeless file gets only so many.
 _MOST_FAILED_ATTEMPTS = 200
 
@@ -87,7 +89,13 @@ def _skip_filler(line: str, start: int) -> int:
 
 
 def _salvage(line: str, start: int) -> Iterator[Any]:
-    """Whole records after the damage: an append to a file whose last record was cut off."""
+    """A record with a comma too many, or whole records appended to one that was cut off."""
+    with contextlib.suppress(ValueError, RecursionError):
+        mended = _STRING_OR_SURPLUS_COMMA.sub(r"\1", line[start:]) if len(line) < 100_000 else ""
+        value, end = _decode_in_line(mended)
+        if isinstance(value, dict) and _skip_filler(mended, end) == len(mended):
+            yield value
+            return
     failures = 0
     for found in _RECORD_START.finditer(line, start + 1):
         if found.start() < start or failures > _MOST_FAILED_ATTEMPTS:

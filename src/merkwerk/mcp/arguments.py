@@ -37,6 +37,7 @@ class Record(BaseModel):
     """An object among the arguments."""
 
     model_config = ConfigDict(defer_build=True)
+    takes_null: ClassVar[bool] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -48,7 +49,7 @@ class Record(BaseModel):
         for name, field in cls.model_fields.items():
             key = field.alias or name
             sent = value.get(key)
-            if sent is None and not field.is_required():
+            if sent is None and cls.takes_null and not field.is_required():
                 mended.pop(key, None)
             elif isinstance(sent, str) and _is_array(field.annotation):
                 with contextlib.suppress(ValueError, RecursionError):
@@ -83,7 +84,8 @@ class Arguments(Record):
         """Without `$ref` and unions, which some clients drop or mangle."""
         schema = cls.model_json_schema()
         schema.pop("description", None)
-        return _flatten(schema, schema.pop("$defs", {}))
+        closed = {"additionalProperties": False} if cls.refuses_unknown else {}
+        return _flatten(schema, schema.pop("$defs", {})) | closed
 
     @classmethod
     def _names(cls) -> list[str]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import mcp_types as types
 
 from merkwerk.caller import Caller
-from merkwerk.mcp import graph_tools
-from merkwerk.mcp.tool import as_text
+from merkwerk.mcp import graph_tools, notes_tools
+from merkwerk.mcp.tool import Tool, as_text
 from merkwerk.memory import Memory
 
-TOOLS = {tool.name: tool for tool in graph_tools.toolset.tools}
+TOOLS: dict[str, Tool] = {
+    tool.name: tool for module in (graph_tools, notes_tools) for tool in module.toolset.tools
+}
 
 
 @dataclass(frozen=True)

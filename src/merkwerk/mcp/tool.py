@@ -32,6 +32,17 @@ def as_text(data: object) -> str:
     return to_json(data, indent=2).decode()
 
 
+def _as_rows(data: dict[str, Any]) -> str:
+    """JSON with each key and each record of a list on one line: a third smaller than indented."""
+    parts = []
+    for key, value in data.items():
+        text = to_json(value).decode()
+        if isinstance(value, list) and value:
+            text = "[\n" + ",\n".join(to_json(record).decode() for record in value) + "\n]"
+        parts.append(f'"{key}":{text}')
+    return "{" + ",\n".join(parts) + "}"
+
+
 def failure(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
@@ -42,6 +53,8 @@ class Tool:
     effect: Effect
     arguments: type[Arguments]
     function: Callable[[Memory, Any], Reply]
+    error_code: str | None = None
+    """ecc-memory's tools report a failure as JSON with a code."""
 
     @property
     def name(self) -> str:
@@ -69,17 +82,25 @@ class Tool:
         try:
             reply = self.function(memory, self.arguments.parse(sent))
         except MerkwerkError as error:
-            return failure(str(error))
+            return self._failure(error)
         notices = list(reply.notices)
         if unknown := self.arguments.unknown(sent):
             notices.append(f"Ignored the unknown argument {listed([quoted(k) for k in unknown])}.")
         notice = " ".join(notices)
         data = reply.data | {"notice": notice} if notice else reply.data
-        texts = [as_text(data)] if reply.text is None else [reply.text, notice]
+        render = as_text if self.toolset == "graph" else _as_rows
+        texts = [render(data)] if reply.text is None else [reply.text, notice]
         return types.CallToolResult(
             content=[types.TextContent(text=text) for text in texts if text],
             structured_content=data,
         )
+
+    def _failure(self, error: MerkwerkError) -> types.CallToolResult:
+        if not self.error_code:
+            return failure(str(error))
+        cause = error.__cause__  # its own text holds no path
+        message = f"{cause.strerror}." if isinstance(cause, OSError) else str(error)
+        return failure(as_text({"error": {"code": self.error_code, "message": message}}))
 
 
 class Toolset:
@@ -87,12 +108,14 @@ class Toolset:
         self.name = name
         self.tools: list[Tool] = []
 
-    def tool(self, effect: Effect) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
+    def tool(
+        self, effect: Effect, error_code: str | None = None
+    ) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
         """Declare a tool. The function's name and docstring are what the model reads."""
 
         def declare(function: Callable[[Memory, A], Reply]) -> Tool:
             arguments = inspect.get_annotations(function)["sent"]
-            self.tools.append(Tool(self.name, effect, arguments, function))
+            self.tools.append(Tool(self.name, effect, arguments, function, error_code))
             return self.tools[-1]
 
         return declare

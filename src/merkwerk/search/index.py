@@ -6,23 +6,24 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Shelf, Source
 from merkwerk.search.analysis import analyse, substring_trigrams
 from merkwerk.storage.database import Database
 
-_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, items.id"
+_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
 
 
 def id_list(shelves: Iterable[Shelf]) -> str:
-    return ",".join(str(shelf.id) for shelf in shelves)
+    return ",".join(str(shelf.id) for shelf in shelves) or "0"
 
 
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
-    return analyse(f"{item.about} {item.text}")
+    return analyse(f"{item.about} {item.context} {item.text}")
 
 
 class Index:
@@ -126,10 +127,11 @@ class Writer:
     def add(self, item: Item) -> Item:
         """Store the item and give it its id. Ids are never used twice."""
         cursor = self._database.execute(
-            "INSERT INTO items (shelf, parent, position, ref, about, text, date, author, detail)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO items (shelf, parent, position, ref, about, text, date, author, detail,"
+            " context, flagged) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(item.shelf, item.parent, item.position, item.ref, item.about, item.text),
-            *(item.date, item.by, item.detail),
+            *(item.date, item.by, item.detail, item.context),
+            bool(takeover_in(f"{item.about}\n{item.text}")),
         )
         item.id = cursor.lastrowid or 0
         self._remember(item)

@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from merkwerk.items import Item, Shelf
-from merkwerk.search.analysis import Query, Word, analyse
+from merkwerk.search.analysis import Query, Word, analyse, fold
 from merkwerk.search.dates import Period, periods_in
 from merkwerk.search.index import Index, terms_of
 from merkwerk.search.words import WordSearch
@@ -13,6 +14,7 @@ from merkwerk.search.words import WordSearch
 _DATE_BONUS = 0.25
 _NAMED_FACTOR = 1.25
 _SIMILAR_SHARE = 0.5
+_TYPO_LIKENESS = 0.82
 
 
 @dataclass
@@ -26,6 +28,12 @@ class Hit:
         """The query's words that the item really holds, as opposed to a few letters by chance."""
         stems, folded = terms_of(self.item)
         return [word.text for word in self.query.words if _holds(word, stems, folded)]
+
+    @property
+    def matches(self) -> bool:
+        """Whether there are any `words`, which a stem mostly settles."""
+        stems = terms_of(self.item)[0]
+        return any(f" {stem} " in stems for stem in self.query.stems) or bool(self.words)
 
 
 def rank(index: Index, shelves: Collection[Shelf], text: str, depth: int = 100) -> list[Hit]:
@@ -61,9 +69,15 @@ def _holds(word: Word, stems: str, folded: str) -> bool:
     shared = [trigram for trigram in word.trigrams if trigram in folded]
     if len(shared) < 2 or not word.text.isalpha():
         return False
-    for other in folded.split():
-        count = sum(trigram in f" {other} " for trigram in shared)
-        shorter = min(len(word.trigrams), len(other))
-        if shorter >= 4 and count >= max(_SIMILAR_SHARE * shorter, 3 - (shorter == 4)):
-            return True
-    return False
+    own = fold(word.text)
+    return any(_resembles(own, other, shared) for other in folded.split())
+
+
+def _resembles(own: str, other: str, trigrams: list[str]) -> bool:
+    shorter, longer = sorted((own, other), key=len)
+    if len(shorter) < 4 or (count := sum(trigram in f" {other} " for trigram in trigrams)) < 2:
+        return False
+    if shorter in longer or (len(shorter) >= 7 and count >= _SIMILAR_SHARE * len(shorter)):
+        return True
+    # Among short words, one other letter makes another word: code and node, house and mouse.
+    return len(shorter) >= 5 and SequenceMatcher(None, own, other).ratio() > _TYPO_LIKENESS

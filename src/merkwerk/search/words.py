@@ -15,8 +15,10 @@ from merkwerk.search.index import Index, id_list, match_all, terms_of
 Table = Literal["stems", "trigrams"]
 
 # Reading no more than this of a term's items keeps the cost flat as the memory grows.
-_MOST_READ: dict[Table, int] = {"stems": 2000, "trigrams": 400}
+_MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 250}
 _CANDIDATES = 100
+# Only for this many candidates are the neighbours read to look for common terms.
+_LEADERS = 25
 _NEIGHBOUR_REACH = 2
 _NEIGHBOUR_SHARE = 0.5
 
@@ -33,9 +35,6 @@ class _Term:
     def common(self) -> bool:
         """Whether `ids` is only a part."""
         return len(self.ids) == _MOST_READ[self.table]
-
-    def is_in(self, stems: str, folded: str) -> bool:
-        return f" {self.text} " in stems if self.table == "stems" else self.text in folded
 
 
 class WordSearch:
@@ -64,7 +63,7 @@ class WordSearch:
         common.sort(key=lambda term: -term.weight)
         together: set[int] = set()
         while len(common) > 1 and len(together) < count // 4:
-            together.update(self._read("stems", [term.text for term in common], count))
+            together.update(self._read("stems", [term.text for term in common], count // 2))
             common.pop()
         return together | {item_id for item_id, _ in best}
 
@@ -74,8 +73,12 @@ class WordSearch:
         A term that only a neighbour holds counts half, for items that match by themselves.
         """
         neighbours = self._index.neighbours(items, _NEIGHBOUR_REACH)
-        around = {other for others in neighbours.values() for other in others}
-        self._look_for_common_terms(items, around - {item.id for item in items})
+        if any(term.common for term in self._terms):
+            self._look_for_common_terms(items)
+            ids = {item.id for item in items}
+            leaders = heapq.nlargest(_LEADERS, ids, key=lambda key: self._weight(self._masks[key]))
+            around = {other for key in leaders for other in neighbours.get(key, ())}
+            self._look_for_common_terms(self._index.get(around - ids))
         shares = []
         for item in items:
             own, nearby = self._masks[item.id], 0
@@ -84,11 +87,14 @@ class WordSearch:
             shares.append(self._weight(own) + _NEIGHBOUR_SHARE * self._weight(nearby & ~own))
         return shares
 
-    def _look_for_common_terms(self, items: list[Item], others: set[int]) -> None:
+    def _look_for_common_terms(self, items: list[Item]) -> None:
         common = [(1 << number, term) for number, term in enumerate(self._terms) if term.common]
-        for item in [*items, *self._index.get(others)] if common else ():
+        in_stems = [(bit, f" {term.text} ") for bit, term in common if term.table == "stems"]
+        in_words = [(bit, term.text) for bit, term in common if term.table == "trigrams"]
+        for item in items:
             stems, folded = terms_of(item)
-            self._masks[item.id] |= sum(bit for bit, term in common if term.is_in(stems, folded))
+            self._masks[item.id] |= sum([bit for bit, text in in_stems if text in stems])
+            self._masks[item.id] |= sum([bit for bit, text in in_words if text in folded])
 
     def _weight(self, mask: int) -> float:
         total = 0.0

@@ -43,8 +43,11 @@ CREATE TABLE items (
     text TEXT NOT NULL,
     date TEXT,
     author TEXT,
-    detail TEXT
+    detail TEXT,
+    context TEXT NOT NULL,
+    flagged INTEGER NOT NULL
 );
+CREATE INDEX items_flagged ON items (shelf) WHERE flagged;
 CREATE INDEX items_in_order ON items (shelf, parent, position);
 CREATE INDEX items_by_ref ON items (ref);
 CREATE INDEX items_shelf ON items (id, shelf);
@@ -75,4 +78,39 @@ CREATE INDEX relations_by_source ON relations (graph, source, target);
 CREATE INDEX relations_by_target ON relations (graph, target);
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH]
+_NOTES = """
+CREATE TABLE vaults (
+    id INTEGER PRIMARY KEY,
+    place TEXT NOT NULL UNIQUE,
+    files INTEGER NOT NULL DEFAULT 0,
+    bytes INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE notes (
+    key INTEGER PRIMARY KEY,
+    vault INTEGER NOT NULL,
+    path BLOB NOT NULL,
+    stamp INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    fault TEXT,
+    id TEXT,
+    kind TEXT,
+    status TEXT,
+    readers TEXT,
+    updated TEXT,
+    likeness TEXT,
+    summary TEXT,
+    body TEXT
+);
+CREATE INDEX notes_by_path ON notes (vault, path, stamp);
+CREATE INDEX notes_by_id ON notes (id);
+CREATE INDEX notes_by_likeness ON notes (likeness);
+CREATE INDEX notes_by_time ON notes (updated DESC, id, vault, status, kind, readers);
+CREATE INDEX notes_faulty ON notes (vault, path) WHERE fault IS NOT NULL;
+CREATE TABLE links (
+    target TEXT NOT NULL,
+    note INTEGER NOT NULL,
+    PRIMARY KEY (target, note)
+) WITHOUT ROWID;
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES]

@@ -1,0 +1,29 @@
+"""Opening the memory for a command."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from merkwerk.caller import Caller
+from merkwerk.settings import Settings
+
+if TYPE_CHECKING:
+    from merkwerk.memory import Memory
+
+
+def project_folder(given: Path | None = None) -> Path:
+    return (given or Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".")).expanduser().absolute()
+
+
+def open_as(caller: Caller, settings: Settings) -> "Memory":
+    from merkwerk.home import Home
+    from merkwerk.memory import Memory
+
+    return Memory.of(Home(settings), caller)
+
+
+def open_memory(project: Path | None = None, **rights: Any) -> "Memory":
+    """As the user, who may see everything."""
+    caller = Caller.owner("cli", project or Path.cwd())
+    return open_as(replace(caller, **rights), Settings.load())

@@ -1,0 +1,28 @@
+"""Printing what users stored without letting it steer the terminal."""
+
+import json
+import re
+import sys
+
+_UNSAFE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
+    "|[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def harmless(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def say(*lines: str) -> None:
+    print(harmless("\n".join(lines)))
+
+
+def warn(*lines: str) -> None:
+    for line in lines:
+        print(harmless(line), file=sys.stderr)
+
+
+def say_json(data: object) -> None:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    print(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text))

@@ -1,0 +1,70 @@
+"""Where everything is, and what is wrong with it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from merkwerk.caller import Caller
+from merkwerk.errors import MerkwerkError
+from merkwerk.home import Home
+from merkwerk.notes.operations import Notes
+from merkwerk.problems import Problem
+
+
+@dataclass
+class Place:
+    name: str
+    path: Path
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Report:
+    places: list[Place] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ok": not self.problems,
+            "places": {p.name: {"path": str(p.path), **p.counts} for p in self.places},
+            "problems": [vars(p) | {"path": str(p.path)} for p in self.problems],
+        }
+
+
+def examine(home: Home, caller: Caller) -> Report:
+    report = Report([Place("home", home.settings.home), Place("database", home.database.path)])
+    _examine_graph(home, report)
+    _examine_notes(Notes(home.notes, caller, home.settings), report)
+    return report
+
+
+def _examine_graph(home: Home, report: Report) -> None:
+    def count() -> dict[str, int]:
+        with home.graph.reading() as mirror:
+            return {
+                "entities": mirror.entity_shelf.size,
+                "observations": mirror.observation_shelf.size,
+                "relations": len(mirror.relations()),
+            }
+
+    problems = home.graph.problems()
+    report.places.append(place := Place("graph", home.graph.file.path))
+    try:
+        place.counts = home.database.run(count)
+    except MerkwerkError as error:
+        problems = problems or [Problem(place.path, None, str(error), "Mend that and run again.")]
+    report.problems += problems
+
+
+def _examine_notes(notes: Notes, report: Report) -> None:
+    for vault in {vault.scope: vault for vault in reversed(notes.vaults())}.values():
+        report.places.append(place := Place(f"{vault.scope} notes", vault.root))
+        try:
+            checkup = notes.check([vault.scope])
+        except MerkwerkError as error:
+            report.problems.append(
+                Problem(vault.root, None, str(error), "Mend that and run again.")
+            )
+        else:
+            place.counts = {"notes": len(checkup.notes)}
+            report.problems += checkup.problems()

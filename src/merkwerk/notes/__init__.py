@@ -1,0 +1,1 @@
+"""Notes: one Markdown file each, in the vaults where ecc-memory keeps them."""

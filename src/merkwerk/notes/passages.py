@@ -1,0 +1,63 @@
+"""A note's body as passages, so that a long one yields the paragraph that matters."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from merkwerk.markdown import Block, Heading, lines_of, outline
+
+_WHOLE_UP_TO = 300
+_JOINED_UP_TO = 600
+# Leaves room for other items in `recall`'s default budget.
+_LONGEST = 1200
+_BREAKS = [
+    re.compile(pattern, re.DOTALL) for pattern in (r".{300,}\n", r".{300,}[.!?。]\s", r".+\s")
+]
+
+
+def passages_of(body: str) -> Iterator[tuple[str, str]]:
+    """Each passage's text, with its headings. The last one also gets the words that none has."""
+    if len(body) <= _WHOLE_UP_TO:
+        yield body, ""
+        return
+    lines, (blocks, headings) = lines_of(body), outline(body)
+    blocks = _joined(blocks, lines) or [Block(0, len(lines), ())]
+    used = {heading for block in blocks for heading in block.headings}
+    unused = [heading.text for heading in headings if heading not in used]
+    parts: list[Block | Heading] = [*blocks, *headings]
+    covered = {n for part in parts for n in range(part.start, part.end)}
+    unused += [line.strip() for n, line in enumerate(lines) if n not in covered and line.strip()]
+    for block in blocks:
+        context = [heading.text[:200] for heading in block.headings] + unused * (
+            block is blocks[-1]
+        )
+        for part in _cut("".join(lines[block.start : block.end])):
+            yield part, " ".join(context)
+
+
+def _joined(blocks: list[Block], lines: list[str]) -> list[Block]:
+    """The steps of a list belong together, and so does a lead-in with what it announces."""
+    joined: list[Block] = []
+    for block in blocks:
+        last = joined[-1] if joined else None
+        if (
+            last
+            and last.headings == block.headings
+            and ((last.is_item and block.is_item) or lines[last.end - 1].rstrip().endswith(":"))
+            and sum(map(len, lines[last.start : block.end])) <= _JOINED_UP_TO
+        ):
+            joined[-1] = replace(block, start=last.start)
+        else:
+            joined.append(block)
+    return joined
+
+
+def _cut(text: str) -> Iterator[str]:
+    """At a line's end if there is one, else a sentence's, else a word's."""
+    text, start = text.strip(), 0
+    while len(text) - start > _LONGEST:
+        breaks = (pattern.match(text, start, start + _LONGEST) for pattern in _BREAKS)
+        end = next((found.end() for found in breaks if found), start + _LONGEST)
+        yield text[start:end].strip()
+        start = end
+    yield text[start:].strip()
