@@ -24,6 +24,7 @@ FORMS = {
     "utf-16 big endian": ("\ufeff" + LINES).encode("utf-16-be"),
     "utf-16 appended": as_lines(IDA).encode() + as_lines(KIEL, LINK).encode("utf-16"),
     "utf-8 appended": as_lines(IDA).encode("utf-16") + as_lines(KIEL, LINK).encode(),
+    "a comma too many": LINES.replace('"]', '",]').replace('"}', '",}').encode(),
     "zeros first": bytes(8) + LINES.encode(),
     "only a name and a type": lines(IDA, {"name": "Kiel", "type": "thing"}, LINK),
     "cp1252": LINES.encode("cp1252"),

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx2
 from anyio.from_thread import start_blocking_portal
@@ -78,7 +79,7 @@ def connected(server, **options):
 @contextlib.contextmanager
 def in_process(name="tester", **rights):
     """Starts at once. `rights` are fields of `Caller`; the settings come from the environment."""
-    caller = Caller(name, **rights)
+    caller = Caller(name, **{"project": Path.cwd(), "harness": name} | rights)
     service = Service(Memory.of(Home(Settings.load()), caller), lambda _: caller)
     with contextlib.closing(service), connected(service.server) as connection:
         yield connection
