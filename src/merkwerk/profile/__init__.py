@@ -1,0 +1,1 @@
+"""The profile: USER.md and MEMORY.md, block by block."""
