@@ -60,7 +60,7 @@ def test_an_edit_keeps_every_other_byte(store):
     assert store.path("memory").read_bytes() == FILES[1].replace(b"one", b"uno") + added
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 117, 129, 141])
 def test_undoing_in_reverse_restores_every_byte(store, seed):
     chance, path = random.Random(seed), store.path("memory")
     if data := FILES[seed % len(FILES)]:

@@ -42,12 +42,13 @@ def form(document: Document, text: str, marker: str = "") -> str:
 
 def insert(document: Document, raw: str, pinned: bool, preferred: Iterable[int] = ()) -> Step:
     """Put a block at the first of the preferred offsets that works, else at its section's end."""
+    entry = len(Document.parse(document.target, raw).blocks) > 1
     places = chain(((at, "", "") for at in preferred), _places(document, pinned))
     for at, opening, closing in places:
         number = bisect_left(document.starts, at)
         expected = [*document.blocks[:number], Block(raw, pinned), *document.blocks[number:]]
         body = (document.newline * 2).join(filter(None, (opening, raw, closing)))
-        for new in _spaced(document, at, number, body):
+        for new in _spaced(document, at, number, body, entry):
             if step := _attempt(document, at, at, new, expected, number):
                 return step
     raise _no_way()
@@ -118,13 +119,14 @@ def _places(document: Document, pinned: bool) -> Iterator[tuple[int, str, str]]:
     yield 0, "", ""
 
 
-def _spaced(document: Document, at: int, number: int, body: str) -> Iterator[str]:
+def _spaced(document: Document, at: int, number: int, body: str, entry: bool) -> Iterator[str]:
     """The body with what may set it apart from the text around that offset."""
     newline, above = document.newline, document.text[max(at - 4, 0) : at]
     ends = LINE_END.sub("\n", above)
     fresh = newline if above and not ends.endswith("\n") else ""
     follows = document.text[at : document.next_line(at)].strip()
-    if document.has_entries:
+    # An entry of several paragraphs needs a `§` again if the file has lost its last one.
+    if document.has_entries or entry:
         separator = f"§{newline}"
         for lead, tail in (("", ""), (separator, ""), ("", separator), (separator, separator)):
             yield fresh + lead + body + newline + tail
