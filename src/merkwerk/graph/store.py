@@ -99,6 +99,15 @@ class GraphStore:
             if not ((small or file.in_place) and self.try_checkpoint()):
                 self._scheduler.request()
 
+    @contextlib.contextmanager
+    def rewriting(self) -> Iterator[None]:
+        """For changing the files themselves: locked, with nothing pending. The mirror follows."""
+        self._follow_link()
+        with self._locked():
+            self.checkpoint()
+            yield
+            self.refresh()
+
     def checkpoint(self) -> None:
         """Bring the graph file up to date with everything acknowledged so far."""
         if not self._checkpoint_once() and not self._checkpoint_holding_the_lock():

@@ -1,0 +1,63 @@
+"""The database file: its rows, and the places where SQLite keeps what was deleted."""
+
+import functools
+import glob
+from collections.abc import Iterator
+from pathlib import Path
+
+from merkwerk.errors import StorageError
+from merkwerk.history.changes import Change
+from merkwerk.home import Home
+from merkwerk.purge import tables
+from merkwerk.purge.needle import Needle
+from merkwerk.purge.report import Finding
+from merkwerk.purge.step import Step
+from merkwerk.search.index import Index, terms_of
+from merkwerk.wording import counted
+
+_BATCH_SIZE = 20_000
+
+
+def steps(home: Home, needle: Needle, change: Change) -> Iterator[Step]:
+    path = home.database.path
+    for damaged in sorted(path.parent.glob(f"{glob.escape(path.name)}.corrupt-*")):
+        yield _damaged(damaged, needle)
+    find = functools.partial(_find, home, needle)
+    yield Step([home.settings.home], find, functools.partial(_erase, home, needle, change))
+
+
+def _damaged(path: Path, needle: Needle) -> Step:
+    """Always deleted: the text may be there as stems, or split over two pages."""
+    finding = needle.finding(path, "damaged database, which cannot be searched")
+    return Step([], lambda: [finding], lambda: path.unlink(missing_ok=True))
+
+
+def _find(home: Home, needle: Needle) -> Iterator[Finding]:
+    for label, count in tables.counts(home.index, needle):
+        yield needle.finding(home.database.path, counted(count, label))
+
+
+def _erase(home: Home, needle: Needle, change: Change) -> None:
+    database = home.database
+    with database.bulk(), database.writing():
+        home.history.record(change, "graph", "", [])
+        tables.sweep(home.index, needle)
+        _rebuild_terms(home.index)
+    database.execute("VACUUM")
+    if database.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+        raise StorageError(
+            f"Another program keeps reading {database.path}. End it and purge again."
+        )
+
+
+def _rebuild_terms(index: Index) -> None:
+    """FTS5 only marks terms as deleted, and a contentless table cannot rebuild itself."""
+    database, names = index.database, ("stems", "trigrams")
+    for name in names:
+        database.execute(f"INSERT INTO {name} ({name}) VALUES ('delete-all')")
+    ids = [key for (key,) in database.execute("SELECT id FROM items ORDER BY id")]
+    for start in range(0, len(ids), _BATCH_SIZE):
+        rows = sorted((item.id, terms_of(item)) for item in index.get(ids[start:][:_BATCH_SIZE]))
+        for column, name in enumerate(names):
+            insert = f"INSERT INTO {name} (rowid, terms) VALUES (?, ?)"
+            database.execute_many(insert, ((key, terms[column]) for key, terms in rows))
