@@ -7,13 +7,30 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.version import __version__
 
 if TYPE_CHECKING:
+    from merkwerk.core.results import Fact, Recalled, Session
     from merkwerk.graph.records import Entity, Relation
     from merkwerk.memory import Memory
+    from merkwerk.notes.drafts import Draft
 
-__all__ = ["Entity", "Memory", "MerkwerkError", "Relation", "__version__"]
+__all__ = [
+    "Draft",
+    "Entity",
+    "Fact",
+    "Memory",
+    "MerkwerkError",
+    "Recalled",
+    "Relation",
+    "Session",
+    "__version__",
+]
 
 # Loaded on use, so that `merkwerk --help` does not pay for the library.
-_MODULES = {"Entity": "graph.records", "Relation": "graph.records", "Memory": "memory"}
+_MODULES = {
+    "Draft": "notes.drafts",
+    "Memory": "memory",
+    **dict.fromkeys(("Entity", "Relation"), "graph.records"),
+    **dict.fromkeys(("Fact", "Recalled", "Session"), "core.results"),
+}
 
 
 def __getattr__(name: str) -> Any:

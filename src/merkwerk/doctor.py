@@ -1,5 +1,6 @@
 """Where everything is, and what is wrong with it."""
 
+import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.home import Home
 from merkwerk.notes.operations import Notes
 from merkwerk.problems import Problem
+from merkwerk.profile.store import Target
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Report:
 def examine(home: Home, caller: Caller) -> Report:
     report = Report([Place("home", home.settings.home), Place("database", home.database.path)])
     _examine_graph(home, report)
+    _examine_profile(home, report)
     _examine_notes(Notes(home.notes, caller, home.settings), report)
     return report
 
@@ -54,6 +57,20 @@ def _examine_graph(home: Home, report: Report) -> None:
     except MerkwerkError as error:
         problems = problems or [Problem(place.path, None, str(error), "Mend that and run again.")]
     report.problems += problems
+
+
+def _examine_profile(home: Home, report: Report) -> None:
+    def count() -> None:
+        home.profile.refresh()
+        for target, place in places.items():
+            place.counts = {"blocks": len(home.profile.blocks(target))}
+
+    targets: tuple[Target, ...] = ("user", "memory")
+    places = {t: Place(home.profile.path(t).name, home.profile.path(t)) for t in targets}
+    report.places += places.values()
+    report.problems += home.database.run(home.profile.problems)
+    with contextlib.suppress(MerkwerkError):  # it is among the problems
+        home.database.run(count)
 
 
 def _examine_notes(notes: Notes, report: Report) -> None:

@@ -23,3 +23,7 @@ class NotAllowed(MerkwerkError):
 
 class StorageError(MerkwerkError):
     """A file or the database cannot be read or written."""
+
+
+class Conflict(MerkwerkError):
+    """What the call builds on has changed meanwhile."""

@@ -4,6 +4,7 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.graph.store import GraphStore
 from merkwerk.history.log import History
 from merkwerk.notes.store import NotesStore
+from merkwerk.profile.store import ProfileStore
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
 from merkwerk.storage.database import Database
@@ -18,6 +19,7 @@ class Home:
         self.index = Index(self.database)
         self.history = History(self.database)
         self.graph = GraphStore(settings.graph_path, settings.home, self.index, self.history)
+        self.profile = ProfileStore(settings.home, self.index, self.history)
         self.notes = NotesStore(settings.home, self.index, self.history)
 
     def trouble(self) -> str | None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 Source = Literal["user", "memory", "graph", "notes"]
+SOURCES: tuple[Source, ...] = ("user", "memory", "graph", "notes")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,31 @@
 """The library's face. The servers and the commands do everything through it."""
 
+from collections.abc import Collection
+from datetime import time
 from pathlib import Path
 from typing import Self
 
 from merkwerk.caller import Audience, Caller, slugified
+from merkwerk.core import recalling, undoing, writing
+from merkwerk.core.moments import Moment, as_timestamp
+from merkwerk.core.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
+from merkwerk.core.results import Fact, Forgotten, Recalled, Remembered, Revised, Session, Undone
+from merkwerk.core.stores import Stores
+from merkwerk.errors import NotAllowed
 from merkwerk.graph.operations import Graph
+from merkwerk.guard import require_text
+from merkwerk.history.queries import Entry, Filter
 from merkwerk.home import Home
-from merkwerk.notes.operations import Notes
+from merkwerk.profile.sessions import Sessions
 from merkwerk.settings import Settings
+from merkwerk.storage.database import operation
 
 
 class Memory:
-    """A home as one caller sees it. Safe to use from several threads and processes."""
+    """A home as one caller sees it. Safe to use from several threads and processes.
+
+    `graph` and `notes` hold the operations of those two stores. Failures raise `MerkwerkError`.
+    """
 
     def __init__(
         self,
@@ -37,10 +51,98 @@ class Memory:
         return memory
 
     def _bind(self, home: Home, caller: Caller) -> None:
-        self.home = home
-        self.caller = caller
+        self.home, self.caller, self.database = home, caller, home.database
+        self.stores = Stores(home, caller)
         self.graph = Graph(home.graph, caller, home.settings)
-        self.notes = Notes(home.notes, caller, home.settings)
+        self.notes = self.stores.notes
+
+    @operation
+    def start_session(self, session: str | None = None, *, create: bool = False) -> Session:
+        """Begin a session, or resume one. With `create`, a host may choose the id itself."""
+        private, wanted = (
+            self.caller.audience == "private",
+            session and require_text("session", session),
+        )
+        return Session(*Sessions(self.home.profile).start(private, wanted or None, create))
+
+    @operation
+    def recall(
+        self,
+        query: str,
+        *,
+        budget: int = DEFAULT_BUDGET,
+        limit: int = DEFAULT_LIMIT,
+        sources: Collection[str] | None = None,
+        session: str | None = None,
+        as_of: Moment | None = None,
+        explain: bool = False,
+    ) -> Recalled:
+        """The pinned blocks, then the best matches, in at most `budget` characters of text."""
+        session = require_text("session", session) if session else None
+        question = Question(query, budget, limit, sources, session, as_of or None, explain)
+        return recalling.recall(self.stores, question)
+
+    @operation
+    def remember(
+        self, text: str, *, target: str = "memory", about: str | None = None, pinned: bool = False
+    ) -> Remembered:
+        """Store one statement in MEMORY.md, in USER.md (`target="user"`), or on an entity."""
+        return writing.remember(self.stores, text, target, about, pinned)
+
+    @operation
+    def revise(self, match: str, new_text: str) -> Revised:
+        """Replace the item with this ref, or the only one that holds this text."""
+        return writing.revise(self.stores, match, new_text)
+
+    @operation
+    def forget(self, match: str) -> Forgotten:
+        """Remove the item with this ref, or the only one that holds this text."""
+        return writing.forget(self.stores, match)
+
+    @operation
+    def undo(self, change: str) -> Undone:
+        """Reverse a change. Later unrelated changes stay."""
+        return undoing.undo(self.stores, change)
+
+    @operation
+    def history(
+        self,
+        *,
+        by: str | None = None,
+        source: str | None = None,
+        item: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        limit: int = 50,
+        before_serial: int | None = None,
+    ) -> list[Entry]:
+        """Changes, newest first. `item` is a ref, or text that the item or its entity holds."""
+        start = as_timestamp("since", since, time.min) if since else None
+        end = as_timestamp("until", until) if until else None
+        wanted = Filter(by and require_text("by", by), source, item, start, end, before_serial)
+        return undoing.history(self.stores, wanted, limit)
+
+    @operation
+    def user_profile(self) -> str:
+        """USER.md as it is now."""
+        if self.caller.audience == "shared":
+            raise NotAllowed("USER.md is closed to a shared audience.")
+        return self.home.profile.text("user")[0]
+
+    @operation
+    def pinned(self) -> list[Fact]:
+        view = self.stores.view(["memory"])
+        with self.database.reading():
+            return recalling.pinned_facts(view)
+
+    @operation
+    def update_index(self, rebuild: bool = False) -> tuple[int, list[str]]:
+        """Catch up with all files. Returns the number of items, and what could not be read."""
+        view = self.stores.view()
+        if rebuild:
+            with self.database.bulk(), self.database.writing():
+                self.home.index.rebuild_terms()
+        return sum(shelf.size for shelf in view.shelves()), view.notices
 
     def close(self) -> None:
         self.home.close()

@@ -14,9 +14,9 @@ def shortened(text: str, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, length: int = 80) -> str:
     """A user's text inside a message: short, on one line and clearly delimited."""
-    return json.dumps(shortened(text), ensure_ascii=False)
+    return json.dumps(shortened(text, length), ensure_ascii=False)
 
 
 def listed(parts: Sequence[str], most: int = 5) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from merkwerk.cli import notes, serving, upkeep
+from merkwerk.cli import core, notes, purge, serving, upkeep
 from merkwerk.version import __version__
 
 app = typer.Typer(
@@ -13,6 +13,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(serving.commands)
+app.add_typer(core.commands)
+app.add_typer(purge.commands)
 app.add_typer(notes.commands, name="notes")
 app.add_typer(upkeep.commands)
 

@@ -1,10 +1,12 @@
 """Commands that look after the memory as a whole."""
 
-from typer import Exit, Typer
+from typing import Annotated
+
+from typer import Exit, Option, Typer
 
 from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
-from merkwerk.cli.output import say, say_json
+from merkwerk.cli.output import say, say_json, warn
 from merkwerk.wording import counted
 
 commands = Typer()
@@ -25,3 +27,15 @@ def doctor(project: options.Project = None, as_json: options.Json = False) -> No
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
         say("", *map(str, report.problems), f"Found {counted(len(report.problems), 'problem')}.")
     raise Exit(bool(report.problems))
+
+
+@commands.command()
+def index(
+    rebuild: Annotated[bool, Option("--rebuild", help="Make it anew from the items.")] = False,
+    project: options.Project = None,
+) -> None:
+    """Bring the search index up to date."""
+    with open_memory(project) as memory:
+        count, notices = memory.update_index(rebuild)
+    warn(*notices)
+    say(f"The index holds {counted(count, 'item')}.")

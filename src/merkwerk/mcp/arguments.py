@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from merkwerk.errors import BadInput
@@ -90,6 +91,11 @@ class Arguments(Record):
     @classmethod
     def _names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def choices(allowed: Sequence[str]) -> Any:
+    """For the schema only. The library checks the values, for the commands too."""
+    return Field(json_schema_extra={"enum": list(allowed)})
 
 
 def _is_array(annotation: Any) -> bool:

@@ -1,11 +1,10 @@
 """The four tools of ecc-memory."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from merkwerk.mcp.arguments import Arguments
+from merkwerk.mcp.arguments import Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
 from merkwerk.notes.drafts import Draft
@@ -14,13 +13,8 @@ from merkwerk.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, SCOPES
 toolset = Toolset("notes")
 
 
-def _choices(allowed: Sequence[str]) -> Any:
-    """For the schema only. The library checks the values, for the commands too."""
-    return Field(json_schema_extra={"enum": list(allowed)})
-
-
-_Kind = Annotated[str, _choices(KINDS)]
-_Scope = Annotated[str, _choices(SCOPES)]
+_Kind = Annotated[str, choices(KINDS)]
+_Scope = Annotated[str, choices(SCOPES)]
 
 
 class _Arguments(Arguments):

@@ -41,8 +41,11 @@ class NotesStore:
         if not (key := self.database.value(select, place)):
             with self.database.bulk(), self.database.writing():
                 if not (key := self.database.value(select, place)):
-                    insert = "INSERT INTO vaults (place) VALUES (?) RETURNING id"
-                    key = self.database.value(insert, place)
+                    key = self.database.value(
+                        "INSERT INTO vaults (place, scope, root, boundary) VALUES (?, ?, ?, ?)"
+                        " RETURNING id",
+                        *(place, vault.scope, _as_text(vault.root), _as_text(vault.boundary)),
+                    )
                     # First sight is no change: nobody knows when these were written.
                     self._follow(OpenVault(vault, root, key, place), sorted(disk.scan(root)), None)
         opened = OpenVault(vault, root, key, place)
@@ -51,7 +54,9 @@ class NotesStore:
         return opened
 
     @contextlib.contextmanager
-    def editing(self, change: Change) -> Iterator["Editor"]:
+    def editing(
+        self, change: Change, outer: contextlib.ExitStack | None = None
+    ) -> Iterator["Editor"]:
         """All that the block does is durable when it ends. If it raises, nothing has changed."""
         with contextlib.ExitStack() as rollback:
             with self.database.writing():
@@ -59,7 +64,9 @@ class NotesStore:
                 yield editor
                 for vault, paths in editor.written.items():
                     self._follow(vault, paths, change)
-            rollback.pop_all()
+            restore = rollback.pop_all()
+            if outer is not None:  # a later step of the same change may still fail
+                outer.push(restore)
 
     def follow_outside_edits(self, vault: OpenVault, paths: Iterable[bytes]) -> None:
         with self.database.writing():
@@ -84,6 +91,10 @@ class NotesStore:
                 indexer.follow(path)
         if change and (edits := indexer.edits()):
             self._history.record(change, "notes", vault.place, edits)
+
+
+def _as_text(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
 
 
 class Editor:

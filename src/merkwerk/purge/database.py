@@ -12,10 +12,7 @@ from merkwerk.purge import tables
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
 from merkwerk.purge.step import Step
-from merkwerk.search.index import Index, terms_of
 from merkwerk.wording import counted
-
-_BATCH_SIZE = 20_000
 
 
 def steps(home: Home, needle: Needle, change: Change) -> Iterator[Step]:
@@ -42,22 +39,9 @@ def _erase(home: Home, needle: Needle, change: Change) -> None:
     with database.bulk(), database.writing():
         home.history.record(change, "graph", "", [])
         tables.sweep(home.index, needle)
-        _rebuild_terms(home.index)
+        home.index.rebuild_terms()
     database.execute("VACUUM")
     if database.value("PRAGMA wal_checkpoint(TRUNCATE)"):
         raise StorageError(
             f"Another program keeps reading {database.path}. End it and purge again."
         )
-
-
-def _rebuild_terms(index: Index) -> None:
-    """FTS5 only marks terms as deleted, and a contentless table cannot rebuild itself."""
-    database, names = index.database, ("stems", "trigrams")
-    for name in names:
-        database.execute(f"INSERT INTO {name} ({name}) VALUES ('delete-all')")
-    ids = [key for (key,) in database.execute("SELECT id FROM items ORDER BY id")]
-    for start in range(0, len(ids), _BATCH_SIZE):
-        rows = sorted((item.id, terms_of(item)) for item in index.get(ids[start:][:_BATCH_SIZE]))
-        for column, name in enumerate(names):
-            insert = f"INSERT INTO {name} (rowid, terms) VALUES (?, ?)"
-            database.execute_many(insert, ((key, terms[column]) for key, terms in rows))

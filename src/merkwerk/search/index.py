@@ -12,6 +12,7 @@ from merkwerk.search.analysis import analyse, substring_trigrams
 from merkwerk.storage.database import Database
 
 _COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
+_TABLES = ("stems", "trigrams")
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
@@ -53,6 +54,14 @@ class Index:
         yield writer
         writer.flush()
 
+    def rebuild_terms(self) -> None:
+        """Also drops those of deleted items, which FTS5 only marks. Needs a writing transaction."""
+        for table in _TABLES:
+            self.database.execute(f"INSERT INTO {table} ({table}) VALUES ('delete-all')")
+        ids = [key for (key,) in self.database.execute("SELECT id FROM items ORDER BY id")]
+        for start in range(0, len(ids), _BATCH_SIZE):
+            _add_terms(self.database, self.get(ids[start : start + _BATCH_SIZE]))
+
     def get(self, ids: Iterable[int]) -> list[Item]:
         return list(
             self._select("WHERE id IN (SELECT value FROM json_each(?))", json.dumps([*ids]))
@@ -70,6 +79,9 @@ class Index:
     def previous(self, item: Item) -> Item | None:
         where = "WHERE shelf = ? AND parent = ? AND position < ? ORDER BY position DESC LIMIT 1"
         return next(iter(list(self._select(where, item.shelf, item.parent, item.position))), None)
+
+    def dated_after(self, moment: str, shelves: Iterable[Shelf]) -> list[Item]:
+        return list(self._select(f"WHERE shelf IN ({id_list(shelves)}) AND date > ?", moment))
 
     def containing(self, text: str, shelves: Collection[Shelf], about: bool = False) -> list[Item]:
         """Items whose text (or, if asked, whose `about`) holds this text, letter case ignored."""
@@ -115,6 +127,13 @@ def match_all(terms: Iterable[str]) -> str:
     return " ".join('"' + term.replace('"', '""') + '"' for term in terms)
 
 
+def _add_terms(database: Database, items: Iterable[Item]) -> None:
+    rows = sorted((item.id, *terms_of(item)) for item in items)
+    for column, table in enumerate(_TABLES, 1):
+        insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
+        database.execute_many(insert, ((row[0], row[column]) for row in rows))
+
+
 class Writer:
     """Changes items at once and their terms in batches, which FTS5 takes best in id order."""
 
@@ -151,16 +170,12 @@ class Writer:
 
     def flush(self) -> None:
         removed = [(key, *terms_of(item)) for key, item in sorted(self._removed.items())]
-        added = [(key, *terms_of(item)) for key, item in sorted(self._added.items())]
-        for column, table in enumerate(("stems", "trigrams"), 1):
+        for column, table in enumerate(_TABLES, 1):
             self._database.execute_many(
                 f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
                 ((row[0], row[column]) for row in removed),
             )
-            self._database.execute_many(
-                f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)",
-                ((row[0], row[column]) for row in added),
-            )
+        _add_terms(self._database, self._added.values())
         self._database.execute_many(
             "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
         )

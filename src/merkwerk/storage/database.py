@@ -72,6 +72,15 @@ class Database:
         return self._transaction("BEGIN IMMEDIATE")
 
     @contextlib.contextmanager
+    def trial(self) -> Iterator[None]:
+        """Changes that only this block sees."""
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+        finally:
+            self._connection.rollback()
+
+    @contextlib.contextmanager
     def bulk(self) -> Iterator[None]:
         """Lend SQLite more memory while a whole file is indexed."""
         self.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")

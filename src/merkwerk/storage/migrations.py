@@ -20,6 +20,7 @@ CREATE TABLE edits (
     after TEXT,
     detail TEXT NOT NULL
 );
+CREATE INDEX changes_by_time ON changes (at);
 CREATE INDEX edits_by_change ON edits (change);
 """
 
@@ -82,6 +83,9 @@ _NOTES = """
 CREATE TABLE vaults (
     id INTEGER PRIMARY KEY,
     place TEXT NOT NULL UNIQUE,
+    scope TEXT NOT NULL,
+    root TEXT NOT NULL,
+    boundary TEXT NOT NULL,
     files INTEGER NOT NULL DEFAULT 0,
     bytes INTEGER NOT NULL DEFAULT 0
 );
@@ -113,4 +117,20 @@ CREATE TABLE links (
 ) WITHOUT ROWID;
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES]
+_PROFILE = """
+CREATE TABLE profiles (
+    source TEXT PRIMARY KEY,
+    digest TEXT NOT NULL
+);
+CREATE TABLE snapshots (
+    id INTEGER PRIMARY KEY,
+    text TEXT NOT NULL UNIQUE
+);
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    at TEXT NOT NULL,
+    snapshot INTEGER
+);
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE]

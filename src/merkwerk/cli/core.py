@@ -1,0 +1,150 @@
+"""The commands that match the core tools, and `history`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from merkwerk.cli.opening import open_memory
+from merkwerk.cli.options import Json, Project
+from merkwerk.cli.output import say, say_json, warn
+
+if TYPE_CHECKING:
+    from merkwerk.core.results import Fact
+    from merkwerk.history.queries import Entry
+
+commands = Typer()
+
+_Match = Annotated[str, Argument(help="The item's ref, or a short text that only it holds.")]
+_SOURCES = "user, memory, graph or notes."
+
+
+@commands.command()
+def recall(
+    query: Annotated[list[str], Argument(help="A question or some words.")],
+    budget: Annotated[int, Option(help="Characters of text.")] = 2000,
+    limit: Annotated[int, Option(help="Matches, not counting pinned blocks.")] = 10,
+    sources: Annotated[
+        list[str] | None, Option("--source", "--sources", help=f"{_SOURCES} Repeatable.")
+    ] = None,
+    session: Annotated[str | None, Option(help="Leave out USER.md, as for this session.")] = None,
+    as_of: Annotated[str | None, Option(help="Answer as the memory stood at this time.")] = None,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Find what the memory holds on a question."""
+    chosen = ",".join(sources or ()).replace(",", " ").split()
+    with open_memory(project) as memory:
+        found = memory.recall(
+            " ".join(query),
+            budget=budget,
+            limit=limit,
+            sources=chosen,
+            session=session,
+            as_of=as_of,
+        )
+    _report(found, as_json, *map(_describe, found.items))
+
+
+@commands.command()
+def remember(
+    text: Annotated[list[str], Argument(help="One whole statement.")],
+    target: Annotated[str, Option(metavar="memory|user", help="MEMORY.md or USER.md.")] = "memory",
+    about: Annotated[str | None, Option(help="Store it on this entity instead.")] = None,
+    pinned: Annotated[bool, Option("--pinned", help="Make it part of every recall.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Store a fact."""
+    with open_memory(project) as memory:
+        done = memory.remember(" ".join(text), target=target, about=about, pinned=pinned)
+    line = f"Stored as {done.ref} (change {done.change})." if done.stored else done.ref
+    _report(done, as_json, line, *(f"Similar: {_describe(fact)}" for fact in done.similar))
+
+
+@commands.command()
+def revise(
+    match: _Match,
+    new_text: Annotated[str, Argument(help="The whole new item.")],
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Correct a fact."""
+    with open_memory(project) as memory:
+        done = memory.revise(match, new_text)
+    line = f"Revised as {done.ref} (change {done.change}). It was: {done.before}"
+    _report(done, as_json, line if done.change else "It already says that.")
+
+
+@commands.command()
+def forget(match: _Match, project: Project = None, as_json: Json = False) -> None:
+    """Remove a fact. It stays in history; `purge` erases."""
+    with open_memory(project) as memory:
+        done = memory.forget(match)
+    _report(done, as_json, f"Forgot (change {done.change}): {done.removed}")
+
+
+@commands.command()
+def undo(
+    change: Annotated[str, Argument(help="A change's id, as `history` shows it.")],
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Reverse a change."""
+    with open_memory(project) as memory:
+        done = memory.undo(change)
+    _report(done, as_json, f"Undone (change {done.change}).")
+
+
+@commands.command()
+def history(
+    by: Annotated[str | None, Option("--by", "--author", help="Only this author.")] = None,
+    source: Annotated[str | None, Option("--source", "--store", help=_SOURCES)] = None,
+    item: Annotated[str | None, Option(help="A ref, an entity's name, or some text.")] = None,
+    since: Annotated[str | None, Option(help="An ISO date or time.")] = None,
+    until: Annotated[str | None, Option(help="An ISO date or time.")] = None,
+    limit: Annotated[int, Option(help="Most changes.")] = 50,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Show who changed what, newest first."""
+    with open_memory(project) as memory:
+        entries = memory.history(
+            by=by, source=source, item=item, since=since, until=until, limit=limit
+        )
+    if as_json:
+        say_json([entry.as_json() for entry in entries])
+    else:
+        say(*[line for entry in entries for line in _lines_of(entry)] or ["No changes."])
+
+
+def _report(result: Any, as_json: bool, *lines: str) -> None:
+    if as_json:
+        say_json(
+            result.as_json() | ({"notice": " ".join(result.notices)} if result.notices else {})
+        )
+        return
+    if lines:
+        say(*lines)
+    warn(*result.notices)
+
+
+def _describe(fact: "Fact") -> str:
+    origin = [fact.ref, fact.source, "pinned" * fact.pinned, fact.about, fact.date, fact.by]
+    return f"{fact.text}\n    {' · '.join(filter(None, origin))}"
+
+
+def _lines_of(entry: "Entry") -> Iterator[str]:
+    from merkwerk.wording import shortened
+
+    change = entry.change
+    yield "  ".join(filter(None, [change.id, change.at, change.by, change.action, change.undoes]))
+    for placed in entry.edits:
+        edit = placed.edit
+        where = " ".join(filter(None, [placed.source, edit.about]))
+        for sign, text in (("-", edit.before), ("+", edit.after)):
+            if text is not None:
+                line = " ".join(f"{text} {edit.detail.get('to', '')}".split())
+                yield f"  {sign} [{where}] {shortened(line, 200)}"
+    if more := entry.edit_count - len(entry.edits):
+        yield f"  and {more:,} more"

@@ -1,0 +1,1 @@
+"""The verbs that span all stores: recall, remember, revise, forget, undo and history."""

@@ -1,0 +1,92 @@
+"""`recall`: the pinned blocks, then the best matches from all stores, within a budget."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from merkwerk.core import past
+from merkwerk.core.moments import Moment, as_timestamp
+from merkwerk.core.results import Fact, Reason, Recalled
+from merkwerk.core.stores import PINNED, Stores, View
+from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.guard import require_text
+from merkwerk.items import SOURCES
+from merkwerk.profile.sessions import Sessions
+from merkwerk.search import selection
+from merkwerk.search.ranking import Hit, rank
+from merkwerk.wording import counted
+
+DEFAULT_BUDGET = 2000
+DEFAULT_LIMIT = 10
+_DEEPEST = 1000
+_MOST_EXPLAINED = 30
+
+
+@dataclass(frozen=True)
+class Question:
+    query: str
+    budget: int = DEFAULT_BUDGET
+    limit: int = DEFAULT_LIMIT
+    sources: Collection[str] | None = None
+    session: str | None = None
+    as_of: Moment | None = None
+    explain: bool = False
+
+
+def recall(stores: Stores, question: Question) -> Recalled:
+    if not require_text("query", question.query).strip():
+        raise BadInput("query is empty. Send a question or a few words.")
+    for name, number in (("budget", question.budget), ("limit", question.limit)):
+        if number < 0:
+            raise BadInput(f"{name} must be 0 or more. Leave it out for the default.")
+    sources = set(question.sources or SOURCES)
+    if question.session is not None:
+        Sessions(stores.home.profile).require(question.session)
+        sources.discard("user")  # the session began with it
+    if question.as_of is not None and stores.caller.audience == "shared":
+        raise NotAllowed("A shared audience cannot look into the past. Leave out as_of.")
+    moment = None if question.as_of is None else as_timestamp("as_of", question.as_of)
+    view = stores.view(sources)
+    with past.rewound(view, moment) if moment else stores.database.reading():
+        return _answer(view, question)
+
+
+def pinned_facts(view: View) -> list[Fact]:
+    shelves = [shelf for shelf in view.shelves() if shelf.kind == PINNED]
+    return [view.fact(item) for shelf in shelves for item in view.notes.index.under(shelf.id, 0)]
+
+
+def _answer(view: View, question: Question) -> Recalled:
+    pinned = pinned_facts(view)
+    depth = min(_DEEPEST, max(100, 2 * question.limit))
+    hits = selection.good(rank(view.notes.index, view.shelves(), question.query, depth))
+    result = Recalled(weak=not hits or selection.is_weak(hits[0]), notices=view.notices)
+    matches = [(fact, hit) for hit in hits if not (fact := view.fact(hit.item)).pinned]
+    candidates: list[tuple[Fact, Hit | None]] = [*((fact, None) for fact in pinned), *matches]
+    room, places = question.budget, question.limit
+    for number, (fact, hit) in enumerate(candidates):
+        left_out: Literal["budget", "limit"] | None = None
+        if hit and not places:
+            left_out = "limit"
+        elif len(fact.text) > room:
+            left_out = "budget"
+        else:
+            result.items.append(fact)
+            room, places = room - len(fact.text), places - bool(hit)
+        result.omitted += bool(left_out)
+        if question.explain and (not left_out or number < len(pinned) + _MOST_EXPLAINED):
+            score, words = (hit.score, hit.words) if hit else (0.0, [])
+            result.reasons.append(Reason(fact, score, words, left_out))
+    wanted = pinned + [fact for fact, _ in matches[: question.limit]]
+    if (needed := sum(len(fact.text) for fact in wanted)) > question.budget:
+        missing = sum(fact not in result.items for fact in wanted)
+        result.notices.append(
+            f"The budget kept out {counted(missing, 'item')}. A budget of {needed} would do."
+        )
+    if result.weak:
+        result.notices.append(
+            "Even the best match is weak: the memory may not hold the answer."
+            if hits
+            else "Nothing in the memory matches."
+        )
+    return result
