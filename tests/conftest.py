@@ -37,3 +37,10 @@ def graph_file(home):
 def client():
     with in_process() as connection:
         yield connection
+
+
+@pytest.fixture
+def profile(home):
+    """The paths of USER.md and MEMORY.md."""
+    (home / "memory").mkdir(exist_ok=True)
+    return {"user": home / "memory/USER.md", "memory": home / "memory/MEMORY.md"}
