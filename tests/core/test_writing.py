@@ -112,3 +112,22 @@ def test_hidden_text_is_removed_on_both_ways(client, profile):
     assert sorted(texts(client, "tea bike")) == ["Has a bike.", "Likes tea."]
     client.call("forget", match="Has a bike.")
     assert "bike" not in profile["user"].read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("3. Mai: Termin", "4. Mai: Termin"), ("- Termin offen", "- 4. Mai: Termin")]
+)
+def test_a_leading_date_is_no_list_marker(client, profile, old, new):
+    profile["memory"].write_text(old)
+    client.call("revise", match="Termin", new_text="4. Mai: Termin")
+    assert profile["memory"].read_text() == new
+    assert client.call("remember", text="5. Mai: Termin")["stored"]
+
+
+def test_facts_stay_with_their_heading(client, profile):
+    text = "## Alice\n\n- Vegan\n\n## Bob\n\n- Jazz\n\n```\n§\n```\n"
+    profile["memory"].write_text(text, encoding="utf-8")
+    client.call("revise", match="Jazz", new_text="Vegan")
+    client.call("remember", text="Review on Friday.")
+    assert texts(client, "Alice") == ["- Vegan"]
+    assert sorted(texts(client, "Bob")) == ["- Vegan", "```\n§\n```"]

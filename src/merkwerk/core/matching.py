@@ -28,6 +28,8 @@ def matching(view: View, match: str) -> Item | Stored:
         return stored
     texts = [shelf for shelf in shelves if shelf.source != "notes"]
     found = index.with_ref(text, texts) or index.containing(text, texts)
+    if not found and "\n" in text:
+        found = index.containing(text.replace("\n", "\r\n"), texts)
     if len(found) == 1:
         return found[0]
     if found:

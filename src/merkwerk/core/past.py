@@ -52,7 +52,8 @@ def _rewind_texts(index: Index, writer: Writer, edits: list[Placed]) -> None:
         for item in present:
             writer.remove(item)
         if earlier is not None:
-            item = present[0] if present else Item(shelf, 0, 0, ref, edit.about, earlier)
+            position = edit.detail.get("numbers", [0])[0] or 0
+            item = present[0] if present else Item(shelf, 0, position, ref, edit.about, earlier)
             writer.add(replace(item, shelf=shelf, date=None, by=None))
 
 

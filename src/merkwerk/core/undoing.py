@@ -9,7 +9,7 @@ from merkwerk.errors import BadInput, Conflict, NotAllowed, NotFound
 from merkwerk.graph import undoing as graph_undoing
 from merkwerk.guard import require_text
 from merkwerk.history import queries
-from merkwerk.history.changes import Change, Edit
+from merkwerk.history.changes import BY_FILE, Change, Edit
 from merkwerk.history.queries import Entry, Filter, Placed
 from merkwerk.items import SOURCES
 from merkwerk.notes import revising
@@ -25,7 +25,9 @@ def undo(stores: Stores, change_id: str) -> Undone:
         problem = "No such change is known here. Send the `change` from an earlier reply."
         raise NotFound(" ".join([problem, *view.notices]))
     if caller.audience == "shared" and (
-        entry.change.by != caller.name or _touches_pinned(view, entry.edits)
+        entry.change.by != caller.name
+        or caller.name == BY_FILE
+        or _touches_pinned(view, entry.edits)
     ):
         raise NotAllowed("A shared audience can undo only its own changes, and no pinned block.")
     if not entry.edits:

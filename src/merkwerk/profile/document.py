@@ -16,13 +16,16 @@ Trail = tuple[tuple[int, str], ...]
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 MARKER = re.compile(r" {0,3}(?:[-+*]|\d{1,9}[.)])[ \t]+")
+# A number or a plus may be part of the statement, as in "3. Mai".
+_BULLET = re.compile(r" {0,3}[-*][ \t]+")
+_FENCED = re.compile(r"^(```|~~~).*?^\1", re.DOTALL | re.MULTILINE)
 _SEPARATOR = re.compile(r"§(?<![^\r\n]§)[ \t]*(?:\r\n|\r|\n|\Z)")
 
 
 def unmarked(text: str) -> str:
     """A list item's content, without the marker and the indentation that goes with it."""
     lines = LINE_END.split(text)
-    if marker := MARKER.match(text):
+    if marker := _BULLET.match(text):
         width = marker.end()
         lines = [lines[0][width:], *(re.sub(f"^ {{0,{width}}}", "", line) for line in lines[1:])]
     return "\n".join(lines).strip()
@@ -72,7 +75,7 @@ class Document:
 
     @classmethod
     def parse(cls, target: Target, text: str) -> "Document":
-        has_entries = bool(_SEPARATOR.search(text))
+        has_entries = _has_entries(text)
         return cls(target, text, *_scan(target, text, has_entries, ()), has_entries)
 
     @property
@@ -95,7 +98,7 @@ class Document:
     def spliced(self, start: int, end: int, new: str) -> "Document":
         """With a stretch replaced. Parses only its surroundings, if those come out as they were."""
         text = self.text[:start] + new + self.text[end:]
-        if bool(_SEPARATOR.search(text)) != self.has_entries:
+        if _has_entries(text) != self.has_entries:
             return self.parse(self.target, text)
         shift = len(text) - len(self.text)
         first = max(bisect_left(self.starts, start) - 2, 0)
@@ -122,10 +125,15 @@ class Document:
         )
 
 
+def _has_entries(text: str) -> bool:
+    return "§" in text and bool(_SEPARATOR.search(_FENCED.sub("", text)))
+
+
 def _scan(
     target: Target, text: str, has_entries: bool, trail: Trail
 ) -> tuple[list[Block], list[int]]:
-    cuts = [0, *(at for found in _SEPARATOR.finditer(text) for at in found.span()), len(text)]
+    separators = _SEPARATOR.finditer(text if has_entries else "")
+    cuts = [0, *(at for found in separators for at in found.span()), len(text)]
     blocks: list[Block] = []
     starts: list[int] = []
     for left, right in zip(cuts[::2], cuts[1::2], strict=True):

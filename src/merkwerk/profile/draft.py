@@ -32,9 +32,12 @@ class Draft:
             return self.reading.data
         return self.reading.encode(self.document.text, self._restored)
 
-    def duplicate_of(self, raw: str, besides: int | None = None) -> int | None:
+    def duplicate_of(
+        self, raw: str, besides: int | None = None, under: str | None = None
+    ) -> int | None:
         key, blocks = Block(raw, False).key, self.document.blocks
         same = [n for n, b in enumerate(blocks) if b.key == key and n != besides and not b.secret]
+        same = [n for n in same if under in (None, blocks[n].about)]
         return min(same, key=lambda n: not blocks[n].pinned, default=None)
 
     def insert(self, raw: str, pinned: bool, preferred: Iterable[int] = ()) -> int:
@@ -83,7 +86,7 @@ class Draft:
         is_back = (
             before is not None
             and not detail.get("repeated")
-            and self.duplicate_of(before) is not None
+            and self.duplicate_of(before, under=edit.about) is not None
         )
         if edit.after is None:
             if before is not None and not is_back:
@@ -98,7 +101,7 @@ class Draft:
         )
         if before is None:
             self.remove(number)
-        elif is_back and self.duplicate_of(before, number) is not None:
+        elif is_back and self.duplicate_of(before, number, edit.about) is not None:
             raise self._conflict("would repeat one that was added since")
         elif was_pinned not in (pinned, blocks[number].pinned):
             self.move(

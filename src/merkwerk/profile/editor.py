@@ -43,7 +43,7 @@ class Editor:
         marker = MARKER.match(old)
         raw = splicing.form(draft.document, _clean(text), marker[0] if marker else "")
         if raw != old:
-            if draft.duplicate_of(raw, besides=number) is not None:
+            if draft.duplicate_of(raw, number, item.about) is not None:
                 raise BadInput("Another block already says this. Remove this one instead.")
             draft.replace(number, raw)
         return self._follow(target, number)

@@ -146,12 +146,13 @@ def _rewordings(old: list[Item], new: list[Item], origins: dict[int, int]) -> di
             gaps[anchor][1].append(number)
     pairs: dict[int, int] = {}
     for gone, come in gaps.values():
-        if len(gone) == len(come):
+        if [old[a].about for a in gone] == [new[b].about for b in come]:
             pairs.update(zip(gone, come, strict=True))
         elif len(gone) * len(come) <= _MOST_COMPARISONS:
             scores = [
                 (SequenceMatcher(None, old[a].text.split(), new[b].text.split()).ratio(), a, b)
                 for a, b in product(gone, come)
+                if old[a].about == new[b].about
             ]
             for likeness, a, b in sorted(scores, reverse=True):
                 if likeness >= _LEAST_LIKENESS and a not in pairs and b not in pairs.values():

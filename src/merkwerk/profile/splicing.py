@@ -32,6 +32,9 @@ def form(document: Document, text: str, marker: str = "") -> str:
         raise BadInput("The text is empty. Send a whole statement.")
     alone = _stands_alone(document, text)
     content = unmarked(text) if alone else text
+    own = MARKER.match(text)
+    if alone and own and marker and own[0].strip()[-1] == marker.strip()[-1] and content == text:
+        marker = ""  # it brings its own of the same kind
     forms = [_as_item(marker, content)] if marker else [text] if alone else []
     # "- ---" would be a rule, hence the second marker.
     for candidate in (*forms, _as_item("- ", content), _as_item("+ ", content)):
@@ -102,7 +105,12 @@ def _places(document: Document, pinned: bool) -> Iterator[tuple[int, str, str]]:
     """Offsets, best first, each with the headings to write before and after the block."""
     size = len(document.text)
     if not pinned:
-        yield size, "", ""
+        # Under the last of several sections, such as "## Carl", it would seem to be about that.
+        sections = list(
+            dict.fromkeys(b.trail[-1] for b in document.blocks if b.trail and not b.pinned)
+        )
+        if len(sections) < 2 or sections[-1][0] == 1 or f"## {sections[-1][1]}" == _UNPINNED:
+            yield size, "", ""
         yield size, _UNPINNED, ""
     # The last block may be a fence that was never closed, so the one before it is tried too.
     alike = [n for n, block in enumerate(document.blocks) if block.pinned == pinned]

@@ -15,7 +15,7 @@ from merkwerk.search.index import Index, id_list, match_all, terms_of
 Table = Literal["stems", "trigrams"]
 
 # Reading no more than this of a term's items keeps the cost flat as the memory grows.
-_MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 250}
+_MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 _CANDIDATES = 100
 # Only for this many candidates are the neighbours read to look for common terms.
 _LEADERS = 25
