@@ -1,0 +1,12 @@
+"""The embedding model: fetched once, converted to int8, and run locally on onnxruntime.
+
+Importing this package is instant, since the heavy libraries are imported on use.
+"""
+
+from merkwerk.model.encoder import Model
+from merkwerk.model.errors import ModelUnavailable
+from merkwerk.model.prepare import fetch, is_prepared, load
+
+DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+
+__all__ = ["DEFAULT_MODEL", "Model", "ModelUnavailable", "fetch", "is_prepared", "load"]

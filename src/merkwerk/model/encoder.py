@@ -1,0 +1,82 @@
+"""Running a converted model."""
+
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from merkwerk.model import layout
+from merkwerk.model.tokens import open_tokenizer
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# More than any token holds, so that a huge text can be cut before it is tokenised.
+_CHARACTERS_PER_TOKEN = 32
+
+
+class Model:
+    """Turns texts into vectors. Safe to share between threads."""
+
+    def __init__(self, folder: Path, manifest: layout.Manifest) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.identity: str = manifest.identity
+        self.dimensions: int = manifest.dimensions
+        self._max_characters = manifest.max_tokens * _CHARACTERS_PER_TOKEN
+        # The tokenizer takes longest and releases the interpreter, so the rest loads beside it.
+        with ThreadPoolExecutor(1) as pool:
+            tokenizer = pool.submit(
+                open_tokenizer, folder / manifest.tokenizer, manifest.max_tokens
+            )
+            self._session = _open_session(folder / layout.GRAPH)
+            self._tokenize = tokenizer.result()
+        # The word table is nine tenths of the model. Reading rows keeps it out of our memory.
+        self._words = (folder / layout.WORDS).open("rb", buffering=0)
+        weakref.finalize(self, self._words.close)
+        self._row = word_row(self.dimensions)
+        self._lock = threading.Lock()
+
+    def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
+        """One vector of length 1 for each text. Only the first 256 tokens of a text count."""
+        import numpy as np
+
+        vectors = np.empty((len(texts), self.dimensions), np.float32)
+        # Text by text: no padding, no quantisation scale shared with others, and flat memory.
+        for index, text in enumerate(texts):
+            clean = text.strip()[: self._max_characters].encode(errors="replace").decode()
+            tokens = self._tokenize(clean)
+            with self._lock:
+                rows = np.frombuffer(b"".join(map(self._read_word, tokens)), self._row)
+            words = rows["values"] * rows["scale"][:, None]
+            vector = self._session.run(None, {"words": words[None]})[0].ravel()
+            vectors[index] = vector / max(float(np.linalg.norm(vector)), 1e-12)
+        return vectors
+
+    def _read_word(self, token: int) -> bytes:
+        self._words.seek(token * self._row.itemsize)
+        return self._words.read(self._row.itemsize)
+
+
+def word_row(dimensions: int) -> "np.dtype[np.void]":
+    """One token's record in the word table."""
+    import numpy as np
+
+    return np.dtype([("scale", "<f4"), ("values", "i1", (dimensions,))])
+
+
+def _open_session(graph: Path) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    # The graph is saved with its operators fused already.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
