@@ -25,7 +25,7 @@ def downloaded(name: str, home: Path) -> Path | None:
                 and {layout.SENTENCEPIECE, layout.TOKENIZER} & files
                 and all(
                     file in files or (absent / file).exists()
-                    for file in (layout.MODULES, layout.POOLING)
+                    for file in (layout.MODULES, layout.POOLING, layout.SENTENCEPIECE)
                 )
             ):
                 return folder
