@@ -1,9 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from support.clients import in_process
 
+# The model is too large to fetch for each test, so its cache alone is not thrown away.
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 _FOREIGN = ("MERKWERK_", "MEMORY_", "SEARCH_", "ECC_", "MCP_", "XDG_", "CLAUDE", "CODEX", "COPILOT")
 
 
@@ -18,6 +21,7 @@ def user(tmp_path, monkeypatch):
     project.mkdir()
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(folder))
+    monkeypatch.setenv("MERKWERK_MODEL", "off")
     monkeypatch.chdir(project)
     return folder
 

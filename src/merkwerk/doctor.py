@@ -11,6 +11,7 @@ from merkwerk.home import Home
 from merkwerk.notes.operations import Notes
 from merkwerk.problems import Problem
 from merkwerk.profile.store import Target
+from merkwerk.wording import counted
 
 
 @dataclass
@@ -24,10 +25,15 @@ class Place:
 class Report:
     places: list[Place] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    mode: str = "words"
+    search: str = ""
+    """How search works at present, and why."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "ok": not self.problems,
+            "mode": self.mode,
+            "search": self.search,
             "places": {p.name: {"path": str(p.path), **p.counts} for p in self.places},
             "problems": [vars(p) | {"path": str(p.path)} for p in self.problems],
         }
@@ -38,6 +44,7 @@ def examine(home: Home, caller: Caller) -> Report:
     _examine_graph(home, report)
     _examine_profile(home, report)
     _examine_notes(Notes(home.notes, caller, home.settings), report)
+    _examine_search(home, report)
     return report
 
 
@@ -85,3 +92,20 @@ def _examine_notes(notes: Notes, report: Report) -> None:
         else:
             place.counts = {"notes": len(checkup.notes)}
             report.problems += checkup.problems()
+
+
+def _examine_search(home: Home, report: Report) -> None:
+    """A model that was never fetched is a choice, and no problem. A broken one is."""
+    vectors = home.index.vectors
+    if not vectors.name:
+        report.search = "by words only, since MERKWERK_MODEL is off"
+    elif vectors.model():
+        report.mode, report.search = "hybrid", f"by words and meaning, with {vectors.name}"
+        with contextlib.suppress(MerkwerkError):
+            if waiting := vectors.waiting():
+                report.search += f"; {counted(waiting, 'item')} to embed (merkwerk index)"
+    else:
+        report.search = f"by words only, until `merkwerk index` fetches the model {vectors.name}"
+        if vectors.trouble:
+            remedy = "Run: merkwerk index"
+            report.problems.append(Problem(Path(vectors.name), None, vectors.trouble, remedy))

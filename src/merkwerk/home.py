@@ -16,7 +16,7 @@ class Home:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.home / "merkwerk.db")
-        self.index = Index(self.database)
+        self.index = Index(self.database, settings.model)
         self.history = History(self.database)
         self.graph = GraphStore(settings.graph_path, settings.home, self.index, self.history)
         self.profile = ProfileStore(settings.home, self.index, self.history)

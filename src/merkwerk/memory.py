@@ -142,6 +142,8 @@ class Memory:
         if rebuild:
             with self.database.bulk(), self.database.writing():
                 self.home.index.rebuild_terms()
+        if rebuild or not self.home.settings.model:
+            self.home.index.vectors.drop()
         return sum(shelf.size for shelf in view.shelves()), view.notices
 
     def close(self) -> None:

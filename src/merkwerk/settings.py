@@ -1,6 +1,7 @@
 """Settings, read once from flags and the environment and then passed in."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from merkwerk.errors import BadSetting
 
 MIN_TOKEN_LENGTH = 16
+DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Settings:
     graph_path: Path
     search_limit: int = 30
     literal_search: bool = False
+    model: str | None = DEFAULT_MODEL
+    """A name or a folder. None for words only."""
     harness: str | None = None
     user_folder: Path = field(default_factory=Path.home)
     user_scope: bool = False
@@ -48,6 +52,7 @@ class Settings:
             graph_path=graph_path,
             search_limit=_number("SEARCH_RESULT_LIMIT", env.get("SEARCH_RESULT_LIMIT") or "30"),
             literal_search=search == "literal",
+            model=_model(env.get("MERKWERK_MODEL") or DEFAULT_MODEL),
             harness=env.get("ECC_MEMORY_HARNESS") or None,
             user_folder=Path(env.get("HOME") or env.get("USERPROFILE") or Path.home()).absolute(),
             user_scope=env.get("ECC_MEMORY_ALLOW_USER_SCOPE") == "1",
@@ -91,6 +96,17 @@ def _path(name: str, value: str | Path) -> Path:
         return Path(value).expanduser().absolute()
     except (RuntimeError, OSError) as error:
         raise BadSetting(f"{name}: cannot resolve {str(value)!r}: {error}") from error
+
+
+def _model(value: str) -> str | None:
+    if value.lower() == "off":
+        return None
+    folder = _path("MERKWERK_MODEL", value)
+    if os.path.isdir(folder):  # noqa: PTH112
+        return str(folder)
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value, re.ASCII):
+        raise BadSetting(f"MERKWERK_MODEL must be off, a folder or owner/name, not {value!r}.")
+    return value
 
 
 def _override(value: str | None) -> Path | None:

@@ -43,7 +43,8 @@ def recall(
             session=session,
             as_of=as_of,
         )
-    _report(found, as_json, *map(_describe, found.items))
+    relations = (f"{r.source} → {r.relation_type} → {r.target}" for r in found.relations)
+    _report(found, as_json, *map(_describe, found.items), *relations)
 
 
 @commands.command()

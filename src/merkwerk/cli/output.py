@@ -1,8 +1,10 @@
 """Printing what users stored without letting it steer the terminal."""
 
+import contextlib
 import json
 import re
 import sys
+from collections.abc import Callable, Iterator
 
 _UNSAFE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
@@ -26,3 +28,17 @@ def warn(*lines: str) -> None:
 def say_json(data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False)
     print(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text))
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the amount done. The bar shows on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,13 +1,17 @@
 """Commands that look after the memory as a whole."""
 
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
 from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
-from merkwerk.cli.output import say, say_json, warn
+from merkwerk.cli.output import progress, say, say_json, warn
 from merkwerk.wording import counted
+
+if TYPE_CHECKING:
+    from merkwerk.memory import Memory
 
 commands = Typer()
 
@@ -25,6 +29,7 @@ def doctor(project: options.Project = None, as_json: options.Json = False) -> No
         for place in report.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
+        say(f"{'search':15}{report.search}")
         say("", *map(str, report.problems), f"Found {counted(len(report.problems), 'problem')}.")
     raise Exit(bool(report.problems))
 
@@ -34,8 +39,29 @@ def index(
     rebuild: Annotated[bool, Option("--rebuild", help="Make it anew from the items.")] = False,
     project: options.Project = None,
 ) -> None:
-    """Bring the search index up to date."""
+    """Bring the search index up to date. Fetches the model if it is missing."""
+    from merkwerk.search.backlog import work_off
+
     with open_memory(project) as memory:
         count, notices = memory.update_index(rebuild)
-    warn(*notices)
-    say(f"The index holds {counted(count, 'item')}.")
+        warn(*notices)
+        vectors = memory.home.index.vectors
+        if by_meaning := fetch_model(memory):
+            vectors.get_ready(wait=False)
+            with progress("Embedding", total := vectors.waiting()) as advance_to:
+                work_off(vectors, lambda left: advance_to(total - left))
+    say(f"The index holds {counted(count, 'item')}, found by words{' and meaning' * by_meaning}.")
+
+
+def fetch_model(memory: "Memory") -> bool:
+    """Whether it is ready. Without it everything works by words, so a failure is a warning."""
+    from merkwerk.model import ModelUnavailable
+
+    vectors = memory.home.index.vectors
+    if vectors.name and not vectors.model():
+        warn(f"Fetching the model {vectors.name} ...")
+        try:
+            vectors.fetch(progress=sys.stderr.isatty())
+        except ModelUnavailable as error:
+            warn(f"Warning: searching by words only. {error}")
+    return bool(vectors.model())

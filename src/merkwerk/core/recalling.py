@@ -9,6 +9,8 @@ from merkwerk.core.moments import Moment, as_timestamp
 from merkwerk.core.results import Fact, Reason, Recalled
 from merkwerk.core.stores import PINNED, Stores, View
 from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.graph.hops import relations_asked
+from merkwerk.graph.records import Relation
 from merkwerk.guard import require_text
 from merkwerk.items import SOURCES
 from merkwerk.profile.sessions import Sessions
@@ -20,6 +22,7 @@ DEFAULT_BUDGET = 2000
 DEFAULT_LIMIT = 10
 _DEEPEST = 1000
 _MOST_EXPLAINED = 30
+_MOST_HOPPED = 2
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,20 @@ def recall(stores: Stores, question: Question) -> Recalled:
         raise NotAllowed("A shared audience cannot look into the past. Leave out as_of.")
     moment = None if question.as_of is None else as_timestamp("as_of", question.as_of)
     view = stores.view(sources)
-    with past.rewound(view, moment) if moment else stores.database.reading():
-        return _answer(view, question)
+    vectors = stores.home.index.vectors
+    by_meaning = vectors.get_ready()
+    if moment:
+        with past.rewound(view, moment), vectors.provisional():
+            hits = _hits(view, question, vectors.get_ready())
+            return _with_verdict(_answer(view, question, hits, by_meaning), hits)
+    with stores.database.reading():
+        hits, relations = _hits(view, question, by_meaning), list[Relation]()
+        if "graph" in view.places.values():
+            relations, ends = relations_asked(stores.home.graph.mirror(), question.query)
+            hits = _with_hop(view, question.query, hits, ends, by_meaning)
+        result = _answer(view, question, hits, by_meaning)
+        result.relations = relations if question.budget and question.limit else []
+        return _with_verdict(result, hits)
 
 
 def pinned_facts(view: View) -> list[Fact]:
@@ -56,11 +71,29 @@ def pinned_facts(view: View) -> list[Fact]:
     return [view.fact(item) for shelf in shelves for item in view.notes.index.under(shelf.id, 0)]
 
 
-def _answer(view: View, question: Question) -> Recalled:
-    pinned = pinned_facts(view)
+def _hits(view: View, question: Question, by_meaning: bool) -> list[Hit]:
     depth = min(_DEEPEST, max(100, 2 * question.limit))
-    hits = selection.good(rank(view.notes.index, view.shelves(), question.query, depth))
-    result = Recalled(weak=not hits or selection.is_weak(hits[0]), notices=view.notices)
+    return selection.good(rank(view.notes.index, view.shelves(), question.query, depth, by_meaning))
+
+
+def _with_hop(
+    view: View, query: str, hits: list[Hit], ends: list[str], by_meaning: bool
+) -> list[Hit]:
+    """Ask again with the names that the relations lead to, and let the best answers in early."""
+    if not ends:
+        return hits
+    shelves = [shelf for shelf in view.shelves() if shelf.source == "graph"]
+    again = rank(view.notes.index, shelves, " ".join([query, *ends]), 30, by_meaning)
+    hopped = [hit for hit in again if hit.item.about in ends][:_MOST_HOPPED]
+    merged: dict[int, Hit] = {}
+    for hit in [*hits[:1], *hopped, *hits[1:]]:
+        merged.setdefault(hit.item.id, hit)
+    return list(merged.values())
+
+
+def _answer(view: View, question: Question, hits: list[Hit], by_meaning: bool) -> Recalled:
+    pinned = pinned_facts(view)
+    result = Recalled(mode="hybrid" if by_meaning else "words", notices=view.notices)
     matches = [(fact, hit) for hit in hits if not (fact := view.fact(hit.item)).pinned]
     candidates: list[tuple[Fact, Hit | None]] = [*((fact, None) for fact in pinned), *matches]
     room, places = question.budget, question.limit
@@ -75,15 +108,20 @@ def _answer(view: View, question: Question) -> Recalled:
             room, places = room - len(fact.text), places - bool(hit)
         result.omitted += bool(left_out)
         if question.explain and (not left_out or number < len(pinned) + _MOST_EXPLAINED):
-            score, words = (hit.score, hit.words) if hit else (0.0, [])
-            result.reasons.append(Reason(fact, score, words, left_out))
+            why = (hit.score, hit.words, hit.cosine) if hit else (0.0, [], None)
+            result.reasons.append(Reason(fact, *why, left_out))
     wanted = pinned + [fact for fact, _ in matches[: question.limit]]
     if (needed := sum(len(fact.text) for fact in wanted)) > question.budget:
         missing = sum(fact not in result.items for fact in wanted)
         result.notices.append(
             f"The budget kept out {counted(missing, 'item')}. A budget of {needed} would do."
         )
-    if result.weak:
+    return result
+
+
+def _with_verdict(result: Recalled, hits: list[Hit]) -> Recalled:
+    result.weak = not hits or selection.is_weak(hits[0])
+    if result.weak and not result.relations:
         result.notices.append(
             "Even the best match is weak: the memory may not hold the answer."
             if hits

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from merkwerk.graph.records import Relation
 from merkwerk.items import Source
 
 
@@ -39,12 +40,15 @@ class Reason:
     fact: Fact
     score: float
     words: list[str]
+    cosine: float | None
     left_out: Literal["budget", "limit"] | None
 
 
 @dataclass
 class Recalled:
     items: list[Fact] = field(default_factory=list)
+    relations: list[Relation] = field(default_factory=list)
+    """A few of the entities that the question names."""
     omitted: int = 0
     mode: Literal["words", "hybrid"] = "words"
     weak: bool = False
@@ -55,7 +59,8 @@ class Recalled:
 
     def as_json(self) -> dict[str, Any]:
         items = [fact.as_json() for fact in self.items]
-        return {"items": items, "omitted": self.omitted, "mode": self.mode}
+        relations = {"relations": [r.as_json() for r in self.relations]} if self.relations else {}
+        return {"items": items, **relations, "omitted": self.omitted, "mode": self.mode}
 
 
 @dataclass

@@ -112,9 +112,12 @@ def _find(stores: Stores, match: str) -> tuple[View, Item | Stored]:
 
 def _similar(stores: Stores, view: View, text: str) -> list[Fact]:
     """A hint must never block a write."""
-    with contextlib.suppress(MerkwerkError), stores.database.reading():
-        hits = selection.similar(rank(stores.home.index, view.shelves(), text, depth=30))
-        return [view.fact(hit.item) for hit in hits]
+    index = stores.home.index
+    with contextlib.suppress(MerkwerkError):
+        by_meaning = index.vectors.get_ready(wait=False)
+        with stores.database.reading():
+            hits = selection.similar(rank(index, view.shelves(), text, 30, by_meaning))
+            return [view.fact(hit.item) for hit in hits]
     return []
 
 

@@ -17,6 +17,7 @@ from merkwerk.mcp.subscriptions import Subscriptions
 from merkwerk.mcp.tool import failure
 from merkwerk.mcp.worker import Worker
 from merkwerk.memory import Memory
+from merkwerk.search.backlog import Embedder
 from merkwerk.version import __version__
 from merkwerk.wording import quoted
 
@@ -27,12 +28,15 @@ _RESOURCE_NOT_FOUND = -32002
 
 
 class Service:
-    def __init__(self, memory: Memory, identify: Callable[[Context], Caller]) -> None:
+    def __init__(
+        self, memory: Memory, identify: Callable[[Context], Caller], download: bool = False
+    ) -> None:
         """`memory` is the view of the process itself; `identify` names each request's caller."""
         self.memory = memory
         self.worker = Worker()
         self.subscriptions = Subscriptions(memory, self.worker)
         self._identify = identify
+        self._embedder = Embedder(memory.home.index.vectors, download)
         self.server: Server[Any] = Server(
             "merkwerk",
             version=__version__,
@@ -53,6 +57,7 @@ class Service:
 
     def close(self) -> None:
         self.worker.close()
+        self._embedder.close()
         self.memory.close()
 
     @contextlib.asynccontextmanager
@@ -74,6 +79,7 @@ class Service:
             names = ", ".join(tool.name for tool in TOOLS.values() if tool.is_open_to(caller))
             return failure(f"There is no tool {quoted(params.name)} here. There are: {names}.")
         memory = Memory.of(self.memory.home, caller)
+        self._embedder.make_way()
         try:
             result = await self.worker.run(lambda: tool.call(memory, params.arguments or {}))
         except Exception as error:

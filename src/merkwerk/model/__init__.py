@@ -6,7 +6,6 @@ Importing this package is instant, since the heavy libraries are imported on use
 from merkwerk.model.encoder import Model
 from merkwerk.model.errors import ModelUnavailable
 from merkwerk.model.prepare import fetch, is_prepared, load
-
-DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+from merkwerk.settings import DEFAULT_MODEL
 
 __all__ = ["DEFAULT_MODEL", "Model", "ModelUnavailable", "fetch", "is_prepared", "load"]

@@ -1,7 +1,6 @@
 """The notes, for one caller."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -115,8 +114,11 @@ class Notes:
         )
         if not 1 <= limit <= MOST_RESULTS:
             raise BadInput(f"limit must be from 1 to {MOST_RESULTS}.")
-        with self._reading(scopes) as mirror:
-            return Results(searching.search(mirror, query, kinds, limit), Diagnostics.of(mirror))
+        mirror = self._open_only(scopes)
+        by_meaning = bool(query) and self.store.index.vectors.get_ready()
+        with self.database.reading():
+            matches = searching.search(mirror, query, kinds, limit, by_meaning)
+            return Results(matches, Diagnostics.of(mirror))
 
     @operation
     def read(self, note_id: str, scopes: Sequence[str] | None = None) -> Reading:
@@ -138,8 +140,8 @@ class Notes:
         limit: int = 20,
         offset: int = 0,
     ) -> list[Note]:
-        with self._reading(scopes) as mirror:
-            return [stored.note for stored in mirror.newest(limit, kinds, statuses, tag, offset)]
+        found = self._open_only(scopes).newest(limit, kinds, statuses, tag, offset)
+        return [stored.note for stored in found]
 
     @operation
     def check(self, scopes: Sequence[str] = values.DEFAULT_SCOPES) -> Checkup:
@@ -172,12 +174,10 @@ class Notes:
             '"user", or start in a project\'s folder.'
         )
 
-    @contextlib.contextmanager
-    def _reading(self, scopes: Sequence[str]) -> Iterator[Mirror]:
+    def _open_only(self, scopes: Sequence[str]) -> Mirror:
         scopes = self._allowed(scopes)
         opened = [self.store.open(vault) for vault in self.vaults() if vault.scope in scopes]
-        with self.database.reading():
-            yield Mirror(self.store.index, opened, self._caller)
+        return Mirror(self.store.index, opened, self._caller)
 
     def _allowed(self, scopes: Sequence[str]) -> Sequence[str]:
         values.distinct("scopes", scopes, lambda f, s: values.one_of(f, s, values.SCOPES), 0, 3)

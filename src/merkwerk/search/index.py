@@ -9,6 +9,7 @@ from dataclasses import replace
 from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Shelf, Source
 from merkwerk.search.analysis import analyse, substring_trigrams
+from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
 
 _COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
@@ -28,8 +29,9 @@ def terms_of(item: Item) -> tuple[str, str]:
 
 
 class Index:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, model: str | None = None) -> None:
         self.database = database
+        self.vectors = Vectors(database, model, database.path.parent)
 
     def shelves(self, source: Source, place: str) -> list[Shelf]:
         rows = self.database.execute(
@@ -176,6 +178,13 @@ class Writer:
                 ((row[0], row[column]) for row in removed),
             )
         _add_terms(self._database, self._added.values())
+        # An entity's own item is only a name and a type, which words find best.
+        self._database.execute(
+            "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
+            " ON shelves.id = shelf WHERE kind != 'entity'"
+            " AND items.id IN (SELECT value FROM json_each(?))",
+            json.dumps(list(self._added)),
+        )
         self._database.execute_many(
             "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
         )

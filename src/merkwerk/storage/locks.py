@@ -22,16 +22,27 @@ class ProcessLock:
         self._lock: BaseFileLock | None = None
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
+    def if_free(self) -> Iterator[bool]:
+        """Yields whether it was taken."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self.held(0))
+            except StorageError:
+                yield False
+            else:
+                yield True
+
+    @contextlib.contextmanager
+    def held(self, timeout_seconds: float = LOCK_TIMEOUT_SECONDS) -> Iterator[None]:
         from filelock import FileLock, Timeout  # slow to import, and most reads need no lock
 
         if self._lock is None:
             self._lock = FileLock(self._path, thread_local=False)
         try:
-            self._lock.acquire(LOCK_TIMEOUT_SECONDS, poll_interval=0.002)
+            self._lock.acquire(timeout_seconds, poll_interval=0.002)
         except Timeout as error:
             raise StorageError(
-                f"Another process has held {self._path} for {LOCK_TIMEOUT_SECONDS} seconds. "
+                f"Another process has held {self._path} for {timeout_seconds} seconds. "
                 "Try again, or end that process."
             ) from error
         try:

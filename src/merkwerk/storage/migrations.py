@@ -133,4 +133,24 @@ CREATE TABLE sessions (
 );
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE]
+_VECTORS = """
+CREATE TABLE model (
+    identity TEXT NOT NULL,
+    generation TEXT NOT NULL
+);
+CREATE TABLE vectors (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    item INTEGER NOT NULL UNIQUE,
+    shelf INTEGER NOT NULL,
+    vector BLOB NOT NULL
+);
+CREATE TABLE backlog (
+    item INTEGER PRIMARY KEY
+);
+CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
+    DELETE FROM vectors WHERE item = old.id;
+    DELETE FROM backlog WHERE item = old.id;
+END;
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS]

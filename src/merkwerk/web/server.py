@@ -29,7 +29,10 @@ _DRAIN_SECONDS = 6
 def serve_http(memory: Memory, settings: HttpSettings) -> None:
     """Serve until a signal comes, then finish open requests and bring the files up to date."""
     token = owner_token(settings, memory.home.settings.home)
-    with _listen(settings) as listener, contextlib.closing(Service(memory, caller_of)) as service:
+    with (
+        _listen(settings) as listener,
+        contextlib.closing(Service(memory, caller_of, download=True)) as service,
+    ):
         config = uvicorn.Config(
             build_app(service, Credentials(token, memory.caller), settings.public_url),
             log_config=None,

@@ -1,0 +1,105 @@
+"""Working off the items that have no vector yet, in one process at a time."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from merkwerk import model as models
+from merkwerk.errors import MerkwerkError
+from merkwerk.search.vectors import Vectors
+from merkwerk.storage.locks import ProcessLock
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY_SECONDS = 1.0
+# Calls come in bursts, and the model would take a core from them.
+_QUIET_SECONDS = 0.3
+_LONGEST_PAUSE_SECONDS = 5.0
+_TURN_SECONDS = 10.0
+
+
+def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None) -> None:
+    """Return when every item has its vector. `report` hears how many are left."""
+
+    def go_on() -> bool:
+        report(vectors.waiting())
+        return True
+
+    while vectors.model() and vectors.next_batch():
+        if not _take_a_turn(vectors, go_on):
+            go_on()
+            time.sleep(_QUIET_SECONDS)
+
+
+def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
+    """False if another process is at it. Each batch is stored, so a kill loses one at most."""
+    path, end = vectors.database.path, time.monotonic() + _TURN_SECONDS
+    with ProcessLock(path.with_name(f"{path.name}.embedding.lock")).if_free() as taken:
+        while taken and time.monotonic() < end and go_on() and vectors.model():
+            if not (batch := vectors.next_batch()):
+                break
+            vectors.embed(batch)
+        return taken
+
+
+class Embedder:
+    """A server's background thread. It loads the model only when there is work for it."""
+
+    def __init__(self, vectors: Vectors, download: bool) -> None:
+        self._vectors = vectors
+        self._closed = threading.Event()
+        self._busy = threading.Lock()
+        self._last_call = time.monotonic()
+        if vectors.name:
+            threading.Thread(
+                target=self._run, args=[download], name="embedder", daemon=True
+            ).start()
+
+    def make_way(self) -> None:
+        self._last_call = time.monotonic()
+
+    def close(self) -> None:
+        """Waits for a batch, but not for a download."""
+        self._closed.set()
+        with self._busy:
+            pass
+
+    def _run(self, download: bool) -> None:
+        vectors, pause = self._vectors, _LOOK_EVERY_SECONDS
+        if download:
+            self._download()
+        while not self._closed.wait(pause):
+            with self._busy:
+                pause = _LOOK_EVERY_SECONDS
+                try:
+                    if self._has_work() and _take_a_turn(vectors, self._wait_for_quiet):
+                        pause = 0 if vectors.next_batch() else pause
+                except (MerkwerkError, OSError) as error:
+                    log.warning("Cannot update the vectors: %s", error)
+                    pause = 60
+
+    def _has_work(self) -> bool:
+        vectors = self._vectors
+        return bool(
+            not self._closed.is_set()
+            and vectors.database.path.exists()
+            and vectors.is_on_this_machine()
+            and vectors.waiting()
+        )
+
+    def _wait_for_quiet(self) -> bool:
+        end = time.monotonic() + _LONGEST_PAUSE_SECONDS
+        while (left := min(end, self._last_call + _QUIET_SECONDS) - time.monotonic()) > 0:
+            if self._closed.wait(left):
+                break
+        return not self._closed.is_set()
+
+    def _download(self) -> None:
+        if self._vectors.is_on_this_machine():
+            return
+        log.warning("Fetching the model %s. Until then, search goes by words.", self._vectors.name)
+        try:
+            self._vectors.fetch()
+        except models.ModelUnavailable as error:
+            log.warning("Searching by words only. %s", error)

@@ -1,0 +1,170 @@
+"""The items' vectors: derived data, made from the backlog that every new item joins."""
+
+import contextlib
+import json
+import logging
+import secrets
+import threading
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from merkwerk import model as models
+from merkwerk.items import Shelf
+from merkwerk.storage.database import Database, operation
+
+if TYPE_CHECKING:
+    from merkwerk.model import Model
+    from merkwerk.search.matrix import Matrix, Nearness
+
+log = logging.getLogger(__name__)
+
+BATCH_SIZE = 16
+# A search embeds a backlog of this size itself, so that what was just stored is found.
+_MOST_AT_ONCE = 256
+_MOST_FOR_A_HINT = 2
+_MOST_QUERY_CHARACTERS = 2000
+
+Batch = list[tuple[int, str]]
+
+
+def embedded_text(about: str, text: str) -> str:
+    return f"{about}: {text}" if about else text
+
+
+class Vectors:
+    def __init__(self, database: Database, name: str | None, home: Path) -> None:
+        """`name` is the model's, or None for words only."""
+        self.database = database
+        self.name, self.home = name, home
+        self.trouble: str | None = None
+        """Why the model could not be loaded."""
+        self._model: Model | None = None
+        self._loading = threading.Lock()
+        self._matrix: Matrix | None = None
+        self._generation: str | None = None
+        self._has_replaced = False
+
+    def is_on_this_machine(self) -> bool:
+        return (
+            self.name is not None and not self.trouble and models.is_prepared(self.name, self.home)
+        )
+
+    def model(self, wait: bool = True) -> "Model | None":
+        """Loads it if it is on this machine. Never downloads."""
+        if self._model or not (wait and self.name and self.is_on_this_machine()):
+            return self._model
+        with self._loading:
+            if not (self._model or self.trouble):
+                try:
+                    self._model = models.load(self.name, self.home)
+                except models.ModelUnavailable as error:
+                    self.trouble = str(error)
+                    log.warning("Searching by words only. %s", error)
+        return self._model
+
+    def fetch(self, progress: bool = False) -> None:
+        if self.name:
+            models.fetch(self.name, self.home, progress)
+            self.trouble = None
+
+    @operation
+    def get_ready(self, wait: bool = True) -> bool:
+        """Whether the next search can go by meaning. Call it before that search's transaction."""
+        if not (self.model(wait) and self._claim()):
+            return False
+        most = _MOST_AT_ONCE if wait else _MOST_FOR_A_HINT
+        batch = self._backlog(most + 1)
+        if len(batch) > most:  # the rest is left to the background
+            newest = self.database.value("SELECT max(item) FROM vectors") or 0
+            batch = [pair for pair in batch[: min(most, BATCH_SIZE)] if pair[0] > newest]
+        self.embed(batch)
+        return True
+
+    def near(self, text: str, shelves: Collection[Shelf], count: int) -> "Nearness | None":
+        if not (self._model and self._generation):
+            return None
+        from merkwerk.search.matrix import Matrix, Nearness
+
+        self._matrix = self._matrix or Matrix(self.database)
+        query = self._model.embed([text[:_MOST_QUERY_CHARACTERS]])[0]
+        return Nearness(self.database, self._matrix, query, shelves, count)
+
+    @contextlib.contextmanager
+    def provisional(self) -> Iterator[None]:
+        """For a transaction that will be rolled back."""
+        serial = self.database.value("SELECT max(serial) FROM vectors") or 0
+        try:
+            yield
+        finally:
+            if self._matrix:
+                self._matrix.forget_after(serial)
+
+    @operation
+    def waiting(self) -> int:
+        """The number of items without a vector."""
+        count: int = self.database.value("SELECT count(*) FROM backlog")
+        return count
+
+    @operation
+    def next_batch(self) -> Batch:
+        """Newest first. Empty if the model is not loaded."""
+        return self._backlog(BATCH_SIZE) if self._model and self._claim() else []
+
+    def embed(self, batch: Batch) -> None:
+        """Outside an operation, the database stays free while the model computes."""
+        if batch and self._model:
+            from merkwerk.search.matrix import pack
+
+            generation, vectors = self._generation, self._model.embed([text for _, text in batch])
+            self._store(generation, [key for key, _ in batch], pack(vectors))
+
+    @operation
+    def drop(self) -> None:
+        with self.database.writing():
+            self.database.execute("INSERT OR IGNORE INTO backlog SELECT item FROM vectors")
+            self.database.execute("DELETE FROM vectors")
+            self.database.execute("DELETE FROM model")
+
+    def _backlog(self, most: int) -> Batch:
+        rows = self.database.execute(
+            "SELECT id, about, text FROM backlog CROSS JOIN items ON id = item"
+            " ORDER BY item DESC LIMIT ?",
+            most,
+        )
+        return [(key, embedded_text(about, text)) for key, about, text in rows]
+
+    @operation
+    def _store(self, generation: str | None, ids: list[int], blobs: list[bytes]) -> None:
+        with self.database.writing():
+            if generation != self.database.value("SELECT generation FROM model"):
+                return
+            self.database.execute_many(
+                "INSERT INTO vectors (item, shelf, vector)"
+                " SELECT id, shelf, ?2 FROM backlog JOIN items ON id = item WHERE item = ?1",
+                zip(ids, blobs, strict=True),
+            )
+            self.database.execute(
+                "DELETE FROM backlog WHERE item IN (SELECT value FROM json_each(?))",
+                json.dumps(ids),
+            )
+
+    def _claim(self) -> bool:
+        """Make the stored vectors those of our model, unless a newer process has chosen another."""
+        assert self._model
+        identity, select = self._model.identity, "SELECT identity FROM model"
+        if self.database.value(select) != identity:
+            with self.database.writing():
+                stored = self.database.value(select)
+                if stored != identity and not (stored and self._has_replaced):
+                    self.drop()
+                    self.database.execute(
+                        "INSERT INTO model VALUES (?, ?)", identity, secrets.token_hex(8)
+                    )
+        self._has_replaced = True
+        generation = self.database.value(
+            "SELECT generation FROM model WHERE identity = ?", identity
+        )
+        if generation != self._generation:
+            self._generation, self._matrix = generation, None
+        return bool(generation)
