@@ -1,9 +1,9 @@
-"""Days and months named in German or English text."""
+"""Days, months and other mentions of time in German or English text."""
 
 import calendar
 import re
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 _MONTH_NAMES = [
     "january januar jänner jan",
@@ -27,6 +27,19 @@ _NAMED = re.compile(
 )
 _ISO = re.compile(r"\b(\d{4})-(\d\d)(?:-(\d\d))?(?!\d)")
 _DOTTED = re.compile(r"(?<![\d.])(\d{1,2})\.(\d{1,2})\.(\d{4})?(?!\d)")
+_DAYS_BACK = {"today": 0, "heute": 0, "yesterday": 1, "gestern": 1, "vorgestern": 2}
+_RELATIVE = re.compile(
+    rf"\b(?:({'|'.join(_DAYS_BACK)})|(\d{{1,3}}) days ago|vor (\d{{1,3}}) tagen"
+    r"|(this|diese[mnrs]?|last|(?:letzte|vorige|vergangene)[mnrs]?)"
+    r" (week|woche|month|monat|year|jahr))\b"
+)
+_ASKS_WHEN = re.compile(r"\W*(?:(?:since|until|seit|bis|ab) )?(?:when|wann|how long|wie lange)\b")
+_TIME_WORD = re.compile(
+    r"\b(?:(?:yester|to|mon|tues|wednes|thurs|fri|satur|sun)?days?|tomorrow|tonight|ago|since"
+    r"|last|next|recently|week(?:end)?s?|months?|years?|(?:vor)?gestern|heute|morgen|seit|neulich"
+    r"|kürzlich|(?:letzte|nächste)[mnrs]?|(?:mon|diens|donners|frei|sams|sonn)?tag(?:s|en?)?"
+    r"|mittwochs?|wochen?|wochenende|monat(?:en?)?|jahr(?:en?)?|uhr|\d\d?:\d\d)\b"
+)
 _NEAR_DAYS = 7
 _LEAP_YEAR = 2000
 
@@ -36,14 +49,16 @@ class Period:
     first: date
     last: date
     has_year: bool = True
+    exact: bool = False
 
     def is_near(self, other: "Period") -> bool:
-        """Whether the two overlap. A single day reaches a week to each side."""
+        """Whether the two overlap. A single day reaches a week to each side, unless exact."""
         a, b = self, other
         if not (a.has_year and b.has_year):
             a, b = a._in_any_year(), b._in_any_year()
         gap_days = max((a.first - b.last).days, (b.first - a.last).days)
-        return gap_days <= (_NEAR_DAYS if a.first == a.last and b.first == b.last else 0)
+        loose = a.first == a.last and b.first == b.last and not (self.exact or other.exact)
+        return gap_days <= (_NEAR_DAYS if loose else 0)
 
     def _in_any_year(self) -> "Period":
         first = self.first.replace(year=_LEAP_YEAR)
@@ -59,6 +74,35 @@ def periods_in(text: str) -> list[Period]:
         if preposition or day or day_after or year or len(name) > 3:
             found.append((year, _MONTHS[name], day or day_after))
     return [period for parts in found if (period := _period(*parts))]
+
+
+def relative_periods_in(text: str, today: date) -> list[Period]:
+    """Yesterday, 3 days ago, letzte Woche. For questions only: a stored "yesterday" has aged."""
+    periods = []
+    for day, days, tage, which, unit in _RELATIVE.findall(text.lower()):
+        if unit:
+            first, last = _start_of(unit, today), today
+            if not which.startswith(("this", "diese")):
+                last = first - timedelta(1)
+                first = _start_of(unit, last)
+        else:
+            first = last = today - timedelta(_DAYS_BACK[day] if day else int(days or tage))
+        periods.append(Period(first, last, exact=True))
+    return periods
+
+
+def asks_when(question: str) -> bool:
+    return bool(_ASKS_WHEN.match(question.lower()))
+
+
+def has_time_word(text: str) -> bool:
+    return bool(_TIME_WORD.search(text.lower()))
+
+
+def _start_of(unit: str, day: date) -> date:
+    if unit in ("week", "woche"):
+        return day - timedelta(day.weekday())
+    return day.replace(day=1) if unit in ("month", "monat") else day.replace(month=1, day=1)
 
 
 def _period(year: str, month: str | int, day: str) -> Period | None:

@@ -2,25 +2,50 @@
 
 from collections.abc import Sequence
 
-from merkwerk.search.ranking import Hit
+from merkwerk.search.duplicates import collapsed
+from merkwerk.search.hits import Hit
 
 _LEAST_SHARE = 0.3
+# A paraphrase can be as faint as a chance hit, so the first places are open to faint ones.
+_OPEN_PLACES = 5
+_FAINT = 0.1
+_CLEAR = 0.36
+_SAME_TOPIC = 0.3
+_SAME_STATEMENT = 0.48
 _MOST_SIMILAR = 3
 
 
 def good(hits: Sequence[Hit]) -> list[Hit]:
-    """Without the weak tail."""
-    matching = [hit for hit in hits if hit.matches]
-    return [hit for hit in matching if hit.score >= _LEAST_SHARE * matching[0].score]
+    """Without the weak tail and without repeats."""
+    kept: list[Hit] = []
+    for hit in hits:
+        if kept and hit.fit < _LEAST_SHARE * kept[0].fit:
+            continue
+        is_open = len(kept) < _OPEN_PLACES and (hit.closeness or 0) >= _FAINT
+        if is_open or hit.is_reply or hit.matches:
+            kept.append(hit)
+    return collapsed(kept)
 
 
 def is_weak(best: Hit) -> bool:
     """Whether even the best match probably does not answer the question."""
-    return len(best.words) * 3 < len(best.query.words)
+    if best.closeness is None:
+        return _word_share(best) < 1 / 3 and not best.is_reply
+    return best.closeness < _CLEAR and _word_share(best) <= 1 / 2 and not best.is_reply
 
 
 def similar(hits: Sequence[Hit]) -> list[Hit]:
     """Of the hits for a new statement, those that it may repeat or contradict."""
-    return [hit for hit in hits[:10] if len(hit.words) * 2 >= len(hit.query.words) > 0][
-        :_MOST_SIMILAR
-    ]
+    return [hit for hit in hits[:10] if _is_similar(hit)][:_MOST_SIMILAR]
+
+
+def _is_similar(hit: Hit) -> bool:
+    if hit.closeness is None:
+        return _word_share(hit) >= 1 / 2
+    if hit.closeness >= _SAME_STATEMENT:
+        return True
+    return hit.closeness >= _SAME_TOPIC and len(hit.words) > 1 and _word_share(hit) >= 1 / 2
+
+
+def _word_share(hit: Hit) -> float:
+    return len(hit.words) / max(1, len(hit.query.words))

@@ -17,10 +17,6 @@ Table = Literal["stems", "trigrams"]
 # Reading no more than this of a term's items keeps the cost flat as the memory grows.
 _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 _CANDIDATES = 100
-# Only for this many candidates are the neighbours read to look for common terms.
-_LEADERS = 25
-_NEIGHBOUR_REACH = 2
-_NEIGHBOUR_SHARE = 0.5
 
 
 @dataclass
@@ -67,31 +63,28 @@ class WordSearch:
             common.pop()
         return together | {item_id for item_id, _ in best}
 
-    def coverage(self, items: list[Item]) -> list[float]:
-        """Each item's share of the query's weight, from 0 to 1.
+    def coverage(self, items: list[Item]) -> dict[int, float]:
+        """By id, each item's share of the query's weight, from 0 to 1."""
+        self._look_for_common_terms(items)
+        return {item.id: self._weight(self._masks[item.id]) for item in items}
 
-        A term that only a neighbour holds counts half, for items that match by themselves.
-        """
-        neighbours = self._index.neighbours(items, _NEIGHBOUR_REACH)
-        if any(term.common for term in self._terms):
-            self._look_for_common_terms(items)
-            ids = {item.id for item in items}
-            leaders = heapq.nlargest(_LEADERS, ids, key=lambda key: self._weight(self._masks[key]))
-            around = {other for key in leaders for other in neighbours.get(key, ())}
-            self._look_for_common_terms(self._index.get(around - ids))
-        shares = []
-        for item in items:
-            own, nearby = self._masks[item.id], 0
-            for other in neighbours.get(item.id, ()) if own else ():
-                nearby |= self._masks[other]
-            shares.append(self._weight(own) + _NEIGHBOUR_SHARE * self._weight(nearby & ~own))
-        return shares
+    def borrowed(self, item_id: int, others: Iterable[int]) -> float:
+        """The share of the query's weight that the others hold and this item lacks."""
+        nearby = 0
+        for other in others:
+            nearby |= self._masks[other]
+        return self._weight(nearby & ~self._masks[item_id])
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether an item's terms are fully known only after `coverage` has seen it."""
+        return any(term.common for term in self._terms)
 
     def _look_for_common_terms(self, items: list[Item]) -> None:
         common = [(1 << number, term) for number, term in enumerate(self._terms) if term.common]
         in_stems = [(bit, f" {term.text} ") for bit, term in common if term.table == "stems"]
         in_words = [(bit, term.text) for bit, term in common if term.table == "trigrams"]
-        for item in items:
+        for item in items if common else ():
             stems, folded = terms_of(item)
             self._masks[item.id] |= sum([bit for bit, text in in_stems if text in stems])
             self._masks[item.id] |= sum([bit for bit, text in in_words if text in folded])

@@ -1,0 +1,59 @@
+"""Hits that say the same, or nearly."""
+
+import re
+from collections.abc import Sequence
+
+from merkwerk.items import Item
+from merkwerk.search.analysis import analyse, fold
+from merkwerk.search.hits import Hit
+
+# Only what never changes a statement. Most stop words can: before and after, is and was.
+_FILLERS = frozenset("the a an der die das den dem ein eine einen einem really wirklich".split())
+_TOKEN = re.compile(r"""\w+(?:[.,:]\d+)*|[^\w\s.,;:"'`*“”„’]""")
+_COMPARED = 20
+_ALIKE_SHARE = 2 / 3
+_CLOSENESS_GAP = 0.1
+
+
+def collapsed(hits: Sequence[Hit]) -> list[Hit]:
+    """Of repeats only the newest, in the place of the best. Of near repeats, the newer first."""
+    distinct: dict[tuple[str, ...], Hit] = {}
+    for hit in hits:
+        statement = _statement(hit.item)
+        if statement not in distinct or _is_newer(hit.item, distinct[statement].item):
+            distinct[statement] = hit
+    kept = list(distinct.values())
+    stems = {hit.item.id: set(analyse(hit.item.text)[0].split()) for hit in kept[:_COMPARED]}
+    for early in range(len(stems)):
+        for late in range(early + 1, len(stems)):
+            a, b = kept[early], kept[late]
+            if _are_versions(a, b, stems) and _is_newer(b.item, a.item):
+                kept[early], kept[late] = b, a
+    return kept
+
+
+def _statement(item: Item) -> tuple[str, ...]:
+    """Blind to letter case, punctuation, articles and the spelling of umlauts."""
+    tokens = _TOKEN.findall(item.text.rstrip("!"))
+    # A capital in mid-sentence makes a name of it: plan A, vitamin A.
+    telling = (t for n, t in enumerate(tokens) if (t if n else t.lower()) not in _FILLERS)
+    return item.about, item.context, *(fold(token.lower()) for token in telling)
+
+
+def _are_versions(a: Hit, b: Hit, stems: dict[int, set[str]]) -> bool:
+    """Alike, and the query gives no reason to prefer one: kept 30 days, kept 90 days."""
+    if a.item.about != b.item.about:
+        return False
+    own, other = stems[a.item.id], stems[b.item.id]
+    return (
+        len(own & other) >= _ALIKE_SHARE * max(len(own), len(other))
+        and abs((a.closeness or 0) - (b.closeness or 0)) < _CLOSENESS_GAP
+        and round(a.score - a.fit, 3) == round(b.score - b.fit, 3)
+        and a.words == b.words
+    )
+
+
+def _is_newer(item: Item, other: Item) -> bool:
+    if item.date and other.date and item.date != other.date:
+        return item.date > other.date
+    return item.id > other.id
