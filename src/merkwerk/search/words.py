@@ -40,6 +40,8 @@ class WordSearch:
         self._index = index
         self._shelves = id_list(shelves)
         self._size = sum(shelf.size for shelf in shelves)
+        # Checking each holder's shelf is most of the cost, and needless if all are searched.
+        self._is_everything = self._size == index.database.value("SELECT sum(size) FROM shelves")
         self._terms = self._weigh("stems", query.stems) + self._weigh("trigrams", query.trigrams)
         # Bit n of an item's mask says that it holds term n.
         self._masks: defaultdict[int, int] = defaultdict(int)
@@ -54,14 +56,14 @@ class WordSearch:
 
     def candidates(self, count: int = _CANDIDATES) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
-        best = heapq.nlargest(count, self._rough.items(), key=lambda pair: (pair[1], pair[0]))
+        best = heapq.nlargest(count, zip(self._rough.values(), self._rough, strict=True))
         common = [term for term in self._terms if term.common and term.table == "stems"]
         common.sort(key=lambda term: -term.weight)
         together: set[int] = set()
         while len(common) > 1 and len(together) < count // 4:
             together.update(self._read("stems", [term.text for term in common], count // 2))
             common.pop()
-        return together | {item_id for item_id, _ in best}
+        return together | {item_id for _, item_id in best}
 
     def coverage(self, items: list[Item]) -> dict[int, float]:
         """By id, each item's share of the query's weight, from 0 to 1."""
@@ -115,11 +117,14 @@ class WordSearch:
         )
 
     def _read(self, table: Table, terms: Iterable[str], most: int) -> list[int]:
+        on_shelves = (
+            f"CROSS JOIN items INDEXED BY items_shelf ON items.id = {table}.rowid"
+            f" AND shelf IN ({self._shelves})"
+        )
         ids: list[int] = json.loads(
             self._index.database.value(
-                f"SELECT json_group_array(id) FROM (SELECT items.id FROM {table}"
-                f" CROSS JOIN items INDEXED BY items_shelf ON items.id = {table}.rowid"
-                f" WHERE {table} MATCH ? AND shelf IN ({self._shelves})"
+                f"SELECT json_group_array(id) FROM (SELECT {table}.rowid AS id FROM {table}"
+                f" {'' if self._is_everything else on_shelves} WHERE {table} MATCH ?"
                 f" ORDER BY {table}.rowid DESC LIMIT ?)",
                 *(match_all(terms), most),
             )
