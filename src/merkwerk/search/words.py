@@ -17,6 +17,9 @@ Table = Literal["stems", "trigrams"]
 # Reading no more than this of a term's items keeps the cost flat as the memory grows.
 _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 _CANDIDATES = 100
+# In a store above this size most trigrams are common, which a small sample is enough to show.
+_SAMPLED_FROM = 3000
+_SAMPLE = 24
 
 
 @dataclass
@@ -25,12 +28,10 @@ class _Term:
     table: Table
     ids: list[int]
     """The newest items that hold it."""
-    weight: float
-
-    @property
-    def common(self) -> bool:
-        """Whether `ids` is only a part."""
-        return len(self.ids) == _MOST_READ[self.table]
+    holders: float
+    common: bool = False
+    """Whether `ids` is only a part, and `holders` an estimate."""
+    weight: float = 0
 
 
 class WordSearch:
@@ -101,14 +102,30 @@ class WordSearch:
 
     def _weigh(self, table: Table, texts: list[str]) -> list[_Term]:
         """Terms weighted by inverse document frequency. Stems and trigrams get half each."""
-        terms = [_Term(t, table, self._read(table, [t], _MOST_READ[table]), 0) for t in texts]
+        terms = [self._look_up(table, text) for text in texts]
         for term in terms:
-            holders = self._estimate_holders(term.ids) if term.common else len(term.ids)
-            term.weight = math.log(1 + (self._size - holders + 0.5) / (holders + 0.5))
+            term.weight = math.log(1 + (self._size - term.holders + 0.5) / (term.holders + 0.5))
         total = 2 * sum(term.weight for term in terms)
         for term in terms:
             term.weight /= total
         return terms
+
+    def _look_up(self, table: Table, text: str) -> _Term:
+        most = _MOST_READ[table]
+        if table == "trigrams" and self._size > _SAMPLED_FROM:
+            newest = self._read(table, [text], _SAMPLE)
+            if len(newest) < _SAMPLE:
+                return _Term(text, table, newest, len(newest))
+            # Both ends, or one burst of items on a topic would make its trigrams look common.
+            oldest = self._read(table, [text], _SAMPLE, order="ASC")
+            spans = newest[0] - newest[-1] + oldest[-1] - oldest[0]
+            holders = min(self._size, (newest[0] - oldest[0]) * 2 * _SAMPLE / spans)
+            if holders > 1.5 * most:
+                return _Term(text, table, newest, holders, common=True)
+        ids = self._read(table, [text], most)
+        if len(ids) < most:
+            return _Term(text, table, ids, len(ids))
+        return _Term(text, table, ids, self._estimate_holders(ids), common=True)
 
     def _estimate_holders(self, newest: list[int]) -> float:
         """Assume that the term is as frequent everywhere as among its newest holders."""
@@ -116,7 +133,9 @@ class WordSearch:
             self._size, self._size * len(newest) / (newest[0] - newest[-1] + 1) + len(newest)
         )
 
-    def _read(self, table: Table, terms: Iterable[str], most: int) -> list[int]:
+    def _read(
+        self, table: Table, terms: Iterable[str], most: int, order: str = "DESC"
+    ) -> list[int]:
         on_shelves = (
             f"CROSS JOIN items INDEXED BY items_shelf ON items.id = {table}.rowid"
             f" AND shelf IN ({self._shelves})"
@@ -125,7 +144,7 @@ class WordSearch:
             self._index.database.value(
                 f"SELECT json_group_array(id) FROM (SELECT {table}.rowid AS id FROM {table}"
                 f" {'' if self._is_everything else on_shelves} WHERE {table} MATCH ?"
-                f" ORDER BY {table}.rowid DESC LIMIT ?)",
+                f" ORDER BY {table}.rowid {order} LIMIT ?)",
                 *(match_all(terms), most),
             )
         )
