@@ -59,7 +59,8 @@ def recall(stores: Stores, question: Question) -> Recalled:
     with stores.database.reading():
         hits, relations = _hits(view, question, by_meaning), list[Relation]()
         if "graph" in view.places.values():
-            relations, ends = relations_asked(stores.home.graph.mirror(), question.query)
+            likely = [hit.item.about for hit in hits[:3]]
+            relations, ends = relations_asked(stores.home.graph.mirror(), question.query, likely)
             hits = _with_hop(view, question.query, hits, ends, by_meaning)
         result = _answer(view, question, hits, by_meaning)
         result.relations = relations if question.budget and question.limit else []

@@ -1,26 +1,27 @@
 """The relations that a question asks along, as in "Where does Ada's manager live?"."""
 
+import re
+from collections.abc import Iterable, Iterator
+
 from merkwerk.graph.mirror import Mirror
 from merkwerk.graph.records import Relation
 from merkwerk.search.analysis import Query, analyse
-from merkwerk.search.words import WordSearch
 
-_MOST_NAMED = 3
 _MOST_RELATIONS = 5
+_LONGEST_NAME_WORDS = 4
+_MOST_WORDS = 40
+_WORD = re.compile(r"\w(?:[\w.+#/-]*[\w+#])?")
 
 
-def relations_asked(mirror: Mirror, question: str) -> tuple[list[Relation], list[str]]:
-    """Relations of the entities that it names, and the far ends of those of a named type."""
-    if not mirror.relation_up_to(1 << 62):
-        return [], []
-    query = Query.parse(question)
-    stems = set(query.stems)
-    heads = mirror.index.get(WordSearch(mirror.index, [mirror.entity_shelf], query).candidates(20))
-    said = set(analyse(question)[0].split())
-    named = [
-        head.about for head in heads if said >= _stems(head.about) and stems & _stems(head.about)
-    ]
-    named = sorted(named, key=len, reverse=True)[:_MOST_NAMED]
+def relations_asked(
+    mirror: Mirror, question: str, likely: Iterable[str]
+) -> tuple[list[Relation], list[str]]:
+    """Relations of the entities that it names, and the far ends of those of a named type.
+
+    Of the `likely` entities, a part of the name is enough.
+    """
+    stems = set(Query.parse(question).stems)
+    named = {name for name in (*_phrases(question), *likely) if stems & _stems(name)}
     touching = mirror.relations_touching(named)
     typed = {kind for kind in {r.relation_type for r in touching} if stems & _stems(kind)}
     asked = [r for r in touching if r.relation_type in typed][:_MOST_RELATIONS]
@@ -28,6 +29,16 @@ def relations_asked(mirror: Mirror, question: str) -> tuple[list[Relation], list
     ends = [name for r in asked for name in (r.source, r.target) if name not in named]
     few = touching if len(touching) <= _MOST_RELATIONS else []
     return (asked + between or few)[:_MOST_RELATIONS], list(dict.fromkeys(ends))
+
+
+def _phrases(question: str) -> Iterator[str]:
+    """What could be an entity's name. Looking these up is far cheaper than searching all names."""
+    words = _WORD.findall(question)[:_MOST_WORDS]
+    for start in range(len(words)):
+        for end in range(start + 1, min(len(words), start + _LONGEST_NAME_WORDS) + 1):
+            phrase = " ".join(words[start:end])
+            yield from (phrase, phrase.removesuffix("s"), phrase.title(), phrase.lower())
+            yield phrase.replace(" ", "_")
 
 
 def _stems(name: str) -> set[str]:

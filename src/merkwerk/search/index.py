@@ -1,6 +1,7 @@
 """The items of all stores, in their order, with the terms that find them."""
 
 import contextlib
+import functools
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -25,7 +26,15 @@ def id_list(shelves: Iterable[Shelf]) -> str:
 
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
-    return analyse(f"{item.about} {item.context} {item.text}")
+    return _analyse_again(_searchable(item))
+
+
+def _searchable(item: Item) -> str:
+    return f"{item.about} {item.context} {item.text}"
+
+
+# One search looks at an item several times. Indexing, which sees each once, goes around this.
+_analyse_again = functools.lru_cache(maxsize=2048)(analyse)
 
 
 class Index:
@@ -130,7 +139,7 @@ def match_all(terms: Iterable[str]) -> str:
 
 
 def _add_terms(database: Database, items: Iterable[Item]) -> None:
-    rows = sorted((item.id, *terms_of(item)) for item in items)
+    rows = sorted((item.id, *analyse(_searchable(item))) for item in items)
     for column, table in enumerate(_TABLES, 1):
         insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
         database.execute_many(insert, ((row[0], row[column]) for row in rows))

@@ -18,7 +18,7 @@ from merkwerk.storage.migrations import MIGRATIONS
 
 log = logging.getLogger(__name__)
 
-_CACHE_KIB = 4_000
+_CACHE_KIB = 12_000
 _BULK_CACHE_KIB = 64_000
 _OLDEST_SQLITE = (3, 35)
 
