@@ -13,7 +13,7 @@ from merkwerk.search.words import WordSearch
 
 __all__ = ["Hit", "rank"]
 
-_MEANING_WEIGHT = 2.0
+_MEANING_WEIGHT = 1.5
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
 _NEIGHBOUR_REACH = 2
