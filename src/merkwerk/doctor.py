@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from merkwerk import model
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.home import Home
@@ -106,6 +107,5 @@ def _examine_search(home: Home, report: Report) -> None:
                 report.search += f"; {counted(waiting, 'item')} to embed (merkwerk index)"
     else:
         report.search = f"by words only, until `merkwerk index` fetches the model {vectors.name}"
-        if vectors.trouble:
-            remedy = "Run: merkwerk index"
-            report.problems.append(Problem(Path(vectors.name), None, vectors.trouble, remedy))
+    if vectors.name and (trouble := vectors.trouble or model.damage(vectors.name, vectors.home)):
+        report.problems.append(Problem(Path(vectors.name), None, trouble, "Run: merkwerk index"))

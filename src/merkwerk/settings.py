@@ -102,7 +102,8 @@ def _model(value: str) -> str | None:
     if value.lower() == "off":
         return None
     folder = _path("MERKWERK_MODEL", value)
-    if os.path.isdir(folder):  # noqa: PTH112
+    # A folder that is missing, as on an unmounted disk, must not take the memory down.
+    if os.path.isdir(folder) or value.startswith(("~", ".")) or Path(value).is_absolute():  # noqa: PTH112
         return str(folder)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value, re.ASCII):
         raise BadSetting(f"MERKWERK_MODEL must be off, a folder or owner/name, not {value!r}.")

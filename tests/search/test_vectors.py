@@ -64,7 +64,9 @@ def test_a_backlog_is_resumed_after_a_kill(graph_file):
 
 @pytest.mark.usefixtures("with_model")
 def test_another_model_rebuilds_the_vectors(monkeypatch):
-    with Memory() as old, Memory() as new:
+    old = Memory()
+    time.sleep(0.002)  # the process that started later decides
+    with old, Memory() as new:
         old.remember(FACTS[0])
         assert old.recall("pet").mode == "hybrid"
         monkeypatch.setattr(new.home.index.vectors.model(), "identity", "another")
@@ -118,3 +120,10 @@ def test_a_question_follows_one_relation(client, graph_file):
     found = client.call("recall", query="Where does Ada's manager live?", limit=2)
     assert found["relations"] == [link]
     assert "lives in Kiel" in [item["text"] for item in found["items"]]
+
+
+def test_a_missing_model_folder_is_a_problem_for_doctor_only(monkeypatch, tmp_path):
+    monkeypatch.setenv("MERKWERK_MODEL", str(tmp_path / "gone"))
+    assert run("remember", FACTS[0]).returncode == 0
+    assert FACTS[0] in run("recall", "dog").stdout
+    assert "no such folder" in run("doctor").stdout

@@ -52,6 +52,8 @@ def recall(stores: Stores, question: Question) -> Recalled:
     view = stores.view(sources)
     vectors = stores.home.index.vectors
     by_meaning = vectors.get_ready()
+    if by_meaning and vectors.is_behind():
+        view.notices.append("Some items are still being indexed and are found by words only.")
     if moment:
         with past.rewound(view, moment), vectors.provisional():
             hits = _hits(view, question, vectors.get_ready())

@@ -20,6 +20,16 @@ def is_prepared(name: str, home: Path) -> bool:
         return False
 
 
+def damage(name: str, home: Path) -> str | None:
+    """What is wrong with a model that should be there. Reads all of its files."""
+    folder = layout.local_folder(name)
+    if folder and not folder.is_dir():
+        return str(unavailable(name, "there is no such folder"))
+    if any(_conversions(name, home)) and not _find(name, home, thorough=True):
+        return str(unavailable(name, "its converted files are damaged"))
+    return None
+
+
 def fetch(name: str, home: Path, progress: bool = False) -> None:
     """Download, convert or repair the model, as far as needed. `name` is a hub name or a folder."""
     with _explained(name):

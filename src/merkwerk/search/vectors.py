@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from merkwerk import model as models
-from merkwerk.items import Shelf
+from merkwerk.items import Shelf, timestamp
 from merkwerk.storage.database import Database, operation
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Vectors:
         self._loading = threading.Lock()
         self._matrix: Matrix | None = None
         self._generation: str | None = None
-        self._has_replaced = False
+        self._started = timestamp()
 
     def is_on_this_machine(self) -> bool:
         return (
@@ -75,9 +75,10 @@ class Vectors:
             return False
         most = _MOST_AT_ONCE if wait else _MOST_FOR_A_HINT
         batch = self._backlog(most + 1)
-        if len(batch) > most:  # the rest is left to the background
-            newest = self.database.value("SELECT max(item) FROM vectors") or 0
-            batch = [pair for pair in batch[: min(most, BATCH_SIZE)] if pair[0] > newest]
+        if len(batch) > most:  # what was only found in a file is left to the background
+            batch = self._backlog(
+                most, "date IS NOT NULL AND item > (SELECT max(id) FROM items) - ?1"
+            )
         self.embed(batch)
         return True
 
@@ -106,6 +107,9 @@ class Vectors:
         count: int = self.database.value("SELECT count(*) FROM backlog")
         return count
 
+    def is_behind(self) -> bool:
+        return bool(self.database.value("SELECT 1 FROM backlog LIMIT 1"))
+
     @operation
     def next_batch(self) -> Batch:
         """Newest first. Empty if the model is not loaded."""
@@ -126,10 +130,10 @@ class Vectors:
             self.database.execute("DELETE FROM vectors")
             self.database.execute("DELETE FROM model")
 
-    def _backlog(self, most: int) -> Batch:
+    def _backlog(self, most: int, where: str = "1") -> Batch:
         rows = self.database.execute(
             "SELECT id, about, text FROM backlog CROSS JOIN items ON id = item"
-            " ORDER BY item DESC LIMIT ?",
+            f" WHERE {where} ORDER BY item DESC LIMIT ?1",
             most,
         )
         return [(key, embedded_text(about, text)) for key, about, text in rows]
@@ -152,16 +156,14 @@ class Vectors:
     def _claim(self) -> bool:
         """Make the stored vectors those of our model, unless a newer process has chosen another."""
         assert self._model
-        identity, select = self._model.identity, "SELECT identity FROM model"
-        if self.database.value(select) != identity:
+        identity = self._model.identity
+        settled = "SELECT 1 FROM model WHERE identity = ? OR ? < chosen AND chosen <= ?"
+        if not self.database.value(settled, identity, self._started, timestamp()):
             with self.database.writing():
-                stored = self.database.value(select)
-                if stored != identity and not (stored and self._has_replaced):
+                if not self.database.value(settled, identity, self._started, timestamp()):
                     self.drop()
-                    self.database.execute(
-                        "INSERT INTO model VALUES (?, ?)", identity, secrets.token_hex(8)
-                    )
-        self._has_replaced = True
+                    row = identity, secrets.token_hex(8), self._started
+                    self.database.execute("INSERT INTO model VALUES (?, ?, ?)", *row)
         generation = self.database.value(
             "SELECT generation FROM model WHERE identity = ?", identity
         )

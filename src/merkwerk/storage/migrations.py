@@ -136,7 +136,8 @@ CREATE TABLE sessions (
 _VECTORS = """
 CREATE TABLE model (
     identity TEXT NOT NULL,
-    generation TEXT NOT NULL
+    generation TEXT NOT NULL,
+    chosen TEXT NOT NULL
 );
 CREATE TABLE vectors (
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
