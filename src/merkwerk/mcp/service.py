@@ -79,9 +79,9 @@ class Service:
             names = ", ".join(tool.name for tool in TOOLS.values() if tool.is_open_to(caller))
             return failure(f"There is no tool {quoted(params.name)} here. There are: {names}.")
         memory = Memory.of(self.memory.home, caller)
-        self._embedder.make_way()
         try:
-            result = await self.worker.run(lambda: tool.call(memory, params.arguments or {}))
+            with self._embedder.making_way():
+                result = await self.worker.run(lambda: tool.call(memory, params.arguments or {}))
         except Exception as error:
             log.exception("%s failed.", tool.name)
             return failure(f"{tool.name} failed ({type(error).__name__}). See the server's log.")

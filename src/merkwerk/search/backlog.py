@@ -1,9 +1,11 @@
 """Working off the items that have no vector yet, in one process at a time."""
 
+import contextlib
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from merkwerk import model as models
 from merkwerk.errors import MerkwerkError
@@ -56,8 +58,14 @@ class Embedder:
                 target=self._run, args=[download], name="embedder", daemon=True
             ).start()
 
-    def make_way(self) -> None:
-        self._last_call = time.monotonic()
+    @contextlib.contextmanager
+    def making_way(self) -> Iterator[None]:
+        """For the time of a call, and a moment after it."""
+        self._last_call = math.inf
+        try:
+            yield
+        finally:
+            self._last_call = time.monotonic()
 
     def close(self) -> None:
         """Waits for a batch, but not for a download."""
@@ -91,7 +99,7 @@ class Embedder:
     def _wait_for_quiet(self) -> bool:
         end = time.monotonic() + _LONGEST_PAUSE_SECONDS
         while (left := min(end, self._last_call + _QUIET_SECONDS) - time.monotonic()) > 0:
-            if self._closed.wait(left):
+            if self._closed.wait(min(left, _QUIET_SECONDS)):
                 break
         return not self._closed.is_set()
 
