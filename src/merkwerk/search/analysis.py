@@ -79,6 +79,10 @@ def analyse(text: str) -> tuple[str, str]:
     return " " + "".join([t[0] for t in terms]), " " + "".join([t[1] for t in terms])
 
 
+# One search looks at an item several times. Indexing, which sees each once, goes around this.
+analyse_again = functools.lru_cache(maxsize=4096)(analyse)
+
+
 def substring_trigrams(text: str) -> list[str]:
     """Trigrams that every item holds in which this text occurs, whatever the letter case."""
     # A leading e may be the end of a written-out umlaut in the item, where folding dropped it.

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from merkwerk.items import Item
-from merkwerk.search.analysis import Query, analyse
+from merkwerk.search.analysis import Query, analyse_again
 from merkwerk.search.dates import asks_when, has_time_word, periods_in, relative_periods_in
 
 _DATE_BONUS = 0.35
@@ -16,7 +16,7 @@ class Cues:
         today = datetime.now(UTC).date()
         self._periods = periods_in(query.text) + relative_periods_in(query.text, today)
         self._asks_when = asks_when(query.text)
-        self._all_stems = set(analyse(query.text)[0].split())
+        self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
 
     def bonus(self, item: Item) -> float:
@@ -32,7 +32,7 @@ class Cues:
 
     def _names_subject(self, item: Item) -> bool:
         """Its entity or title, or its first word, which is mostly the subject or the speaker."""
-        if (name := analyse(item.about)[0].split()) and self._all_stems.issuperset(name):
+        if (name := analyse_again(item.about)[0].split()) and self._all_stems.issuperset(name):
             return True
-        first = analyse(item.text[:64].partition(" ")[0])[0].split()
+        first = analyse_again(item.text[:64].partition(" ")[0])[0].split()
         return bool(first) and self._telling_stems.issuperset(first)

@@ -1,14 +1,17 @@
 """Hits that say the same, or nearly."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from merkwerk.items import Item
 from merkwerk.search.analysis import analyse, fold
 from merkwerk.search.hits import Hit
+from merkwerk.search.index import terms_of
 
 # Only what never changes a statement. Most stop words can: before and after, is and was.
 _FILLERS = frozenset("the a an der die das den dem ein eine einen einem really wirklich".split())
+_FILLER_STEMS = frozenset(analyse(" ".join(_FILLERS))[0].split())
 _TOKEN = re.compile(r"""\w+(?:[.,:]\d+)*|[^\w\s.,;:"'`*“”„’]""")
 _COMPARED = 20
 _ALIKE_SHARE = 2 / 3
@@ -17,9 +20,16 @@ _CLOSENESS_GAP = 0.1
 
 def collapsed(hits: Sequence[Hit]) -> list[Hit]:
     """Of repeats only the newest, in the place of the best. Of near repeats, the newer first."""
+    sketches = {
+        hit.item.id: frozenset(terms_of(hit.item)[0].split()) - _FILLER_STEMS for hit in hits
+    }
+    counts = Counter(sketches.values())
     distinct: dict[tuple[str, ...], Hit] = {}
     for hit in hits:
-        statement = _statement(hit.item)
+        # Repeats have the same stems but for articles, which is far cheaper to see.
+        statement = (
+            _statement(hit.item) if counts[sketches[hit.item.id]] > 1 else (str(hit.item.id),)
+        )
         if statement not in distinct or _is_newer(hit.item, distinct[statement].item):
             distinct[statement] = hit
     kept = list(distinct.values())

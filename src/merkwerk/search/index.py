@@ -1,7 +1,6 @@
 """The items of all stores, in their order, with the terms that find them."""
 
 import contextlib
-import functools
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -9,7 +8,7 @@ from dataclasses import replace
 
 from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Shelf, Source
-from merkwerk.search.analysis import analyse, substring_trigrams
+from merkwerk.search.analysis import analyse, analyse_again, substring_trigrams
 from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
 
@@ -26,15 +25,11 @@ def id_list(shelves: Iterable[Shelf]) -> str:
 
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
-    return _analyse_again(_searchable(item))
+    return analyse_again(_searchable(item))
 
 
 def _searchable(item: Item) -> str:
     return f"{item.about} {item.context} {item.text}"
-
-
-# One search looks at an item several times. Indexing, which sees each once, goes around this.
-_analyse_again = functools.lru_cache(maxsize=2048)(analyse)
 
 
 class Index:
