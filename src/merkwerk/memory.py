@@ -83,6 +83,11 @@ class Memory:
         return recalling.recall(self.stores, question)
 
     @operation
+    def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
+        """Only the strong matches for a message, without USER.md and the pinned blocks."""
+        return recalling.hints(self.stores, require_text("text", text), budget, limit)
+
+    @operation
     def remember(
         self, text: str, *, target: str = "memory", about: str | None = None, pinned: bool = False
     ) -> Remembered:

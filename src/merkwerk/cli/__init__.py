@@ -2,14 +2,7 @@
 
 import io
 import logging
-import os
 import sys
-
-import typer
-
-from merkwerk.cli.app import app
-from merkwerk.cli.output import harmless
-from merkwerk.errors import MerkwerkError
 
 
 def main() -> None:
@@ -17,21 +10,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # a Windows pipe would get the local code page
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="merkwerk: %(message)s", level=logging.WARNING)
-    try:
-        status = app(sys.argv[1:] or ["--help"], prog_name="merkwerk", standalone_mode=False)
-    except MerkwerkError as error:
-        _fail(str(error))
-    except typer.TyperException as error:
-        _fail(error.format_message())
-    except (typer.Abort, KeyboardInterrupt):
-        sys.exit(130)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    if sys.argv[1:2] == ["hook"]:
+        from merkwerk.cli.hook import run_hook
+
+        run_hook(sys.argv[2:])
     else:
-        sys.exit(status)
+        from merkwerk.cli.app import run
 
-
-def _fail(reason: str) -> None:
-    sys.exit(f"Error: {harmless(' '.join(reason.splitlines()))}")
+        run(sys.argv[1:] or ["--help"])

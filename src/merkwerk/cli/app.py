@@ -1,10 +1,24 @@
 """All commands, in the order in which `--help` lists them."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
 
-from merkwerk.cli import core, notes, purge, serving, upkeep
+from merkwerk.cli import (
+    backups,
+    conversations,
+    core,
+    install,
+    notes,
+    purge,
+    serving,
+    transfer,
+    upkeep,
+)
+from merkwerk.cli.output import harmless
+from merkwerk.errors import MerkwerkError
 from merkwerk.version import __version__
 
 app = typer.Typer(
@@ -12,10 +26,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(install.commands)
 app.add_typer(serving.commands)
 app.add_typer(core.commands)
 app.add_typer(purge.commands)
 app.add_typer(notes.commands, name="notes")
+app.add_typer(conversations.commands, name="conversations")
+app.add_typer(transfer.commands)
+app.add_typer(backups.commands)
 app.add_typer(upkeep.commands)
 
 
@@ -33,3 +51,33 @@ def merkwerk(
     ] = False,
 ) -> None:
     """One memory for all of your AI assistants, in plain files that you own."""
+
+
+@app.command()
+def hook(event: str) -> None:
+    """Answer a Claude Code hook: SessionStart or UserPromptSubmit."""
+    from merkwerk.cli.hook import run_hook
+
+    run_hook([event])
+
+
+def run(arguments: list[str]) -> None:
+    """Every error becomes one line on stderr and exit code 1."""
+    try:
+        status = app(arguments, prog_name="merkwerk", standalone_mode=False)
+    except MerkwerkError as error:
+        _fail(str(error))
+    except typer.TyperException as error:
+        _fail(error.format_message())
+    except (typer.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    else:
+        sys.exit(status)
+
+
+def _fail(reason: str) -> None:
+    sys.exit(f"Error: {harmless(' '.join(reason.splitlines()))}")

@@ -69,6 +69,18 @@ def recall(stores: Stores, question: Question) -> Recalled:
         return _with_verdict(result, hits)
 
 
+def hints(stores: Stores, text: str, budget: int, limit: int) -> list[Fact]:
+    view, facts = stores.view(["memory", "graph", "notes"]), list[Fact]()
+    by_meaning = stores.home.index.vectors.get_ready()
+    with stores.database.reading():
+        for hit in selection.strong(_hits(view, Question(text), by_meaning)):
+            fact = view.fact(hit.item)
+            if not fact.pinned and len(fact.text) <= budget and len(facts) < limit:
+                facts.append(fact)
+                budget -= len(fact.text)
+    return facts
+
+
 def pinned_facts(view: View) -> list[Fact]:
     shelves = [shelf for shelf in view.shelves() if shelf.kind == PINNED]
     return [view.fact(item) for shelf in shelves for item in view.notes.index.under(shelf.id, 0)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from merkwerk.search.duplicates import collapsed
 from merkwerk.search.hits import Hit
+from merkwerk.search.stopwords import ENGLISH, GERMAN
 
 _LEAST_SHARE = 0.3
 # A paraphrase can be as faint as a chance hit, so the first places are open to faint ones.
@@ -13,6 +14,7 @@ _CLEAR = 0.36
 _SAME_TOPIC = 0.3
 _SAME_STATEMENT = 0.48
 _MOST_SIMILAR = 3
+_STRONG_SHARE = 0.6
 
 
 def good(hits: Sequence[Hit]) -> list[Hit]:
@@ -32,6 +34,19 @@ def is_weak(best: Hit) -> bool:
     if best.closeness is None:
         return _word_share(best) < 1 / 3 and not best.is_reply
     return best.closeness < _CLEAR and _word_share(best) <= 1 / 2 and not best.is_reply
+
+
+def strong(hits: Sequence[Hit]) -> list[Hit]:
+    """Those worth showing when nobody has asked for a search."""
+    clear = [hit for hit in hits[:20] if _is_strong(hit)]
+    return [hit for hit in clear if hit.fit >= _STRONG_SHARE * clear[0].fit]
+
+
+def _is_strong(hit: Hit) -> bool:
+    if hit.by_meaning and (hit.closeness or 0) >= _CLEAR:
+        return True
+    telling = [word for word in hit.words if word not in ENGLISH and word not in GERMAN]
+    return len(telling) >= 3 or len(telling) * 2 >= len(hit.query.words) > 0
 
 
 def similar(hits: Sequence[Hit]) -> list[Hit]:

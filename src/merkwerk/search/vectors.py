@@ -130,6 +130,11 @@ class Vectors:
             self.database.execute("DELETE FROM vectors")
             self.database.execute("DELETE FROM model")
 
+    @operation
+    def renew(self) -> None:
+        """Make every process read the vectors again."""
+        self.database.execute("UPDATE model SET generation = ?", secrets.token_hex(8))
+
     def _backlog(self, most: int, where: str = "1") -> Batch:
         rows = self.database.execute(
             "SELECT id, about, text FROM backlog CROSS JOIN items ON id = item"
