@@ -45,6 +45,8 @@ def examine(home: Home, caller: Caller) -> Report:
     _examine_graph(home, report)
     _examine_profile(home, report)
     _examine_notes(Notes(home.notes, caller, home.settings), report)
+    if caller.audience == "private" and (ids := home.conversations.ids()):
+        report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)
     return report
 

@@ -1,5 +1,6 @@
 """An open home: the database and the stores, shared by all callers in this process."""
 
+from merkwerk.conversations.store import ConversationStore
 from merkwerk.errors import MerkwerkError
 from merkwerk.graph.store import GraphStore
 from merkwerk.history.log import History
@@ -21,6 +22,7 @@ class Home:
         self.graph = GraphStore(settings.graph_path, settings.home, self.index, self.history)
         self.profile = ProfileStore(settings.home, self.index, self.history)
         self.notes = NotesStore(settings.home, self.index, self.history)
+        self.conversations = ConversationStore(settings.home)
 
     def trouble(self) -> str | None:
         """Why the memory cannot be used right now, if so."""
@@ -33,4 +35,5 @@ class Home:
     def close(self) -> None:
         """Bring the files up to date and let go of them."""
         self.graph.close()
+        self.conversations.database.close()
         self.database.close()

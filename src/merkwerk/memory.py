@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from merkwerk.caller import Audience, Caller, slugified
+from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
+from merkwerk.conversations.operations import Conversations
+from merkwerk.conversations.records import Passage
 from merkwerk.core import recalling, undoing, writing
 from merkwerk.core.moments import Moment, as_timestamp
 from merkwerk.core.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
@@ -55,6 +58,7 @@ class Memory:
         self.stores = Stores(home, caller)
         self.graph = Graph(home.graph, caller, home.settings)
         self.notes = self.stores.notes
+        self.conversations = Conversations(home.conversations, caller)
 
     @operation
     def start_session(self, session: str | None = None, *, create: bool = False) -> Session:
@@ -86,6 +90,10 @@ class Memory:
     def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
         """Only the strong matches for a message, without USER.md and the pinned blocks."""
         return recalling.hints(self.stores, require_text("text", text), budget, limit)
+
+    def search_conversations(self, query: str, *, limit: int = DEFAULT_PASSAGES) -> list[Passage]:
+        """Passages of imported conversations, which `recall` never returns."""
+        return self.conversations.search(query, limit)
 
     @operation
     def remember(

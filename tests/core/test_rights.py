@@ -34,6 +34,7 @@ def calls():
         ("forget", {"match": "Holiday plans"}),
         ("forget", {"match": "plans for the holiday"}),
         ("undo", {"change": block["change"]}),
+        ("search_conversations", {"query": "holiday plans"}),
         ("create_entities", {"entities": [entity("B")]}),
         ("create_relations", {"relations": [relation("A", "B")]}),
         ("add_observations", {"observations": [{"entityName": "A", "contents": ["x"]}]}),
@@ -58,7 +59,7 @@ def files_under(*folders):
 def test_a_shared_audience_gets_nothing_private_from_any_tool(calls, user, profile):
     before = (files_under(user / ".ecc"), profile["user"].read_bytes())
     with in_process(audience="shared", user_scope=True) as shared:
-        assert {tool for tool, _ in calls} == shared.tools().keys()
+        assert {tool for tool, _ in calls} - {"search_conversations"} == shared.tools().keys()
         for tool, arguments in calls:
             assert PRIVATE not in shared.result(tool, **arguments).model_dump_json(), tool
         assert "user" not in shared.call("start_session")

@@ -16,11 +16,14 @@ from merkwerk.wording import counted
 
 
 def steps(home: Home, needle: Needle, change: Change) -> Iterator[Step]:
-    path = home.database.path
-    for damaged in sorted(path.parent.glob(f"{glob.escape(path.name)}.corrupt-*")):
-        yield _damaged(damaged, needle)
+    yield from damaged_copies(home.database.path, needle)
     find = functools.partial(_find, home, needle)
     yield Step([home.settings.home], find, functools.partial(_erase, home, needle, change))
+
+
+def damaged_copies(path: Path, needle: Needle) -> Iterator[Step]:
+    for damaged in sorted(path.parent.glob(f"{glob.escape(path.name)}.corrupt-*")):
+        yield _damaged(damaged, needle)
 
 
 def _damaged(path: Path, needle: Needle) -> Step:

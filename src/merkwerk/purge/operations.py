@@ -4,7 +4,7 @@ from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotAllowed
 from merkwerk.history.changes import Change
 from merkwerk.home import Home
-from merkwerk.purge import database, graph, notes, profile, scan
+from merkwerk.purge import conversations, database, graph, notes, profile, scan
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Report
 from merkwerk.purge.step import Step
@@ -50,6 +50,7 @@ def _steps(home: Home, caller: Caller, needle: Needle, change: Change) -> list[S
         *graph.steps(home, needle),
         *notes.steps(home, caller, needle),
         *profile.steps(home, needle),
+        *conversations.steps(home.conversations, needle),
         *database.steps(home, needle, change),
     ]
 

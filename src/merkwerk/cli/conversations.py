@@ -1,0 +1,77 @@
+"""The commands for past conversations."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from merkwerk.cli import options
+from merkwerk.cli.opening import open_memory
+from merkwerk.cli.output import progress, say, say_json, warn
+from merkwerk.errors import BadInput
+from merkwerk.wording import counted, listed
+
+commands = Typer(help="Import, search and forget past conversations.", no_args_is_help=True)
+
+
+@commands.command("import")
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(help="Files, zips or folders. Default: the logs of Claude Code and Codex."),
+    ] = None,
+    reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Import Claude Code and Codex logs, or a claude.ai or ChatGPT export."""
+    with open_memory() as memory:
+        report = memory.conversations.import_from(paths or (), reread=reread, progress=progress)
+    if as_json:
+        say_json(report.as_json())
+    else:
+        for reason, places in report.skipped.items():
+            warn(f"Skipped {places.total():,} ({reason}): {listed(list(places), 3)}")
+        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in report.outcomes.items())
+        say(
+            f"Found {counted(report.files, 'file')}, {report.unchanged_files:,} of them unchanged.",
+            f"Conversations: {counts or 'none new'}.",
+        )
+    raise Exit(not report.complete)
+
+
+@commands.command()
+def search(
+    query: Annotated[str, Argument(help="A question or a few words.")],
+    limit: Annotated[int, Option("--limit", help="Passages to show, 50 at most.")] = 5,
+    as_json: options.Json = False,
+) -> None:
+    """Find passages of the imported conversations."""
+    with open_memory() as memory:
+        passages = memory.search_conversations(query, limit=limit)
+    if as_json:
+        say_json({"items": [passage.as_json() for passage in passages]})
+        return
+    for found in passages:
+        say("  ".join(filter(None, (found.ref, found.date, found.by, found.about))), found.text, "")
+    if not passages:
+        warn("No imported conversation matches.")
+
+
+@commands.command()
+def forget(
+    names: Annotated[list[str] | None, Argument(help="Conversation ids or passage refs.")] = None,
+    source: Annotated[
+        str | None, Option("--source", help="All from claude-code, codex, claude-ai or chatgpt.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Every imported conversation.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Delete whole conversations, and keep them out of later imports. There is no undo."""
+    if sum(map(bool, (names, source, everything))) != 1:
+        raise BadInput("Say what to forget with one of: ids or refs, --source, --all.")
+    with open_memory() as memory:
+        count = memory.conversations.forget(names or (), source=source, everything=everything)
+    if as_json:
+        say_json({"forgotten": count})
+    else:
+        say(f"Forgot {counted(count, 'conversation')}.")

@@ -1,0 +1,112 @@
+"""Finding logs and exports, and streaming their conversations one at a time."""
+
+import codecs
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import ijson
+
+from merkwerk.conversations import formats
+from merkwerk.conversations.records import Conversation, json_object
+from merkwerk.errors import NotFound
+
+Skip = Callable[[str, str], None]
+"""Takes the reason and the place."""
+
+DAMAGED = "damaged or cut off"
+_FOREIGN = "no conversations in a known format"
+_LONGEST_LINE = 16 * 1024 * 1024
+_DEEPEST_ZIP = 2
+# RuntimeError is zipfile's word for a password or an unknown compression.
+_FAULTS = (ijson.JSONError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+
+
+def usual_folders() -> list[Path]:
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    folders = [claude / "projects", codex / "sessions", codex / "archived_sessions"]
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def files_in(paths: Iterable[Path], skip: Skip) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        skip(str(error.strerror), error.filename)
+
+    for path in paths:
+        if path.is_file():
+            yield path
+        elif not path.is_dir():
+            raise NotFound(f"{path} is no file or folder. Name a log, an export or their folder.")
+        else:
+            for folder, folders, names in os.walk(path, onerror=unreadable):
+                folders[:] = sorted(set(folders) - {"subagents", "tool-results", ".git"})
+                found = (Path(folder, name) for name in sorted(names))
+                yield from filter(os.path.isfile, found)
+
+
+def conversations_in(
+    file: IO[bytes], place: str, skip: Skip, depth: int = 0
+) -> Iterator[Conversation]:
+    """What stands before a damaged spot is still read."""
+    try:
+        head = file.read(4096)
+        file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+        first = head.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+        if head.startswith(b"PK") and depth < _DEEPEST_ZIP:
+            with zipfile.ZipFile(file) as archive:
+                for member in (m for m in archive.infolist() if not m.is_dir()):
+                    yield from _member(archive, member, f"{place}/{member.filename}", skip, depth)
+        elif first == b"[":
+            yield from _export(file, place, skip)
+        elif (first == b"{" or b'\n{"' in head) and (found := _log(file, place, skip)):
+            yield found
+        else:
+            skip(_FOREIGN, place)
+    except _FAULTS:
+        skip(DAMAGED, place)
+
+
+def _member(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, place: str, skip: Skip, depth: int
+) -> Iterator[Conversation]:
+    try:
+        with archive.open(member) as file:
+            yield from conversations_in(file, place, skip, depth + 1)
+    except _FAULTS:
+        skip(DAMAGED, place)
+
+
+def _export(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
+    known = unknown = 0
+    for value in ijson.items(file, "item", use_float=True):
+        if found := formats.from_export(value):
+            known += 1
+            yield found
+        else:
+            unknown += 1
+    for reason in ["entry that is no conversation"] * unknown if known else [_FOREIGN]:
+        skip(reason, place)
+
+
+def _log(file: IO[bytes], place: str, skip: Skip) -> Conversation | None:
+    faults = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        while line := file.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                while line and not line.endswith(b"\n"):
+                    line = file.readline(_LONGEST_LINE)
+                faults.append("line over 16 MB")
+            elif (row := json_object(line)) is not None:
+                yield row
+            elif line.strip():
+                faults.append("unreadable line")
+
+    found = formats.from_log(rows(), Path(place).stem)
+    for reason in faults if found else ():
+        skip(reason, place)
+    return found

@@ -1,0 +1,179 @@
+"""The folder of conversations, and the index that follows it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from merkwerk.conversations.records import Conversation, Passage, pieces, safe, source_of
+from merkwerk.errors import StorageError
+from merkwerk.items import Item, Source
+from merkwerk.search import selection
+from merkwerk.search.index import Index, Writer
+from merkwerk.search.ranking import rank
+from merkwerk.storage import files
+from merkwerk.storage.database import Database, operation
+
+Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
+"""Takes a label and a total, and yields a function that takes the amount done."""
+
+_SUFFIX = ".jsonl"
+_BATCH_BYTES = 4_000_000
+# The index wants one of recall's sources. In a database with one shelf any will do.
+_SHELF: tuple[Source, str] = ("notes", "conversations")
+_TABLES = (
+    "conversations (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL)",
+    "imported (path_digest TEXT PRIMARY KEY, signature TEXT NOT NULL)",
+)
+
+
+def silent(label: str, total: int) -> contextlib.AbstractContextManager[Callable[[int], None]]:
+    return contextlib.nullcontext(lambda _: None)
+
+
+class ConversationStore:
+    """Its database is its own, so nothing here can enter or slow `recall`."""
+
+    def __init__(self, home: Path) -> None:
+        self.folder = home / "conversations"
+        self.database = Database(self.folder / "index.db")
+        self._index = Index(self.database)
+        self._forgotten_file = self.folder / "forgotten.txt"
+        self._forgotten = files.Signature(), frozenset[bytes]()
+
+    def path(self, key: str) -> Path:
+        return self.folder / f"{key}{_SUFFIX}"
+
+    def ids(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), os.scandir(self.folder) as entries:
+            names = (e.name for e in entries if e.name.endswith(_SUFFIX) and e.is_file())
+            return sorted(n.removesuffix(_SUFFIX) for n in names if n.isascii() and n[0] != ".")
+        return []
+
+    def read(self, key: str) -> Conversation:
+        return Conversation.parse(key, files.read_bytes(self.path(key)))
+
+    @operation
+    def keep(self, conversation: Conversation) -> str:
+        """Says what became of it: added, updated, unchanged or forgotten."""
+        key, conversation = conversation.id, conversation.redacted()
+        with self.database.writing():  # so that no other process forgets it meanwhile
+            if self._is_forgotten(key):
+                return "forgotten"
+            old = self.read(key)
+            if old == conversation or old.progress > conversation.progress:
+                return "unchanged"
+            files.replace(self.path(key), conversation.as_bytes())
+        return "updated" if old.messages else "added"
+
+    @operation
+    def forget(self, keys: Collection[str]) -> None:
+        with self.database.writing():
+            # Noted first: after a crash a file may be left, but none can come back.
+            lines = "".join(f"{key}\n" for key in keys).encode()
+            files.append_lines(self._forgotten_file, lines, self._forgotten_file)
+            for key in keys:
+                for path in (self.path(key), *files.temporaries(self.path(key))):
+                    path.unlink(missing_ok=True)
+            files.sync_folder(self.folder)
+        self.catch_up()
+
+    @operation
+    def was_imported(self, path: Path, signature: files.Signature) -> bool:
+        self._make_tables()
+        select = "SELECT signature FROM imported WHERE path_digest = ?"
+        return bool(self.database.value(select, _digest(path)) == str(signature))
+
+    @operation
+    def mark_imported(self, path: Path, signature: files.Signature) -> None:
+        self._make_tables()
+        insert = "INSERT OR REPLACE INTO imported VALUES (?, ?)"
+        self.database.execute(insert, _digest(path), str(signature))
+
+    @operation
+    def search(self, query: str, limit: int) -> list[Passage]:
+        self.catch_up()
+        with self.database.reading():
+            hits = rank(self._index, self._index.shelves(*_SHELF), query, max(100, 2 * limit))
+            items = [hit.item for hit in selection.good(hits)[:limit]]
+        return [
+            Passage(i.ref, source_of(i.ref), i.text, i.about, i.date and i.date[:10], i.by)
+            for i in items
+        ]
+
+    @operation
+    def catch_up(self, progress: Progress = silent) -> None:
+        """In batches, which bound the memory and let other processes in between."""
+        self._make_tables()
+        known = dict(self.database.execute("SELECT id, signature FROM conversations"))
+        now = {key: files.Signature.of(self.path(key)) for key in {*self.ids(), *known}}
+        stale = sorted(key for key in now if str(now[key]) != known.get(key))
+        with progress("Indexing", len(stale)) as advance_to:
+            done = 0
+            while done < len(stale):
+                with self.database.writing(), self._index.writer() as writer:
+                    shelf, room = self._index.make_shelf(*_SHELF, "passage"), _BATCH_BYTES
+                    while done < len(stale) and room > 0:
+                        room -= self._follow(stale[done], shelf, writer)
+                        done += 1
+                advance_to(done)
+
+    @operation
+    def scrub(self) -> None:
+        """Leave nothing of removed text in the search terms, the free pages or the log."""
+        self.catch_up()
+        with self.database.writing():
+            self._index.rebuild_terms()
+        self.database.execute("VACUUM")
+        if self.database.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StorageError(
+                f"Another program keeps reading {self.database.path}. End it and try again."
+            )
+
+    def _follow(self, key: str, shelf: int, writer: Writer) -> int:
+        """Index what differs in one file. Returns the size of the work."""
+        signature = files.Signature.of(self.path(key))
+        parent = self.database.value(
+            "INSERT INTO conversations (id, signature) VALUES (?1, ?2)"
+            " ON CONFLICT DO UPDATE SET signature = ?2 RETURNING key",
+            *(key, str(signature)),
+        )
+        old = {item.position: item for item in self._index.under(shelf, parent)}
+        work = signature.size + sum(len(item.text) for item in old.values())
+        for item in _items(self.read(key), shelf, parent):
+            if (before := old.get(item.position)) and _content(before) == _content(item):
+                del old[item.position]
+            else:
+                writer.add(item)
+        for item in old.values():
+            writer.remove(item)
+        if not signature.exists:
+            self.database.execute("DELETE FROM conversations WHERE key = ?", parent)
+        return work
+
+    def _make_tables(self) -> None:
+        for table in _TABLES:
+            self.database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+
+    def _is_forgotten(self, key: str) -> bool:
+        if (signature := files.Signature.of(self._forgotten_file)) != self._forgotten[0]:
+            self._forgotten = signature, frozenset(files.read_bytes(self._forgotten_file).split())
+        return key.encode() in self._forgotten[1]
+
+
+def _items(conversation: Conversation, shelf: int, parent: int) -> Iterator[Item]:
+    # Redacted again, since the file may have been edited by hand.
+    title = safe(conversation.title)
+    passages = ((m, text) for m in conversation.messages for text in pieces(safe(m.text)))
+    for position, (message, text) in enumerate(passages, 1):
+        ref = f"{conversation.id}:{position}"
+        yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))
+
+
+def _content(item: Item) -> tuple[str | None, ...]:
+    return item.about, item.text, item.date, item.by
+
+
+def _digest(path: Path) -> str:
+    """A path may hold text that is purged later."""
+    return files.digest(os.fsencode(path.resolve()))
