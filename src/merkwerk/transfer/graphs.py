@@ -1,0 +1,86 @@
+"""Importing a graph file."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from merkwerk.graph import edits
+from merkwerk.graph.document import Document
+from merkwerk.graph.mirror import Mirror
+from merkwerk.graph.records import Entity, Relation
+from merkwerk.graph.withheld import DELETED, echoed, holds_secret
+from merkwerk.guard import secret_in, shown
+from merkwerk.history.changes import Edit
+from merkwerk.transfer.ledger import Ledger
+from merkwerk.transfer.parcel import Parcel, Report, printable
+
+_NOUNS = {edits.ENTITY: "entities", edits.OBSERVATION: "observations", edits.RELATION: "relations"}
+
+
+def read(parcel: Parcel, name: str, data: bytes) -> bool:
+    """Whether the data holds a graph."""
+    document, findings = Document.parse(data)
+    if not len(document):
+        return False
+    report = parcel.report
+    for number, _ in findings.unreadable:
+        report.skip(f"{name}:{number}", "The line is no graph record.")
+    for entity in document.entities():
+        where = f"entity {echoed(entity.name)}"
+        if entity.extra.pop(DELETED, False) and all(map(secret_in, entity.observations)):
+            report.skip(where, "It was deleted.")
+        elif kind := secret_in(entity.name):
+            report.skip(where, f"Its name holds a secret ({kind}).")
+        else:
+            fields = (entity.name, entity.entity_type, *entity.observations)
+            title, entity_type, *texts = (report.cleaned(where, text) for text in fields)
+            extra = _extra(report, where, entity.extra)
+            parcel.entities.append(Entity(title, entity_type, list(dict.fromkeys(texts)), extra))
+    for relation in document.relations():
+        where = f"relation from {echoed(relation.source)} to {echoed(relation.target)}"
+        if any(map(secret_in, relation.triple)):
+            report.skip(where, "It holds a secret.")
+        else:
+            source, target, verb = (report.cleaned(where, text) for text in relation.triple)
+            extra = _extra(report, where, relation.extra)
+            parcel.relations.append(Relation(source, target, verb, extra))
+    return True
+
+
+def missing(parcel: Parcel, mirror: Mirror, ledger: Ledger) -> list[Edit]:
+    """The edits that add what the graph lacks."""
+    report, wanted = parcel.report, []
+    for edit, present in _candidates(parcel, mirror):
+        if present or ledger.brought(edit):
+            report.known += 1
+        else:
+            wanted.append(edit)
+            report.added[_NOUNS[edit.kind]] += 1
+    return wanted
+
+
+def _candidates(parcel: Parcel, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
+    for entity in parcel.entities:
+        if head := mirror.head(entity.name):
+            where, own = f"entity {echoed(entity.name)}", mirror.entity(head)
+            if own.entity_type != entity.entity_type:
+                parcel.report.tell(where, f"It keeps its type {echoed(own.entity_type)}.")
+            if own.extra | entity.extra != own.extra:
+                parcel.report.tell(where, "It exists, so it keeps its own extra keys.")
+            entity = Entity(entity.name, own.entity_type, entity.observations)
+        first, *rest = edits.add_entity(entity)
+        yield first, bool(head)
+        for edit in rest:
+            yield edit, bool(head and mirror.observation(entity.name, edit.after or ""))
+    for relation in parcel.relations:
+        yield edits.add_relation(relation), mirror.relation_position(relation.triple) is not None
+
+
+def _extra(report: Report, where: str, extra: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for key, value in extra.items():
+        if holds_secret({key: value}):
+            report.skip(where, f"The key {echoed(printable(key))} holds a secret.")
+        else:
+            kept[key] = value
+    return json.loads(shown(json.dumps(kept, ensure_ascii=False))) if kept else kept

@@ -1,0 +1,106 @@
+"""Telling what a path holds, and reading it."""
+
+import zipfile
+from pathlib import Path
+
+from merkwerk.errors import BadInput, NotFound
+from merkwerk.notes import values
+from merkwerk.transfer import claude, folders, graphs, pages, profiles, vaults
+from merkwerk.transfer.exporting import GRAPH, MARKER, NOTES, PROFILE
+from merkwerk.transfer.pages import Page
+from merkwerk.transfer.parcel import Parcel, Report
+
+_PROFILE = "USER.md and MEMORY.md"
+
+
+def read(path: Path, scope: str | None, default_scope: str) -> Parcel:
+    if not (path.is_dir() or path.is_file()):
+        raise NotFound(f"There is no file or folder {path}. Check the path.")
+    parcel = Parcel(Report(), scope or default_scope)
+    if not (path / MARKER).exists() and (found := claude.export_pages(parcel, path)):
+        parcel.scope = scope or "user"  # they are about the person, whatever the project
+        pages.read(parcel, found, "claude-ai")
+        name: str | None = "claude.ai memories"
+    else:
+        name = _read_folder(parcel, path) if path.is_dir() else _read_file(parcel, path)
+    if not name:
+        reasons = "".join(f" {r.where}: {r.reason}" for r in parcel.report.skipped[:3])
+        raise BadInput(
+            f"{path} holds nothing to import.{reasons} Give a graph file, an ECC vault, USER.md or "
+            "MEMORY.md, a claude.ai export with memories, Markdown, or a Merkwerk export."
+        )
+    parcel.report.format = name
+    return parcel
+
+
+def _read_file(parcel: Parcel, path: Path) -> str | None:
+    if path.name == profiles.NAMES["memory"] and claude.is_auto_memory(path.parent):
+        return _read_folder(parcel, path.parent)
+    for target, name in profiles.NAMES.items():
+        if path.name.lower() == name.lower():
+            profiles.read(parcel, target, path.read_bytes())
+            return _PROFILE
+    if zipfile.is_zipfile(path):
+        return None
+    data, markdown = path.read_bytes(), path.suffix.lower() in folders.MARKDOWN
+    # A page may quote a graph record without being a graph.
+    if (not markdown or data.lstrip()[:1] in (b"{", b"[")) and graphs.read(parcel, path.name, data):
+        return "graph file"
+    if not markdown or (text := folders.text_of(path, path.name, parcel.report)) is None:
+        return None
+    _read_pages(parcel, [Page(path.name, text, folders.modified(path))])
+    return "Markdown"
+
+
+def _read_folder(parcel: Parcel, folder: Path) -> str | None:
+    if (folder / MARKER).is_file():
+        if (folder / GRAPH).is_file():
+            data = (folder / GRAPH).read_bytes()
+            if not graphs.read(parcel, GRAPH, data) and data.strip():
+                parcel.report.skip(GRAPH, "It holds no graph record.")
+        _read_profile(parcel, folder / PROFILE)
+        roots = ((folder / NOTES / scope, scope) for scope in values.SCOPES)
+        vaults.read(parcel, [(root, scope) for root, scope in roots if root.is_dir()])
+        return "Merkwerk export"
+    if found := vaults.roots_in(folder):
+        vaults.read(parcel, found)
+        return "ECC vault"
+    for base in (folder, folder / "memory", folder / "memories"):
+        if claude.is_auto_memory(base):
+            claude.read_auto_memory(parcel, base)
+            return "Claude Code auto-memory"
+        if taken := _read_profile(parcel, base):
+            _read_workspace(parcel, folder, taken)
+            return _PROFILE
+    texts = [Page(*entry) for entry in folders.texts_below(folder, parcel.report)]
+    _read_pages(parcel, texts)
+    return "Markdown" if texts else None
+
+
+def _read_profile(parcel: Parcel, folder: Path) -> list[Path]:
+    taken = []
+    for target, name in profiles.NAMES.items():
+        if (folder / name).is_file():
+            profiles.read(parcel, target, (folder / name).read_bytes())
+            taken.append(folder / name)
+    return taken
+
+
+def _read_workspace(parcel: Parcel, folder: Path, taken: list[Path]) -> None:
+    """OpenClaw keeps daily notes in `memory`. The rest, such as SOUL.md, instructs its agent."""
+    daily = folder / "memory"
+    if daily.is_dir():
+        _read_pages(parcel, [Page(*e) for e in folders.texts_below(daily, parcel.report, taken)])
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(".") and path not in (daily, taken[0].parent, *taken):
+            parcel.report.skip(path.name, "It is no profile file. Import it by itself if wanted.")
+
+
+def _read_pages(parcel: Parcel, found: list[Page]) -> None:
+    plain = []
+    for page in found:
+        if page.text.startswith("---") and values.SCHEMA in page.text.partition("\n---")[0]:
+            vaults.read_note(parcel, page.name, page.text, page.modified, None)
+        else:
+            plain.append(page)
+    pages.read(parcel, plain, "import")
