@@ -10,6 +10,9 @@ from merkwerk.profile import splicing
 from merkwerk.profile.document import LINE_END, MARKER, Document, Target
 from merkwerk.profile.draft import Draft
 from merkwerk.profile.mirror import Mirror, ref_of
+from merkwerk.storage.files import digest
+
+LAYOUT = "layout"
 
 
 class Editor:
@@ -62,7 +65,7 @@ class Editor:
         return self._follow(target, number)
 
     def write_whole(self, target: Target, text: str, expected_digest: str) -> None:
-        """Take a whole new text. History keeps its blocks, not its headings and comments."""
+        """Take a whole new text, as from an editor."""
         draft = self._draft(target)
         name, old = draft.reading.path.name, draft.document
         if draft.reading.digest != expected_digest or old.text != draft.reading.text:
@@ -73,15 +76,31 @@ class Editor:
         if LINE_END.split(text) == LINE_END.split(old.text):
             return
         # A browser sends CRLF whatever the file had.
-        draft.document = Document.parse(target, LINE_END.sub(old.newline, text))
+        self._take(target, LINE_END.sub(old.newline, text), exists=True)
+
+    def _take(self, target: Target, text: str, exists: bool) -> None:
+        """Beside the blocks, history keeps the old text, which alone restores the layout."""
+        draft = self._draft(target)
+        detail = {
+            "text": draft.document.text,
+            "existed": draft.exists,
+            "now": digest(text.encode()),
+        }
+        draft.document, draft.exists = Document.parse(target, text), exists
         draft.edits += self._mirrors[target].follow(draft.document, self.change)
+        draft.edits.append(Edit(LAYOUT, "", None, None, detail))
 
     def reverse(self, target: Target, edits: list[Edit]) -> None:
         """Undo one change's edits of this file, given in the order in which they were made."""
         draft = self._draft(target)
+        whole = edits[-1].detail if edits[-1].kind == LAYOUT else None
+        if whole and whole["now"] == digest(draft.document.text.encode()):
+            self._take(target, whole["text"], whole["existed"])
+            return
         try:
             for edit in reversed(edits):
-                draft.reverse(edit)
+                if edit.kind != LAYOUT:
+                    draft.reverse(edit)
         except BadInput as error:
             raise Conflict(f"This cannot be undone. {error}") from error
         self._mirrors[target].follow(draft.document, self.change)

@@ -20,7 +20,7 @@ OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the user's notes if they do not live in the home."""
 # What can be made again, and earlier copies.
 NOT_BACKED_UP = ("runtime*", "models", ".cache", ".git", "before-restore-*", "*.zip")
-_TRANSIENT = ("*.lock", ".*.tmp", "*.db-wal", "*.db-shm", "*.db.corrupt-*", ".*.signed")
+_TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*", ".*.signed")
 
 
 def back_up(home: Home, target: Path) -> int:
