@@ -93,7 +93,7 @@ class Editor:
     def reverse(self, target: Target, edits: list[Edit]) -> None:
         """Undo one change's edits of this file, given in the order in which they were made."""
         draft = self._draft(target)
-        whole = edits[-1].detail if edits[-1].kind == LAYOUT else None
+        whole = edits[-1].detail if edits and edits[-1].kind == LAYOUT else None
         if whole and whole["now"] == digest(draft.document.text.encode()):
             self._take(target, whole["text"], whole["existed"])
             return
