@@ -1,9 +1,12 @@
 """A client's configuration file, JSON or TOML, edited in memory and then written once."""
 
 import codecs
+import contextlib
+import copy
 import itertools
 import os
 import time
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +54,7 @@ class Config:
         return kind() if found is None else found
 
     def _at(self, keys: Keys, root: Any = None) -> Any:
-        found = self.data if root is None else root
+        found: Any = self.data if root is None else root
         try:
             for key in keys:
                 found = found[key]
@@ -74,11 +77,24 @@ class Config:
             self.created.append(list(keys[:-1]))
             self.put(keys[:-1], [value] if isinstance(keys[-1], int) else {keys[-1]: value})
         elif self.toml:
-            document = tomlkit.parse(self.text)
-            self._at(keys[:-1], document)[keys[-1]] = value
-            self._take_toml(document)
+            self._put_toml(keys, value)
         else:
             self._take(jsonc.put(self.text, keys, value).encode(errors="backslashreplace"))
+
+    def _put_toml(self, keys: Keys, value: Any) -> None:
+        """Among dotted keys a table would swallow the keys after it, so the result is checked."""
+        wanted = copy.deepcopy(self.data)
+        self._at(keys[:-1], wanted)[keys[-1]] = value
+        inline = tomlkit.inline_table()
+        inline.update(value if isinstance(value, dict) else {})
+        for form in (value, inline):
+            with contextlib.suppress(ValueError, TOMLKitError):
+                document = tomlkit.parse(self.text)
+                self._at(keys[:-1], document)[keys[-1]] = form
+                if tomllib.loads(document.as_string()) == wanted:
+                    self._take_toml(document)
+                    return
+        raise self._unusable(f"{keys[0]} is not written as [{keys[0]}.NAME] tables")
 
     def drop(self, keys: Keys) -> None:
         if self.toml:

@@ -1,0 +1,39 @@
+"""The real runtime. It needs the package index, or a warm cache."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+from support import ROOT, require
+
+# The package manager's cache and settings live in the real home.
+OUTER = dict(os.environ)
+
+
+def test_it_outlives_the_clone_and_a_failed_update(tmp_path, user, home):
+    cache = subprocess.check_output([require("uv"), "cache", "dir"], env=OUTER, text=True).strip()
+    clone = tmp_path / "clone"
+    shutil.copytree(ROOT / "src", clone / "src")
+    for name in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, clone)
+
+    def install():
+        env = os.environ | {"PYTHONPATH": str(clone / "src"), "UV_CACHE_DIR": cache}
+        command = [sys.executable, "-m", "merkwerk", "install", "cursor"]
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    done = install()
+    assert done.returncode == 0, done.stderr
+    (clone / "pyproject.toml").write_text("broken [")
+    assert "nothing was changed" in install().stderr
+    shutil.rmtree(clone)
+
+    entry = json.loads((user / ".cursor/mcp.json").read_text())["mcpServers"]["merkwerk"]
+    assert entry["command"].startswith(str(home / "runtime"))
+    for pattern in ("direct_url.json", "*.pth", "pyvenv.cfg"):
+        assert not any(str(clone) in path.read_text() for path in home.rglob(pattern))
+    again = subprocess.check_output([entry["command"], "install", "cursor"], text=True)
+    assert "cursor: up to date" in again
+    assert "Self-test passed" in again
