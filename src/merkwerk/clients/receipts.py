@@ -69,6 +69,9 @@ class Receipts:
         for folder in receipt.folders:
             with contextlib.suppress(OSError):
                 Path(folder).rmdir()
+            for name, other in self.all.items():  # a shared folder goes with its last file
+                if other is not receipt and Path(name).is_relative_to(folder):
+                    other.folders.append(folder)
         self.forget(config.path)
         return backup
 
