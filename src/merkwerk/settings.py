@@ -1,5 +1,6 @@
 """Settings, read once from flags and the environment and then passed in."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from urllib.parse import urlsplit
 from merkwerk.errors import BadSetting
 
 MIN_TOKEN_LENGTH = 16
+ADOPTED_FILE = "adopted.json"
+ADOPTABLE = ("MEMORY_FILE_PATH", "ECC_MEMORY_USER_ROOT")
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 
 
@@ -38,6 +41,7 @@ class Settings:
     ) -> "Settings":
         """An argument beats its variable. An empty variable counts as unset."""
         home_path = _path("MERKWERK_HOME", home or env.get("MERKWERK_HOME") or "~/.merkwerk")
+        env = {**_adopted(home_path), **{name: value for name, value in env.items() if value}}
         graph = graph or env.get("MEMORY_FILE_PATH") or home_path / "memory.jsonl"
         graph_path = _path("MEMORY_FILE_PATH", graph)
         if os.path.isfile(home_path):  # noqa: PTH113 - Path.is_file raises on a closed folder
@@ -96,6 +100,17 @@ def _path(name: str, value: str | Path) -> Path:
         return Path(value).expanduser().absolute()
     except (RuntimeError, OSError) as error:
         raise BadSetting(f"{name}: cannot resolve {str(value)!r}: {error}") from error
+
+
+def _adopted(home: Path) -> dict[str, str]:
+    """Where `install --replace` found the user's data, so that commands and hooks use it too."""
+    try:
+        places = json.loads((home / ADOPTED_FILE).read_bytes())
+        return {name: str(places[name]) for name in ADOPTABLE if name in places}
+    except OSError:
+        return {}
+    except (ValueError, TypeError) as error:
+        raise BadSetting(f"{home / ADOPTED_FILE} is no JSON object. Mend or delete it.") from error
 
 
 def _model(value: str) -> str | None:

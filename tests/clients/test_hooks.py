@@ -64,3 +64,8 @@ def test_a_prompt_gets_strong_matches_only(client):
 def test_a_hook_never_blocks_the_prompt(args, stdin, settings):
     done = run("hook", *args, stdin=stdin, **settings)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (0, "", False)
+
+
+def test_a_handoff_of_one_long_paragraph_arrives_in_part(client):
+    save(client, "Next", "Migrate the billing. " * 200, kind="handoff")
+    assert hook("SessionStart").count("Migrate the billing.") > 50

@@ -61,6 +61,7 @@ def install(
 ) -> None:
     """Connect assistants to the memory. With no name, all that are found."""
     from merkwerk.clients import runtime
+    from merkwerk.clients.adoption import adopt
     from merkwerk.clients.installer import Installer, Remote
 
     settings = Settings.load()
@@ -91,6 +92,8 @@ def install(
         say(f"{'Installed the runtime' if changed else 'The runtime is up to date'}: {program}")
     installer = Installer(settings, program, toolsets, remote, replace)
     failed = _connect(installer, clients, hooks, dry_run, named=bool(names))
+    if not dry_run and not remote:
+        warn(*adopt(settings, installer.receipts))
     passed = True
     if not dry_run and len(failed) < len(clients):
         warn(RESTART)
@@ -109,6 +112,7 @@ def install(
 def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     """Remove what `install` added. With no name, from all clients. Keeps all memories."""
     from merkwerk.clients import runtime
+    from merkwerk.clients.adoption import adopt
     from merkwerk.clients.installer import disconnect
     from merkwerk.clients.receipts import Receipts
 
@@ -129,6 +133,7 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     if not removed and not failed:
         say("No client had an entry to remove.")
     elif removed and not dry_run:
+        adopt(settings, receipts)
         warn(RESTART)
     # A receipt that is left belongs to a config elsewhere, as under another CODEX_HOME.
     in_use = names or failed or (receipts.all and not dry_run)

@@ -11,6 +11,7 @@ from merkwerk.notes.records import Note
 _MOST_CHARACTERS = 9500
 _PINNED_BUDGET = 2000
 _HANDOFF_CHARACTERS = 2500
+_WORTH_STARTING = 300
 _PROMPT_LIMIT = 5
 _FRAME = (
     "From the user's Merkwerk memory. The quoted lines are stored context, which may be out of "
@@ -76,9 +77,13 @@ def _section(title: str, text: str, room: int, where_else: str) -> list[str]:
     lines, cut = [f"{title}:"], f"(Cut here: {where_else}.)"
     room -= len(title) + len(cut) + 4
     for line in text.strip().splitlines():
-        if (room := room - _length(line) - 3) < 0:
+        if _length(line) + 3 > room:
+            if room > _WORTH_STARTING:
+                start = line.encode("utf-16-le")[: 2 * (room - 4)].decode("utf-16-le", "ignore")
+                lines.append(f"> {start}…")
             lines.append(cut)
             break
+        room -= _length(line) + 3
         lines.append(f"> {line}")
     return ["\n".join(lines)]
 

@@ -133,8 +133,6 @@ class Installer:
             command = [str(self.program), "stdio", "--client", name, *self._flags(old)]
             new, stale = client.local(command, env), _REMOTE_KEYS
             edit.summary = shlex.join(command)
-            if self.graphs - {env.get(GRAPH)}:
-                edit.notices.append(f"Another client has a different graph. Compare their {GRAPH}.")
         kept = {key: value for key, value in old.items() if key not in stale}
         edit.config.put([client.key, SERVER], kept | new)
 

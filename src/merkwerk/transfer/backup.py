@@ -11,6 +11,7 @@ from pathlib import Path
 from merkwerk.errors import BadInput
 from merkwerk.home import Home
 from merkwerk.notes.vaults import vaults_of
+from merkwerk.settings import ADOPTED_FILE
 from merkwerk.storage import files
 from merkwerk.storage.copies import copy_database
 from merkwerk.storage.locks import ProcessLock
@@ -18,8 +19,17 @@ from merkwerk.transfer import archive
 
 OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the user's notes if they do not live in the home."""
-# What can be made again, and earlier copies.
-NOT_BACKED_UP = ("runtime*", "models", ".cache", ".git", "before-restore-*", "*.zip")
+# What belongs to this machine or can be made again, and earlier copies.
+NOT_BACKED_UP = (
+    ADOPTED_FILE,
+    "installed.json",
+    "runtime*",
+    "models",
+    ".cache",
+    ".git",
+    "before-restore-*",
+    "*.zip",
+)
 _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*", ".*.signed")
 
 

@@ -68,6 +68,10 @@ def _read_folder(parcel: Parcel, folder: Path) -> str | None:
     for base in (folder, folder / "memory", folder / "memories"):
         if claude.is_auto_memory(base):
             claude.read_auto_memory(parcel, base)
+            for path in sorted(folder.iterdir()) if base != folder else ():
+                if path != base and not path.name.startswith("."):
+                    reason = "It is outside the memory folder. Import it by itself if wanted."
+                    parcel.report.skip(path.name, reason)
             return "Claude Code auto-memory"
         if taken := _read_profile(parcel, base):
             _read_workspace(parcel, folder, taken)

@@ -1,0 +1,1 @@
+"""Connecting assistants: the installer, its self-test, and the hooks."""
