@@ -8,7 +8,7 @@ from typing import Literal
 from merkwerk.errors import BadSetting, NotAllowed
 
 Audience = Literal["private", "shared"]
-TOOLSETS = ("core", "graph", "notes")
+TOOLSETS = ("core", "graph", "notes", "research")
 DEFAULT_TOOLSETS = frozenset({"core", "graph", "notes"})
 SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 SLUG_RULE = "1 to 64 of a-z, 0-9, dot, underscore and hyphen, starting with a letter or digit"

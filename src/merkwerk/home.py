@@ -1,5 +1,6 @@
 """An open home: the database and the stores, shared by all callers in this process."""
 
+from merkwerk.access.tokens import Tokens
 from merkwerk.conversations.store import ConversationStore
 from merkwerk.errors import MerkwerkError
 from merkwerk.graph.store import GraphStore
@@ -18,6 +19,7 @@ class Home:
         self.settings = settings
         self.database = Database(settings.home / "merkwerk.db")
         self.index = Index(self.database, settings.model)
+        self.tokens = Tokens(self.database)
         self.history = History(self.database)
         self.graph = GraphStore(settings.graph_path, settings.home, self.index, self.history)
         self.profile = ProfileStore(settings.home, self.index, self.history)

@@ -96,6 +96,11 @@ class Memory:
         return self.conversations.search(query, limit)
 
     @operation
+    def fetch(self, ref: str) -> Fact:
+        """One item by its ref. For a note, its whole body."""
+        return recalling.fetch(self.stores, require_text("id", ref).strip())
+
+    @operation
     def remember(
         self, text: str, *, target: str = "memory", about: str | None = None, pinned: bool = False
     ) -> Remembered:

@@ -30,6 +30,7 @@ class Settings:
     """Whether MCP clients may use the user's own notes."""
     notes_project_root: Path | None = None
     notes_user_root: Path | None = None
+    public_url: str | None = None
 
     @classmethod
     def load(
@@ -62,6 +63,7 @@ class Settings:
             user_scope=env.get("ECC_MEMORY_ALLOW_USER_SCOPE") == "1",
             notes_project_root=_override(env.get("ECC_MEMORY_PROJECT_ROOT")),
             notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT")),
+            public_url=_public_url(env),
         )
 
 
@@ -71,6 +73,8 @@ class HttpSettings:
     port: int = 4568
     token: str | None = field(default=None, repr=False)
     public_url: str | None = None
+    rate_limit: int = 2000
+    """Requests a second, for each token."""
 
     @classmethod
     def load(
@@ -86,12 +90,13 @@ class HttpSettings:
                 f"MCP_AUTH_TOKEN needs {MIN_TOKEN_LENGTH} characters or more. "
                 "Make one with: openssl rand -hex 32"
             )
-        public_url = env.get("MERKWERK_PUBLIC_URL")
+        rate_limit = env.get("MERKWERK_RATE_LIMIT") or str(cls.rate_limit)
         return cls(
             host=host or env.get("MCP_HOST") or cls.host,
             port=_number("MCP_PORT", port or env.get("MCP_PORT") or str(cls.port), most=65535),
             token=token,
-            public_url=_origin(public_url) if public_url else None,
+            public_url=_public_url(env),
+            rate_limit=_number("MERKWERK_RATE_LIMIT", rate_limit),
         )
 
 
@@ -137,8 +142,10 @@ def _number(name: str, value: str, most: int = 1_000_000) -> int:
     return int(digits)
 
 
-def _origin(url: str) -> str:
+def _public_url(env: Mapping[str, str]) -> str | None:
     """The address as browsers send it in `Origin`. A pasted connector URL may end in /mcp."""
+    if not (url := env.get("MERKWERK_PUBLIC_URL")):
+        return None
     problem = BadSetting("MERKWERK_PUBLIC_URL must look like https://memory.example.org (no path).")
     try:
         parts = urlsplit(url.strip())

@@ -14,6 +14,7 @@ from merkwerk.cli import (
     notes,
     purge,
     serving,
+    tokens,
     transfer,
     upkeep,
 )
@@ -34,6 +35,7 @@ app.add_typer(notes.commands, name="notes")
 app.add_typer(conversations.commands, name="conversations")
 app.add_typer(transfer.commands)
 app.add_typer(backups.commands)
+app.add_typer(tokens.commands, name="token")
 app.add_typer(upkeep.commands)
 
 

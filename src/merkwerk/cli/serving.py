@@ -11,6 +11,7 @@ from merkwerk.caller import (
     DEFAULT_TOOLSETS,
     SLUG,
     SLUG_RULE,
+    TOOLSETS,
     Caller,
     parse_audience,
     parse_toolsets,
@@ -43,7 +44,9 @@ def serve(
     caller = _caller(name, settings, tools, audience, read_only, project or settings.home)
     from merkwerk.web.server import serve_http
 
-    serve_http(_open(caller, settings), http)
+    # Without --tools, a token may also have a toolset that is off by default.
+    most = replace(caller, toolsets=frozenset(TOOLSETS)) if tools is None else caller
+    serve_http(_open(most, settings), http, caller.toolsets)
 
 
 @commands.command()

@@ -1,6 +1,7 @@
 """Dates and times that callers send."""
 
-from datetime import date, datetime, time
+import re
+from datetime import UTC, date, datetime, time, timedelta
 
 from merkwerk.errors import BadInput
 from merkwerk.items import timestamp
@@ -20,3 +21,13 @@ def as_timestamp(field: str, moment: Moment, day_at: time = time.max) -> str:
     except (ValueError, OverflowError, OSError) as error:
         problem = f"{field} must be an ISO date or time, such as 2026-03-01 or 2026-03-01T14:30Z."
         raise BadInput(problem) from error
+
+
+def as_deadline(field: str, text: str) -> str:
+    """A moment in the future, also given as 90d, 12h, 30m or 10s from now."""
+    if span := re.fullmatch(r"([0-9]{1,5})([dhms])", text.strip()):
+        unit = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}[span[2]]
+        text = timestamp(datetime.now(UTC) + timedelta(**{unit: int(span[1])}))
+    if (deadline := as_timestamp(field, text)) <= timestamp():
+        raise BadInput(f"{field} must lie in the future.")
+    return deadline

@@ -1,18 +1,19 @@
 """`recall`: the pinned blocks, then the best matches from all stores, within a budget."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from merkwerk.core import past
 from merkwerk.core.moments import Moment, as_timestamp
 from merkwerk.core.results import Fact, Reason, Recalled
 from merkwerk.core.stores import PINNED, Stores, View
-from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.errors import BadInput, NotAllowed, NotFound
 from merkwerk.graph.hops import relations_asked
 from merkwerk.graph.records import Relation
 from merkwerk.guard import require_text
 from merkwerk.items import SOURCES
+from merkwerk.notes.operations import find
 from merkwerk.profile.sessions import Sessions
 from merkwerk.search import selection
 from merkwerk.search.ranking import Hit, rank
@@ -79,6 +80,18 @@ def hints(stores: Stores, text: str, budget: int, limit: int) -> list[Fact]:
                 facts.append(fact)
                 budget -= len(fact.text)
     return facts
+
+
+def fetch(stores: Stores, ref: str) -> Fact:
+    view = stores.view()
+    with stores.database.reading():
+        items = stores.home.index.with_ref(ref, view.shelves())
+        if not items:
+            raise NotFound("No item has this id. It changes with the text, so search again.")
+        fact = view.fact(items[0])
+        return (
+            replace(fact, text=find(view.notes, ref).note.body) if fact.source == "notes" else fact
+        )
 
 
 def pinned_facts(view: View) -> list[Fact]:

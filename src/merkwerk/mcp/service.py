@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import traceback
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -29,13 +30,17 @@ _RESOURCE_NOT_FOUND = -32002
 
 class Service:
     def __init__(
-        self, memory: Memory, identify: Callable[[Context], Caller], download: bool = False
+        self,
+        memory: Memory,
+        identify: Callable[[Context], Caller],
+        download: bool = False,
+        observe: Callable[[Context, str, bool], None] = lambda *_: None,
     ) -> None:
         """`memory` is the view of the process itself; `identify` names each request's caller."""
         self.memory = memory
         self.worker = Worker()
         self.subscriptions = Subscriptions(memory, self.worker)
-        self._identify = identify
+        self._identify, self._observe = identify, observe
         self._embedder = Embedder(memory.home.index.vectors, download)
         self.server: Server[Any] = Server(
             "merkwerk",
@@ -82,9 +87,12 @@ class Service:
         try:
             with self._embedder.making_way():
                 result = await self.worker.run(lambda: tool.call(memory, params.arguments or {}))
-        except Exception as error:
-            log.exception("%s failed.", tool.name)
-            return failure(f"{tool.name} failed ({type(error).__name__}). See the server's log.")
+        except Exception as error:  # noqa: BLE001
+            # Without the exception's text, which could quote a memory.
+            trace = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s failed with %s.\n%s", tool.name, type(error).__name__, trace)
+            result = failure(f"{tool.name} failed ({type(error).__name__}). See the server's log.")
+        self._observe(context, tool.name, result.is_error)
         if tool.effect != "reads":
             await self.subscriptions.announce_changes()
         return result

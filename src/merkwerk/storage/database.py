@@ -56,6 +56,11 @@ class Database:
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
 
+    def attempt(self, sql: str, *values: object) -> None:
+        """For a write that is nice to have."""
+        with contextlib.suppress(sqlite3.OperationalError):
+            self.execute(sql, *values)
+
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.executemany(sql, rows)
 

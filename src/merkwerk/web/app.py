@@ -1,33 +1,62 @@
 """The routes."""
 
+import logging
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
+from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
+from merkwerk.web.credentials import Credentials, presented_tokens
 from merkwerk.web.endpoint import McpEndpoint
-from merkwerk.web.gate import AddressCheck, Credentials, presented_tokens, refusal
+from merkwerk.web.gate import AddressCheck, refusal
+from merkwerk.web.monitoring import Metrics, Monitoring
+
+log = logging.getLogger(__name__)
 
 
 def build_app(service: Service, credentials: Credentials, public_url: str | None) -> Starlette:
-    endpoint = McpEndpoint(service, credentials)
+    endpoint, metrics = McpEndpoint(service, credentials), Metrics()
 
     async def health(request: Request) -> Response:
-        caller = credentials.caller_of(request)
-        if not caller and presented_tokens(request):
-            return refusal(401, "The token is not valid.")
+        if presented_tokens(request) and not await credentials.caller_of(request):
+            return credentials.unauthorized(request)
         trouble = await service.worker.run(service.memory.home.trouble)
         if not trouble:
             return JSONResponse({"status": "ok"})
-        # The reason holds paths, which are nothing for strangers.
-        return JSONResponse({"status": "error", **({"error": trouble} if caller else {})}, 503)
+        # The reason holds paths, which are for the owner alone.
+        reason = {"error": trouble} if credentials.is_owner(request) else {}
+        return JSONResponse({"status": "error", **reason}, 503)
 
+    async def numbers(request: Request) -> Response:
+        if not credentials.is_owner(request):
+            return credentials.unauthorized(request)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    routes: list[BaseRoute] = [
+        Route("/mcp", endpoint),
+        Route("/mcp/", endpoint),
+        Route("/healthz", health),
+        Route("/metrics", numbers),
+    ]
+    if public_url:
+        from merkwerk.web.oauth import oauth_routes
+
+        routes += oauth_routes(service, credentials, public_url)
     app = Starlette(
-        routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint), Route("/healthz", health)],
-        middleware=[Middleware(AddressCheck, public_url)],
+        routes=routes,
+        middleware=[Middleware(Monitoring, metrics), Middleware(AddressCheck, public_url)],
+        exception_handlers={MerkwerkError: _unavailable},
         lifespan=lambda _: endpoint.sessions.run(),
     )
     app.router.redirect_slashes = False  # behind a tunnel, a redirect would point at http://
     return app
+
+
+async def _unavailable(_: Request, error: Exception) -> Response:
+    log.warning("%s", error)
+    return refusal(503, "The memory cannot be used right now. See the server's log.")

@@ -8,7 +8,9 @@ from starlette.types import Message, Receive, Scope, Send
 from merkwerk.caller import Caller
 from merkwerk.mcp.service import Context, Service
 from merkwerk.mcp.wire import parseable
-from merkwerk.web.gate import Credentials, refusal
+from merkwerk.web.credentials import Credentials
+from merkwerk.web.gate import refusal
+from merkwerk.web.monitoring import record_of
 
 MOST_BODY_BYTES = 4 * 1024 * 1024
 _CALLER = "merkwerk.caller"
@@ -18,6 +20,12 @@ def caller_of(context: Context) -> Caller:
     assert context.request is not None
     caller: Caller = context.request.scope[_CALLER]
     return caller
+
+
+def note_call(context: Context, tool: str, failed: bool) -> None:
+    assert context.request is not None
+    record = record_of(context.request.scope)
+    record.tool, record.outcome = tool, "error" if failed else "ok"
 
 
 class McpEndpoint:
@@ -34,10 +42,12 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        caller = self._credentials.caller_of(request)
+        caller = await self._credentials.caller_of(request)
         if not caller:
-            problem = "Send a valid token as Authorization: Bearer, as X-API-Key or as ?token=."
-            return await refusal(401, problem)(scope, receive, send)
+            return await self._credentials.unauthorized(request)(scope, receive, send)
+        record_of(scope).caller = caller.name
+        if slow_down := self._credentials.throttle(caller):
+            return await slow_down(scope, receive, send)
         try:
             body = await _read_body(request)
         except ClientDisconnect:

@@ -1,14 +1,11 @@
-"""Which requests get in: by Host, by Origin and by token."""
+"""Which requests get in: by Host and by Origin."""
 
-import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
-
-from merkwerk.caller import Caller
 
 
 def is_loopback(host: str | None) -> bool:
@@ -19,30 +16,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def refusal(status: int, message: str) -> Response:
-    headers = {"WWW-Authenticate": 'Bearer realm="merkwerk"'} if status == 401 else None
-    return JSONResponse({"error": message}, status, headers)
-
-
-def presented_tokens(request: HTTPConnection) -> list[str]:
-    """All of them: a proxy in front may use Authorization for a purpose of its own."""
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    tokens = [
-        bearer if scheme.lower() == "bearer" else None,
-        request.headers.get("x-api-key"),
-        request.query_params.get("token"),
-    ]
-    return [token.strip() for token in tokens if token is not None]
-
-
-class Credentials:
-    def __init__(self, owner_token: str, owner: Caller) -> None:
-        self._owner_token = owner_token.encode()
-        self._owner = owner
-
-    def caller_of(self, request: HTTPConnection) -> Caller | None:
-        tokens = presented_tokens(request)
-        valid = any(hmac.compare_digest(token.encode(), self._owner_token) for token in tokens)
-        return self._owner if valid else None
+    return JSONResponse({"error": message}, status)
 
 
 class AddressCheck:

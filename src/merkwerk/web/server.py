@@ -14,8 +14,8 @@ from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.settings import HttpSettings
 from merkwerk.web.app import build_app
-from merkwerk.web.endpoint import caller_of
-from merkwerk.web.gate import Credentials
+from merkwerk.web.credentials import Credentials
+from merkwerk.web.endpoint import caller_of, note_call
 from merkwerk.web.owner import owner_token
 
 log = logging.getLogger(__name__)
@@ -26,15 +26,17 @@ _KEEP_ALIVE_SECONDS = 100
 _DRAIN_SECONDS = 6
 
 
-def serve_http(memory: Memory, settings: HttpSettings) -> None:
+def serve_http(memory: Memory, settings: HttpSettings, toolsets: frozenset[str]) -> None:
     """Serve until a signal comes, then finish open requests and bring the files up to date."""
     token = owner_token(settings, memory.home.settings.home)
     with (
         _listen(settings) as listener,
-        contextlib.closing(Service(memory, caller_of, download=True)) as service,
+        contextlib.closing(Service(memory, caller_of, download=True, observe=note_call)) as service,
     ):
         config = uvicorn.Config(
-            build_app(service, Credentials(token, memory.caller), settings.public_url),
+            build_app(
+                service, Credentials(service, settings, token, toolsets), settings.public_url
+            ),
             log_config=None,
             access_log=False,  # it would print ?token=
             server_header=False,
@@ -42,6 +44,8 @@ def serve_http(memory: Memory, settings: HttpSettings) -> None:
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
+        logging.getLogger("merkwerk.requests").setLevel(logging.INFO)
+        logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
         server = _Server(config, service)
         # uvicorn raises the signal again when it is done, which would skip the checkpoint.
         for number in (signal.SIGTERM, signal.SIGINT):

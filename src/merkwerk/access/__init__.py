@@ -1,0 +1,1 @@
+"""Who may connect over HTTP: named tokens and OAuth grants."""

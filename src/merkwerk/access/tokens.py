@@ -1,0 +1,128 @@
+"""Named tokens. Only their hashes are stored; they are random, so a fast hash is enough."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, SLUG_RULE, Audience, Caller, parse_toolsets
+from merkwerk.errors import BadInput, NotFound
+from merkwerk.history.changes import BY_FILE
+from merkwerk.items import timestamp
+from merkwerk.storage.database import Database, operation
+from merkwerk.wording import quoted
+
+RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
+_COLUMNS = "name, toolsets, read_only, audience, expires, client, created, last_used"
+_NOTE_USE_EVERY = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Token:
+    name: str
+    """The author of its changes, and its harness for notes."""
+    toolsets: frozenset[str] = DEFAULT_TOOLSETS
+    read_only: bool = False
+    audience: Audience = "private"
+    expires: str | None = None
+    client: str | None = None
+    """For an OAuth grant, what the consent page said of its client."""
+    created: str = ""
+    last_used: str | None = None
+
+    def caller(self, server: Caller) -> Caller:
+        """A token can only narrow what the server was started with."""
+        return replace(
+            server,
+            name=self.name,
+            harness=self.name,
+            toolsets=self.toolsets & server.toolsets,
+            read_only=self.read_only or server.read_only,
+            audience="shared" if "shared" in (self.audience, server.audience) else "private",
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": "oauth" if self.client else "token",
+            "tools": sorted(self.toolsets),
+            "readOnly": self.read_only,
+            "audience": self.audience,
+            "client": self.client,
+            "created": self.created,
+            "expires": self.expires,
+            "lastUsed": self.last_used,
+        }
+
+
+def new_secret() -> str:
+    return f"mwk_{secrets.token_hex(24)}"
+
+
+def hashed(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Tokens:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @operation
+    def add(self, token: Token) -> str:
+        """Returns the secret, which cannot be had again."""
+        if not SLUG.fullmatch(token.name):
+            raise BadInput(f"A token's name must be {SLUG_RULE}.")
+        if token.name in RESERVED_NAMES:
+            raise BadInput(f"The name {token.name} has a meaning of its own. Choose another.")
+        with self.database.writing():
+            if self.named(token.name):
+                raise BadInput(
+                    f"A token named {token.name} exists. Revoke it or choose another name."
+                )
+            self.database.execute(
+                f"INSERT INTO tokens ({_COLUMNS}, hash) VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                *(token.name, ",".join(sorted(token.toolsets)), token.read_only, token.audience),
+                *(token.expires, token.client, timestamp(), hashed(secret := new_secret())),
+            )
+        return secret
+
+    @operation
+    def renew(self, name: str, expires: str | None) -> str:
+        """Give a token a new secret in place of the old one."""
+        update = "UPDATE tokens SET hash = ?, expires = ? WHERE name = ?"
+        self.database.execute(update, hashed(secret := new_secret()), expires, name)
+        return secret
+
+    @operation
+    def revoke(self, name: str) -> None:
+        if not (SLUG.fullmatch(name) and self.named(name)):
+            raise NotFound(f"No token is named {quoted(name)}. See: merkwerk token list")
+        self.database.execute("DELETE FROM tokens WHERE name = ?", name)
+
+    @operation
+    def all(self) -> list[Token]:
+        return self._select("ORDER BY name")
+
+    @operation
+    def named(self, name: str) -> Token | None:
+        return next(iter(self._select("WHERE name = ?", name)), None)
+
+    @operation
+    def verify(self, secret: str) -> Token | None:
+        """Asks the database each time, so that a revocation holds from the next request on."""
+        now = datetime.now(UTC)
+        valid = "WHERE hash = ? AND coalesce(expires, '~') > ?"
+        for token in self._select(valid, hashed(secret), timestamp(now)):
+            if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
+                # On a full disk, reading must go on.
+                update = "UPDATE tokens SET last_used = ? WHERE name = ?"
+                self.database.attempt(update, timestamp(now), token.name)
+            return token
+        return None
+
+    def _select(self, clauses: str, *values: object) -> list[Token]:
+        rows = self.database.execute(f"SELECT {_COLUMNS} FROM tokens {clauses}", *values)
+        return [
+            Token(name, parse_toolsets(tools), bool(ro), *rest) for name, tools, ro, *rest in rows
+        ]

@@ -1,0 +1,87 @@
+"""Who a request comes from."""
+
+import hmac
+from dataclasses import replace
+from functools import partial
+
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from merkwerk.caller import Caller
+from merkwerk.mcp.service import Service
+from merkwerk.settings import HttpSettings
+from merkwerk.web.gate import refusal
+from merkwerk.web.limits import RateLimit
+
+FAILURES_A_MINUTE = 60
+_BURST_SECONDS = 5
+
+
+def presented_tokens(request: HTTPConnection) -> list[str]:
+    """All of them: a proxy in front may use Authorization for a purpose of its own."""
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    tokens = [
+        bearer if scheme.lower() == "bearer" else None,
+        request.headers.get("x-api-key"),
+        request.query_params.get("token"),
+    ]
+    return [token.strip() for token in tokens if token is not None]
+
+
+class Credentials:
+    def __init__(
+        self, service: Service, settings: HttpSettings, owner_token: str, toolsets: frozenset[str]
+    ) -> None:
+        """The service's caller is the most that any token may do; `toolsets` are the owner's."""
+        self._service = service
+        self._public_url = settings.public_url
+        self._owner_token = owner_token.encode()
+        self.owner = replace(service.memory.caller, toolsets=toolsets)
+        self._failures = RateLimit(FAILURES_A_MINUTE / 60, FAILURES_A_MINUTE)
+        self._requests = RateLimit(settings.rate_limit, settings.rate_limit * _BURST_SECONDS)
+
+    def is_owner_token(self, text: str) -> bool:
+        return hmac.compare_digest(text.strip().encode(errors="replace"), self._owner_token)
+
+    def is_owner(self, request: HTTPConnection) -> bool:
+        return any(map(self.is_owner_token, presented_tokens(request)))
+
+    async def caller_of(self, request: HTTPConnection) -> Caller | None:
+        if self.is_owner(request):
+            return self.owner
+        memory = self._service.memory
+        for secret in presented_tokens(request):
+            if token := await self._service.worker.run(partial(memory.home.tokens.verify, secret)):
+                return token.caller(memory.caller)
+        return None
+
+    def unauthorized(self, request: HTTPConnection) -> Response:
+        """A request without any token is how OAuth begins, and counts as no failure."""
+        response = refusal(
+            401, "Send a valid token as Authorization: Bearer, X-API-Key or ?token=."
+        )
+        metadata = f"{self._public_url}/.well-known/oauth-protected-resource/mcp"
+        challenge = f'resource_metadata="{metadata}"' if self._public_url else 'realm="merkwerk"'
+        failed = bool(presented_tokens(request))
+        error = 'error="invalid_token", ' * failed
+        response.headers["WWW-Authenticate"] = f"Bearer {error}{challenge}"
+        return self.failed(request, response) if failed else response
+
+    def failed(self, request: HTTPConnection, response: Response) -> Response:
+        """Only failures are ever turned away here, so nobody can lock out a valid token."""
+        peer = request.client.host if request.client else ""
+        if self._failures.allows(request.headers.get("cf-connecting-ip", peer)[:64]):
+            return response
+        return _too_many("Too many failed sign-ins. Check the token.")
+
+    def throttle(self, caller: Caller) -> Response | None:
+        """Each name has a limit of its own, so one assistant in a loop does not stop the others."""
+        if self._requests.allows(caller.name):
+            return None
+        return _too_many("Too many requests. Slow down, or raise MERKWERK_RATE_LIMIT.")
+
+
+def _too_many(message: str) -> Response:
+    response = refusal(429, message)
+    response.headers["Retry-After"] = "1"
+    return response
