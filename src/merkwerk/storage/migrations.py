@@ -154,4 +154,41 @@ CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
 END;
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS]
+_TOKENS = """
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    hash TEXT NOT NULL UNIQUE,
+    toolsets TEXT NOT NULL,
+    read_only INTEGER NOT NULL,
+    audience TEXT NOT NULL,
+    expires TEXT,
+    client TEXT,
+    created TEXT NOT NULL,
+    last_used TEXT
+);
+"""
+
+_OAUTH = """
+CREATE TABLE oauth_clients (
+    serial INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    secret TEXT,
+    metadata TEXT NOT NULL
+);
+CREATE TABLE oauth_grants (
+    name TEXT PRIMARY KEY,
+    client TEXT NOT NULL,
+    request TEXT NOT NULL,
+    ends REAL NOT NULL,
+    code TEXT NOT NULL UNIQUE,
+    family TEXT UNIQUE,
+    refresh TEXT,
+    previous TEXT,
+    issued REAL
+);
+CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
+    DELETE FROM oauth_grants WHERE name = old.name;
+END;
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS, _TOKENS, _OAUTH]

@@ -1,0 +1,142 @@
+"""The page on which the owner lets a client in. No cookie: each approval takes the token."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any, Self
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from mcp.server.auth.provider import AuthorizationParams, AuthorizeError, construct_redirect_uri
+from mcp.shared.auth import InvalidRedirectUriError
+from pydantic import ValidationError
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from merkwerk.access.tokens import Token
+from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Caller
+from merkwerk.errors import BadInput
+from merkwerk.web.credentials import Credentials
+from merkwerk.web.oauth.clients import Client, destination, is_local
+from merkwerk.web.oauth.provider import Provider
+
+_PURPOSES = {
+    "core": "recall, remember, revise and forget",
+    "graph": "entities and relations",
+    "notes": "notes and handoffs",
+    "research": "search and fetch, for ChatGPT's research",
+}
+
+
+@dataclass(frozen=True)
+class _Choice:
+    name: str
+    toolsets: frozenset[str]
+    read_only: bool
+    shared: bool
+
+    @classmethod
+    def of(cls, form: FormData) -> Self:
+        name, tools = str(form.get("name", "")).strip(), frozenset(map(str, form.getlist("tools")))
+        return cls(name, tools, "read_only" in form, form.get("audience") != "private")
+
+
+class Consent:
+    def __init__(self, provider: Provider, credentials: Credentials, server: Caller) -> None:
+        self._provider, self._credentials, self._server = provider, credentials, server
+        self._offered = [name for name in TOOLSETS if name in server.toolsets]
+        loader = PackageLoader("merkwerk.web.oauth", ".")
+        environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+        self._template = environment.get_template("consent.html")
+
+    async def handle(self, request: Request) -> Response:
+        provider = self._provider
+        if not (found := await self._asked(request)):
+            problem = "This request is not valid, or no longer. Connect again from your client."
+            return self._page(400, "'none'", client=None, problem=problem)
+        client, asked = found
+        if request.method != "POST":
+            name = await provider.run(lambda: provider.grants.free_name(client.label))
+            return self._form(200, client, asked, _Choice(name, DEFAULT_TOOLSETS, False, False))
+        form = await request.form()
+        if form.get("decision") != "allow":
+            return self._back(asked, error="access_denied")
+        choice = _Choice.of(form)
+        if not self._credentials.is_owner_token(str(form.get("owner_token", "")).strip()):
+            page = self._form(403, client, asked, choice, "That is not the owner's token.")
+            return self._credentials.failed(request, page)
+        try:
+            return self._back(asked, code=await self._approve(client, asked, choice))
+        except BadInput as error:
+            return self._form(400, client, asked, choice, str(error))
+
+    async def _asked(self, request: Request) -> tuple[Client, AuthorizationParams] | None:
+        """Anyone can write this address, so it passes the checks of /authorize again."""
+        query = request.query_params
+        if not (client := await self._provider.get_client(query.get("client_id", ""))):
+            return None
+        try:
+            asked = AuthorizationParams.model_validate_json(query.get("request", ""))
+            client.validate_redirect_uri(asked.redirect_uri)
+            self._provider.check(asked)
+        except (ValidationError, InvalidRedirectUriError, AuthorizeError):
+            return None
+        return client, asked
+
+    async def _approve(self, client: Client, asked: AuthorizationParams, choice: _Choice) -> str:
+        if not choice.toolsets or not choice.toolsets.issubset(self._offered):
+            raise BadInput(f"Choose one or more of: {', '.join(self._offered)}.")
+        token = Token(
+            choice.name,
+            choice.toolsets,
+            choice.read_only or self._server.read_only,
+            "shared" if choice.shared else self._server.audience,
+            client=f"{client.label} via {destination(asked.redirect_uri)}",
+        )
+        kept = asked.model_copy(update={"state": None}).model_dump_json()
+        grants = self._provider.grants
+        return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
+
+    def _back(self, asked: AuthorizationParams, **answer: str) -> Response:
+        url = construct_redirect_uri(
+            str(asked.redirect_uri), **answer, state=asked.state, iss=self._provider.issuer
+        )
+        # Not 307, which would post the owner's token on to the client.
+        return RedirectResponse(url, 303, {"Cache-Control": "no-store"})
+
+    def _form(
+        self,
+        status: int,
+        client: Client,
+        asked: AuthorizationParams,
+        choice: _Choice,
+        problem: str | None = None,
+    ) -> Response:
+        uri = asked.redirect_uri
+        # Browsers hold each redirect after a post against form-action, and a client's callback
+        # may pass on to another host. So this names schemes.
+        targets = " ".join(dict.fromkeys(["'self'", "https:", f"{uri.scheme}:"]))
+        return self._page(
+            status,
+            targets,
+            client=client.label,
+            destination=destination(uri),
+            local=is_local(uri),
+            choice=choice,
+            toolsets={name: _PURPOSES[name] for name in self._offered},
+            server=self._server,
+            problem=problem,
+        )
+
+    def _page(self, status: int, form_targets: str, **values: Any) -> Response:
+        nonce = secrets.token_urlsafe(16)
+        headers = {
+            "Content-Security-Policy": f"default-src 'none'; style-src 'nonce-{nonce}'; "
+            f"base-uri 'none'; frame-ancestors 'none'; form-action {form_targets}",
+            "X-Frame-Options": "DENY",
+            "X-Content-Type-Options": "nosniff",
+            # With no-referrer, browsers post `Origin: null`, which the gate refuses.
+            "Referrer-Policy": "same-origin",
+            "Cache-Control": "no-store",
+        }
+        page = self._template.render(nonce=nonce, issuer=self._provider.issuer, **values)
+        return HTMLResponse(page, status, headers)

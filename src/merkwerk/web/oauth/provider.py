@@ -1,0 +1,141 @@
+"""The SDK's provider interface on top of `Grants`."""
+
+import base64
+import re
+from urllib.parse import unquote, urlencode
+
+from mcp.server.auth.middleware.client_auth import AuthenticationError, ClientAuthenticator
+from mcp.server.auth.provider import (
+    AccessToken,
+    AuthorizationCode,
+    AuthorizationParams,
+    AuthorizeError,
+    OAuthAuthorizationServerProvider,
+    RefreshToken,
+    RegistrationError,
+    TokenError,
+)
+from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from starlette.requests import Request
+
+from merkwerk.access.grants import ACCESS_SECONDS, Grants, Issued
+from merkwerk.mcp.service import Service
+from merkwerk.web.oauth.clients import Client, may_redirect_to
+
+CONSENT_PATH = "/consent"
+WRONG_RESOURCE = "The resource is not this server. Use MERKWERK_PUBLIC_URL with /mcp."
+MOST_REDIRECT_URIS = 10
+_KEPT = {"client_id", "client_name", "redirect_uris", "grant_types", "token_endpoint_auth_method"}
+_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+
+
+class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    def __init__(self, service: Service, issuer: str) -> None:
+        self.issuer = issuer
+        self.grants = Grants(service.memory.home.tokens)
+        self.run = service.worker.run
+
+    def serves(self, resource: str | None) -> bool:
+        """Clients of older revisions name no resource."""
+        ours = (self.issuer, f"{self.issuer}/mcp")
+        return not resource or resource.lower().removesuffix("/") in ours
+
+    def check(self, params: AuthorizationParams) -> None:
+        if not _CHALLENGE.fullmatch(params.code_challenge):
+            raise AuthorizeError("invalid_request", "code_challenge must be an S256 challenge.")
+        if not self.serves(params.resource):
+            raise AuthorizeError("invalid_target", WRONG_RESOURCE)
+
+    async def get_client(self, client_id: str) -> Client | None:
+        metadata = await self.run(lambda: self.grants.metadata(client_id))
+        return Client.model_validate_json(metadata) if metadata else None
+
+    async def register_client(self, client_info: OAuthClientInformationFull) -> None:
+        uris = client_info.redirect_uris or []
+        if not (0 < len(uris) <= MOST_REDIRECT_URIS and all(map(may_redirect_to, uris))):
+            raise RegistrationError(
+                "invalid_redirect_uri",
+                f"Give 1 to {MOST_REDIRECT_URIS} addresses with https, http on loopback or an "
+                "app's own scheme, and without a fragment or a user name.",
+            )
+        key, secret = client_info.client_id, client_info.client_secret
+        metadata = client_info.model_dump_json(include=_KEPT)
+        await self.run(lambda: self.grants.register(key, secret, metadata))
+
+    async def authorize(
+        self, client: OAuthClientInformationFull, params: AuthorizationParams
+    ) -> str:
+        """The request travels in the address, so a stranger's visit stores nothing."""
+        self.check(params)
+        query = urlencode({"client_id": client.client_id, "request": params.model_dump_json()})
+        return f"{self.issuer}{CONSENT_PATH}?{query}"
+
+    async def load_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: str
+    ) -> AuthorizationCode | None:
+        if not (grant := await self.run(lambda: self.grants.of_code(authorization_code))):
+            return None
+        asked = AuthorizationParams.model_validate_json(grant.request)
+        return AuthorizationCode(
+            code=authorization_code,
+            scopes=asked.scopes or [],
+            expires_at=grant.ends,
+            client_id=grant.client,
+            **asked.model_dump(exclude={"state", "scopes"}),
+        )
+
+    async def exchange_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: AuthorizationCode
+    ) -> OAuthToken:
+        return _reply(await self.run(lambda: self.grants.redeem(authorization_code.code)))
+
+    async def load_refresh_token(
+        self, client: OAuthClientInformationFull, refresh_token: str
+    ) -> RefreshToken | None:
+        if not (grant := await self.run(lambda: self.grants.of_refresh_token(refresh_token))):
+            return None
+        scopes = AuthorizationParams.model_validate_json(grant.request).scopes or []
+        return RefreshToken(token=refresh_token, client_id=grant.client, scopes=scopes)
+
+    async def exchange_refresh_token(
+        self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]
+    ) -> OAuthToken:
+        return _reply(await self.run(lambda: self.grants.rotate(refresh_token.token)))
+
+    async def load_access_token(self, token: str) -> AccessToken | None:
+        """For /revoke alone, which also takes an expired token. The gate guards /mcp."""
+        grant = await self.run(lambda: self.grants.of_access_token(token))
+        return AccessToken(token=token, client_id=grant.client, scopes=[]) if grant else None
+
+    async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
+        await self.run(lambda: self.grants.revoke(token.token))
+
+
+class HashedSecrets(ClientAuthenticator):
+    """The SDK's own authenticator needs each client's secret stored in the clear."""
+
+    provider: Provider
+
+    async def authenticate_request(self, request: Request) -> Client:
+        form = await request.form()
+        key, secret = str(form.get("client_id", "")), str(form.get("client_secret", ""))
+        scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "basic":
+            try:
+                key, secret = map(unquote, base64.b64decode(encoded).decode().split(":", 1))
+            except ValueError as error:
+                raise AuthenticationError("The Basic header cannot be read.") from error
+        provider = self.provider
+        client = await provider.get_client(key)
+        proven = await provider.run(lambda: provider.grants.authenticates(key, secret))
+        if not (client and proven):
+            raise AuthenticationError("The client is unknown or its secret is wrong.")
+        return client
+
+
+def _reply(issued: Issued | None) -> OAuthToken:
+    if not issued:
+        raise TokenError("invalid_grant", "This was used before or revoked. Connect again.")
+    return OAuthToken(
+        access_token=issued.access, refresh_token=issued.refresh, expires_in=ACCESS_SECONDS
+    )

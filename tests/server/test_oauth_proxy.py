@@ -1,0 +1,107 @@
+"""The SDK's own OAuth client, against a real server behind nginx in a tunnel's place."""
+
+import contextlib
+import subprocess
+import time
+
+import httpx2
+import pytest
+from mcp.client.auth import OAuthClientProvider
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
+
+from support import require
+from support.clients import connected, free_port, serving
+from support.oauth import CALLBACK, answer_in, consent
+
+CONFIG = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
+    uwsgi_temp_path t; scgi_temp_path t;
+    server {{
+        listen 127.0.0.1:{port};
+        location / {{
+            proxy_pass {upstream};
+            proxy_http_version 1.1;
+            proxy_buffering off;
+            proxy_set_header Host $http_host;
+            proxy_set_header CF-Connecting-IP 203.0.113.7;
+            proxy_set_header X-Forwarded-For 203.0.113.7;
+            proxy_set_header X-Forwarded-Proto https;
+        }}
+    }}
+}}
+"""
+
+
+@pytest.fixture
+def browser(tmp_path):
+    require("nginx")
+    port, config = free_port(), tmp_path / "nginx.conf"
+    public = f"http://127.0.0.1:{port}"
+    with serving(MERKWERK_PUBLIC_URL=public) as server:
+        config.write_text(CONFIG.format(port=port, upstream=server.base))
+        with (
+            subprocess.Popen(["nginx", "-e", "stderr", "-p", tmp_path, "-c", config]) as nginx,
+            httpx2.Client(base_url=public, headers={"Origin": public}, trust_env=False) as http,
+        ):
+            try:
+                while nginx.poll() is None:
+                    with contextlib.suppress(httpx2.TransportError):
+                        http.get("/healthz")
+                        break
+                    time.sleep(0.02)
+                yield http
+            finally:
+                nginx.terminate()
+
+
+class Storage:
+    tokens = client = None
+
+    async def get_tokens(self):
+        return self.tokens
+
+    async def set_tokens(self, tokens):
+        self.tokens = tokens
+
+    async def get_client_info(self):
+        return self.client
+
+    async def set_client_info(self, client):
+        self.client = client
+
+
+@pytest.mark.parametrize("method", ["none", "client_secret_basic"])
+def test_the_sdk_signs_in_calls_a_tool_and_refreshes(browser, method):
+    url, storage, answers = str(browser.base_url.join("/mcp")), Storage(), []
+
+    async def visit(address):
+        answers.append(answer_in(consent(browser, address)))
+
+    async def callback():
+        return AuthorizationCodeResult(**answers[-1])
+
+    metadata = OAuthClientMetadata(
+        client_name="Quill", redirect_uris=[CALLBACK], token_endpoint_auth_method=method
+    )
+    auth = OAuthClientProvider(url, metadata, storage, visit, callback)
+
+    @contextlib.asynccontextmanager
+    async def transport():
+        async with (
+            httpx2.AsyncClient(auth=auth, trust_env=False, timeout=60) as http,
+            streamable_http_client(url, http_client=http) as streams,
+        ):
+            yield streams
+
+    with connected(transport()) as client:
+        client.call("remember", text="The kiln is fired on Tuesdays.")
+        first = storage.tokens
+        auth.context.token_expiry_time = 1
+        assert "Tuesdays" in str(client.call("recall", query="kiln"))
+    assert storage.tokens.refresh_token != first.refresh_token
+    assert len(answers) == 1

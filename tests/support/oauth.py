@@ -1,0 +1,80 @@
+"""An OAuth client that goes step by step, and the owner at the consent page."""
+
+import base64
+import hashlib
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+from support.clients import TOKEN
+
+CALLBACK = "https://assistant.example/callback"
+VERIFIER = "v" * 50
+CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode()[:43]
+
+
+def answer_in(response):
+    """What a redirect tells the client."""
+    return dict(parse_qsl(urlsplit(response.headers["location"]).query))
+
+
+def consent(http, authorize_url, **choices):
+    """Open the page and send its form. Only paths are followed, so `http` needs a base URL."""
+    address = _path(http.get(_path(authorize_url)).headers["location"])
+    page = http.get(address).text
+    form = {
+        "name": re.search(r'name="name" value="(.*?)"', page)[1],
+        "tools": re.findall(r'name="tools" value="(\w+)" checked', page),
+        "audience": "private",
+        "owner_token": TOKEN,
+        "decision": "allow",
+    }
+    return http.post(address, data=form | choices)
+
+
+def _path(url):
+    return urlsplit(str(url))._replace(scheme="", netloc="").geturl()
+
+
+def register(http, **metadata):
+    usual = {
+        "client_name": "Quill",
+        "redirect_uris": [CALLBACK],
+        "token_endpoint_auth_method": "none",
+    }
+    return http.post("/register", json=usual | metadata)
+
+
+class Connector:
+    def __init__(self, http, **metadata):
+        self.http = http
+        registered = register(http, **metadata).json()
+        self.id, self.secret = registered["client_id"], registered.get("client_secret")
+
+    def url(self, **params):
+        usual = {
+            "client_id": self.id,
+            "redirect_uri": CALLBACK,
+            "response_type": "code",
+            "code_challenge": CHALLENGE,
+            "code_challenge_method": "S256",
+            "state": "s 1&2",
+        }
+        return self.http.build_request("GET", "/authorize", params=usual | params).url
+
+    def code(self, **choices):
+        return answer_in(consent(self.http, self.url(), **choices))["code"]
+
+    def post(self, path, **form):
+        secret = {"client_secret": self.secret} if self.secret else {}
+        return self.http.post(path, data={"client_id": self.id} | secret | form)
+
+    def redeem(self, code, **form):
+        usual = {"code": code, "code_verifier": VERIFIER, "redirect_uri": CALLBACK}
+        return self.post("/token", grant_type="authorization_code", **usual | form).json()
+
+    def refresh(self, tokens):
+        token = tokens["refresh_token"]
+        return self.post("/token", grant_type="refresh_token", refresh_token=token).json()
+
+    def connect(self, **choices):
+        return self.redeem(self.code(**choices))
