@@ -60,7 +60,9 @@ class Credentials:
         response = refusal(
             401, "Send a valid token as Authorization: Bearer, X-API-Key or ?token=."
         )
-        metadata = f"{self._public_url}/.well-known/oauth-protected-resource/mcp"
+        # claude.ai needs the resource to be the address as it was typed.
+        resource = "/mcp/" if request.scope["path"] == "/mcp/" else "/mcp"
+        metadata = f"{self._public_url}/.well-known/oauth-protected-resource{resource}"
         challenge = f'resource_metadata="{metadata}"' if self._public_url else 'realm="merkwerk"'
         failed = bool(presented_tokens(request))
         error = 'error="invalid_token", ' * failed
