@@ -50,9 +50,16 @@ class Tally:
         }
 
 
+class HarmlessText(Text):
+    """The guard refuses "pin" before a number, and the syllables can spell that."""
+
+    def words(self, count: int) -> str:
+        return super().words(count).replace("pin", "pim")
+
+
 class Workload:
     def __init__(self, graph: Path, size: int) -> None:
-        self._text = Text()
+        self._text = HarmlessText()
         self._entities = self._text.write_graph(graph, size)
         self._serial = itertools.count()
 
