@@ -1,6 +1,9 @@
+import contextlib
 import json
 
+import anyio
 import pytest
+from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import MCPError
 
 from merkwerk import Memory
@@ -107,3 +110,30 @@ def test_search_and_fetch_are_what_chatgpt_expects(client, monkeypatch):
         )
         assert research.call("fetch", id=note).items() >= (wanted | {"text": body}).items()
         assert research.refusal("fetch", id=private)
+
+
+def test_a_restore_revives_no_revoked_token_but_fills_a_new_home(tmp_path):
+    add("gone")
+    run("backup", tmp_path / "b.zip")
+    run("token", "revoke", "gone")
+    add("new")
+    for settings, name in (({}, "new"), ({"MERKWERK_HOME": str(tmp_path / "fresh")}, "gone")):
+        assert run("restore", tmp_path / "b.zip", **settings).returncode == 0
+        assert [
+            t["name"] for t in json.loads(run("token", "list", "--json", **settings).stdout)
+        ] == [name]
+
+
+def test_a_subscription_ends_with_its_token():
+    async def listen(sdk):
+        events = []
+        with anyio.fail_after(20), contextlib.suppress(SubscriptionLost):
+            async with sdk.listen(resource_subscriptions=["memory://pinned"]) as stream:
+                run("token", "revoke", "bot")
+                run("remember", "News.", "--pinned")
+                events = [event async for event in stream]
+        return events
+
+    token = add("bot")
+    with serving() as served, over_http(served.url, token) as client:
+        assert client.portal.call(listen, client.sdk) == []

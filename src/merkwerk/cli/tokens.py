@@ -8,6 +8,7 @@ from merkwerk.caller import DEFAULT_TOOLSETS, parse_audience, parse_toolsets
 from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.output import say, say_json, warn
+from merkwerk.errors import BadInput
 
 if TYPE_CHECKING:
     from merkwerk.access.tokens import Token
@@ -35,6 +36,10 @@ def add(
     toolsets = DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
     deadline = None if expires is None else as_deadline("--expires", expires)
     with open_memory() as memory:
+        if name == memory.home.settings.harness:
+            raise BadInput(
+                f"The name {name} is the owner's, by ECC_MEMORY_HARNESS. Choose another."
+            )
         secret = memory.home.tokens.add(
             Token(name, toolsets, read_only, parse_audience(audience), deadline)
         )

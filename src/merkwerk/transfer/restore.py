@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from merkwerk.access.carrying import carry_over
 from merkwerk.errors import BadInput
 from merkwerk.home import Home
 from merkwerk.storage import files
@@ -42,7 +43,6 @@ def restore(home: Home, source: Path) -> Restored:
                 _swap(root, new, kept, database.path.name)
 
         database.run(swap)
-    database.close()  # an older backup is migrated when it is opened again
     home.index.vectors.renew()
     return Restored(count, kept, sorted((root / OUTSIDE).glob("*")))
 
@@ -60,5 +60,6 @@ def _swap(root: Path, new: Path, kept: Path, database: str) -> None:
         # Copied rather than moved, since servers may have it open.
         copy_database(root / database, kept / database)
         if (new / database).exists():
+            carry_over(kept / database, new / database)
             copy_database(new / database, root / database)
         rollback.pop_all()

@@ -60,7 +60,24 @@ class McpEndpoint:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self.sessions.handle_request({**scope, _CALLER: caller}, replay, send)
+        ended = False
+
+        async def send_while_allowed(message: Message) -> None:
+            """A subscription's stream can outlast its token."""
+            nonlocal ended
+            if (
+                not ended
+                and message.get("more_body")
+                and not await self._credentials.caller_of(request)
+            ):
+                ended = True
+                await send({"type": "http.response.body"})
+            if not ended:
+                await send(message)
+
+        return await self.sessions.handle_request(
+            {**scope, _CALLER: caller}, replay, send_while_allowed
+        )
 
 
 async def _read_body(request: Request) -> bytes | None:
