@@ -91,7 +91,7 @@ class Graph:
         guard, outcome = Guard(), Outcome[tuple[str, list[str]]]()
         wanted = [
             (
-                guard.admit(f"observations[{number}].entityName", name),
+                shown(require_text(f"observations[{number}].entityName", name)),
                 _admit_all(guard, f"observations[{number}].contents", texts),
             )
             for number, (name, texts) in enumerate(additions)

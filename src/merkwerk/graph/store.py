@@ -155,13 +155,15 @@ class GraphStore:
 
     def _open(self) -> None:
         self.file = GraphFile(self._path)
+        self._was_link = self.file.path != self._path
         self.place = files.place_of(self.file.path, self._home)
         self._lock = ProcessLock(self.file.lock)
         self._state = State(0)
 
     def _follow_link(self) -> None:
         """A symlink may get a new target, or be replaced by an editor's copy of the file."""
-        if os.path.realpath(self._path) != str(self.file.path):
+        could_move = self._was_link or self._path.is_symlink()
+        if could_move and os.path.realpath(self._path) != str(self.file.path):
             if Signature.of(self.file.pending).size:
                 self.try_checkpoint()
             self._open()

@@ -13,6 +13,8 @@ from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
 
 _COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
+# SQLite's own lower() knows ASCII only, but is many times quicker than a call into Python.
+_HOLDS = "instr(iif(length({0}) = length(CAST({0} AS BLOB)), lower({0}), lowercase({0})), ?1)"
 _TABLES = ("stems", "trigrams")
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
@@ -91,7 +93,7 @@ class Index:
 
     def containing(self, text: str, shelves: Collection[Shelf], about: bool = False) -> list[Item]:
         """Items whose text (or, if asked, whose `about`) holds this text, letter case ignored."""
-        holds = "instr(lowercase(text), ?1)" + (" OR instr(lowercase(about), ?1)" if about else "")
+        holds = " OR ".join(_HOLDS.format(column) for column in ("text", "about")[: 1 + about])
         where = f"shelf IN ({id_list(shelves)}) AND ({holds})"
         trigrams = list(dict.fromkeys(substring_trigrams(text)))
         if not trigrams:
