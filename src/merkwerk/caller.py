@@ -47,6 +47,8 @@ class Caller:
     all_harnesses: bool = False
     """Whether it also sees notes that are meant for others."""
     user_scope: bool = False
+    all_projects: bool = False
+    """Whether it also reaches the notes of every other project that the database knows."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":

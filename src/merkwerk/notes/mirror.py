@@ -73,8 +73,19 @@ class Mirror:
         )
 
     def only(self, scopes: Sequence[str]) -> "Mirror":
-        vaults = [vault for vault in self.vaults.values() if vault.vault.scope in scopes]
+        return self.narrowed([v for v in self.vaults.values() if v.vault.scope in scopes])
+
+    def narrowed(self, vaults: Sequence[OpenVault]) -> "Mirror":
         return Mirror(self.index, vaults, self._caller)
+
+    @property
+    def spans_projects(self) -> bool:
+        return self._caller.all_projects
+
+    def nearest_first(self, found: Sequence[Stored]) -> list[Stored]:
+        """Active notes first, and among those the caller's own project."""
+        order = list(self.vaults)
+        return sorted(found, key=lambda s: (not s.note.active, order.index(s.location.vault.key)))
 
     def shelves(self) -> list[Shelf]:
         """Those with the passages of active notes. A shelf's kind is that of its notes."""
@@ -103,6 +114,12 @@ class Mirror:
         found = self._select_visible("NOT INDEXED", where, note_id)
         return sorted(found, key=lambda stored: id_order(stored.note.id))
 
+    def successor_of(self, old: Stored) -> Stored | None:
+        """The note that replaced it: one change made that and retired this."""
+        where = "key IN (SELECT note FROM links WHERE target = ?3) AND vault = ?4"
+        found = self._select_visible("NOT INDEXED", where, old.note.id, old.location.vault.key)
+        return next((s for s in found if s.note.created_at == old.note.updated_at), None)
+
     def newest(
         self,
         limit: int,
@@ -115,7 +132,9 @@ class Mirror:
         return self._select_visible(
             "INDEXED BY notes_by_time",
             f"kind {among('?3')} AND status {among('?4')}"
-            f" AND (?5 IS NULL OR ?5 {among('summary, ' + repr('$.tags'))})"
+            # Looking for the text first spares parsing most summaries.
+            " AND (?5 IS NULL OR instr(summary, json_quote(?5))"
+            f" AND ?5 {among('summary, ' + repr('$.tags'))})"
             " ORDER BY updated DESC, id LIMIT ?6 OFFSET ?7",
             *(json.dumps(kinds), json.dumps(statuses), tag, limit, offset),
         )

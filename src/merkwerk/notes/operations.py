@@ -16,7 +16,7 @@ from merkwerk.notes.mirror import Location, Mirror, Stored
 from merkwerk.notes.records import Note
 from merkwerk.notes.searching import Match
 from merkwerk.notes.store import NotesStore
-from merkwerk.notes.vaults import Vault, vaults_of
+from merkwerk.notes.vaults import Vault, distinct, vaults_of
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
 from merkwerk.wording import listed
@@ -70,6 +70,8 @@ class Notes:
         """Those that this caller may open. Found anew each time: `git init` moves the root."""
         caller = self._caller
         vaults = vaults_of(caller.project, self._settings) if caller.harness else []
+        if caller.harness and caller.all_projects:
+            vaults = distinct([*vaults, *self.store.known_vaults()])
         user_scope = caller.user_scope and caller.audience == "private"
         return [vault for vault in vaults if vault.scope != "user" or user_scope]
 
@@ -81,12 +83,17 @@ class Notes:
         return [disk.make_folder(vault, f"{kind}s") for vault in vaults for kind in values.KINDS]
 
     @operation
-    def save(self, draft: Draft) -> Saved:
+    def save(self, draft: Draft, into: Vault | None = None) -> Saved:
+        """`into` is one of `vaults()`. Without it, the first of the draft's scope."""
         self._caller.require_write()
         change = Change(self._caller.name, "memory_save")
         note, notices = draft.admit(self._caller.harness or "unknown", change.at)
-        vault = self.store.open(self.vault_for_saving(note.scope))
+        if into and (into not in self.vaults() or into.scope != note.scope):
+            raise NotAllowed(f"That folder takes no {note.scope} notes from this client.")
+        vault = self.store.open(into or self.vault_for_saving(note.scope))
         mirror = self.open()
+        if self._caller.all_projects:  # another project's note is no duplicate
+            mirror = mirror.narrowed([vault])
         with self.store.editing(change) as editor:
             twins = mirror.with_body(note.body)
             for twin in twins:
@@ -198,6 +205,8 @@ def find(mirror: Mirror, note_id: str) -> Stored:
     """A note that is hidden from the caller looks like one that does not exist."""
     found = mirror.with_id(note_id)
     found = [stored for stored in found if stored.note.scope != "user"] or found
+    if mirror.spans_projects:  # clones of a repository hold the same team notes
+        found = mirror.nearest_first(found)[:1]
     if len(found) > 1:
         raise NotFound("Several notes have this id. The doctor lists them.")
     if not found:

@@ -1,6 +1,7 @@
 """The notes' one way in: catch up with the disk, write the file, then index and record it."""
 
 import contextlib
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from merkwerk.notes.records import Fault, Note
 from merkwerk.notes.vaults import Vault
 from merkwerk.search.index import Index
 from merkwerk.storage import files
+from merkwerk.storage.database import operation
 
 MOST_NOTES = 100_000
 # A small vault is compared with the disk on every call, a larger one when this much time is up.
@@ -31,6 +33,16 @@ class NotesStore:
         self._home = home
         self._history = history
         self._trusted_until: dict[Path, float] = {}
+
+    @operation
+    def known_vaults(self) -> list[Vault]:
+        """All that were ever opened in this home and are still there."""
+        rows = self.database.execute("SELECT scope, root, boundary FROM vaults ORDER BY id")
+        return [
+            Vault(scope, Path(root), Path(boundary))
+            for scope, root, boundary in rows.fetchall()
+            if os.path.isdir(root)  # unlike Path.is_dir, it never raises
+        ]
 
     def open(self, vault: Vault, thorough: bool = False) -> OpenVault:
         """Catch up with the vault's files. Call it inside an operation."""

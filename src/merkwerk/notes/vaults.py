@@ -43,6 +43,14 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     return [*vaults, Vault("user", settings.user_folder / _INSIDE, settings.user_folder)]
 
 
+def distinct(vaults: list[Vault]) -> list[Vault]:
+    """Each folder once, by whichever path it was reached first."""
+    first: dict[tuple[str, str], Vault] = {}
+    for vault in vaults:
+        first.setdefault((vault.scope, os.path.realpath(vault.root)), vault)
+    return list(first.values())
+
+
 def project_root(folder: Path, settings: Settings) -> Path | None:
     """The git root, else the folder itself. The user's home folder and `/` are no project."""
     folder, user_folder = folder.resolve(), settings.user_folder.resolve()
