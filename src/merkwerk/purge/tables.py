@@ -105,9 +105,10 @@ TABLES = [
         "snapshot",
     ),
     Table("sessions", "id", _sql("DELETE FROM sessions WHERE rowid {}"), "session"),
+    Table("review_marks", "ref", _sql("DELETE FROM review_marks WHERE rowid {}")),
 ]
 
-ORPHANS: list[str] = []
+ORPHANS = ["DELETE FROM review_marks WHERE ref NOT IN (SELECT ref FROM items)"]
 """Statements that run afterwards, for rows without text that belong to an erased item."""
 
 

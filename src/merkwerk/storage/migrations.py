@@ -191,4 +191,17 @@ CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
 END;
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS, _TOKENS, _OAUTH]
+_REVIEW = """
+CREATE TABLE review_marks (
+    ref TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (ref, version)
+);
+CREATE TABLE review_horizons (
+    shelf INTEGER PRIMARY KEY,
+    item INTEGER NOT NULL
+);
+CREATE INDEX changes_by_author ON changes (author, at);
+"""
+
+MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS, _TOKENS, _OAUTH, _REVIEW]

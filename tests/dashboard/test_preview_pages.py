@@ -1,0 +1,46 @@
+import pytest
+from playwright.sync_api import expect
+
+from merkwerk.access.tokens import Token
+from merkwerk.memory import Memory
+
+
+@pytest.fixture
+def tokens(home):
+    with Memory() as memory:
+        yield memory.home.tokens
+
+
+def test_the_reply_is_that_of_the_tool_with_reasons(client, page, check):
+    client.call("remember", text="Kayak <img src=x onerror=alert(1)> is red")
+    client.call("remember", text="The kayak club meets at the old boathouse by the weir in summer")
+    page.goto("/preview")
+    page.get_by_label("Question").fill("kayak")
+    page.get_by_label("Budget").fill("50")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#seen")).to_contain_text("words of the question: kayak")
+    expect(page.locator("#left-out")).to_contain_text("did not fit")
+    expect(page.locator("main img")).to_have_count(0)
+    sent = client.result("recall", query="kayak", budget=50).content[0].text
+    assert page.locator("details pre").text_content() == sent
+    check(page)
+
+
+def test_a_shared_token_does_not_see_the_profile(client, tokens, page):
+    client.call("remember", text="Allergic to walnuts", target="user")
+    tokens.add(Token("family", audience="shared"))
+    page.goto("/preview?q=walnuts")
+    expect(page.locator("#seen")).to_contain_text("Allergic")
+    page.get_by_label("Asked by").select_option("family")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#seen")).to_contain_text("stays hidden")
+    assert "Allergic" not in page.content()
+
+
+def test_a_token_that_cannot_recall_says_why(tokens, page):
+    tokens.add(Token("narrow", frozenset({"graph"})))
+    tokens.add(Token("old", expires="2020-01-01T00:00:00.000Z"))
+    for name, why in {"narrow": "not include recall", "old": "expired", "x": "no longer"}.items():
+        page.goto(f"/preview?q=tea&as={name}")
+        expect(page.locator("main .warning")).to_contain_text(why)
+        expect(page.locator("#seen")).to_have_count(0)
