@@ -70,6 +70,33 @@ def stdio(
     serve_stdio(_open(caller, settings), named=bool(name))
 
 
+@commands.command()
+def dashboard(
+    port: Annotated[int, Option(min=0, max=65535, help="By default, any free one.")] = 0,
+    no_open: Annotated[bool, Option("--no-open", help="Only print the link.")] = False,
+    project: options.Project = None,
+) -> None:
+    """Open the dashboard in the browser, signed in."""
+    import threading
+    import webbrowser
+
+    from merkwerk.web.server import serve_dashboard
+
+    def visit(link: str) -> None:
+        print(
+            f"The dashboard runs until you press Ctrl+C. This link signs in once:\n{link}",
+            flush=True,
+        )
+        if not no_open:  # some browsers return only when they are closed
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    settings = Settings.load()
+    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False, project)
+    serve_dashboard(
+        _open(caller, settings), HttpSettings(port=port, token=HttpSettings.load().token), visit
+    )
+
+
 def _harness(settings: Settings) -> str | None:
     if settings.harness and not SLUG.fullmatch(settings.harness):
         raise BadSetting(f"ECC_MEMORY_HARNESS must be {SLUG_RULE}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from merkwerk.caller import Caller
-from merkwerk.conversations.records import SOURCES, Passage, id_of, source_of
+from merkwerk.conversations.records import SOURCES, Conversation, Passage, id_of, source_of
 from merkwerk.conversations.store import ConversationStore, Progress, silent
 from merkwerk.errors import BadInput, NotAllowed, NotFound
 from merkwerk.guard import require_text
@@ -50,6 +50,19 @@ class Conversations:
         if not self._store.folder.is_dir():
             return []
         return self._store.search(query, min(limit, _MOST_PASSAGES))
+
+    def latest(self, start: int, count: int) -> tuple[list[Conversation], int]:
+        """One page, the last imported first, and how many there are."""
+        self._require_private()
+        store = self._store
+        keys = sorted(store.ids(), key=lambda key: -Signature.of(store.path(key)).modified_ns)
+        return [store.read(key) for key in keys[start : start + count]], len(keys)
+
+    def read(self, key: str) -> Conversation:
+        self._require_private()
+        if key not in self._store.ids():
+            raise NotFound(f"There is no conversation {quoted(key)}.")
+        return self._store.read(key)
 
     def import_from(
         self, paths: Iterable[Path] = (), *, reread: bool = False, progress: Progress = silent

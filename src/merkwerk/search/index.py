@@ -88,6 +88,12 @@ class Index:
         where = "WHERE shelf = ? AND parent = ? AND position < ? ORDER BY position DESC LIMIT 1"
         return next(iter(list(self._select(where, item.shelf, item.parent, item.position))), None)
 
+    def parents(self, shelves: Iterable[Shelf]) -> int:
+        """How many parents the items on these shelves have."""
+        first = f"SELECT count(*) FROM items WHERE shelf IN ({id_list(shelves)}) AND position = 0"
+        count: int = self.database.value(first)
+        return count
+
     def dated_after(self, moment: str, shelves: Iterable[Shelf]) -> list[Item]:
         return list(self._select(f"WHERE shelf IN ({id_list(shelves)}) AND date > ?", moment))
 

@@ -12,6 +12,8 @@ from starlette.routing import BaseRoute, Route
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.web.credentials import Credentials, presented_tokens
+from merkwerk.web.dashboard import dashboard_routes
+from merkwerk.web.dashboard.door import Door
 from merkwerk.web.endpoint import McpEndpoint
 from merkwerk.web.gate import AddressCheck, refusal
 from merkwerk.web.monitoring import Metrics, Monitoring
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def build_app(service: Service, credentials: Credentials, public_url: str | None) -> Starlette:
+    """`state.door` is the dashboard's."""
     endpoint, metrics = McpEndpoint(service, credentials), Metrics()
 
     async def health(request: Request) -> Response:
@@ -43,6 +46,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         Route("/healthz", health),
         Route("/metrics", numbers),
     ]
+    routes += dashboard_routes(door := Door(service, credentials))
     if public_url:
         from merkwerk.web.oauth import oauth_routes
 
@@ -53,6 +57,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         exception_handlers={MerkwerkError: _unavailable},
         lifespan=lambda _: endpoint.sessions.run(),
     )
+    app.state.door = door
     app.router.redirect_slashes = False  # behind a tunnel, a redirect would point at http://
     return app
 

@@ -49,7 +49,7 @@ class McpEndpoint:
         if slow_down := self._credentials.throttle(caller):
             return await slow_down(scope, receive, send)
         try:
-            body = await _read_body(request)
+            body = await read_body(request)
         except ClientDisconnect:
             return None
         if body is None:
@@ -80,7 +80,7 @@ class McpEndpoint:
         )
 
 
-async def _read_body(request: Request) -> bytes | None:
+async def read_body(request: Request) -> bytes | None:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

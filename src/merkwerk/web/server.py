@@ -6,9 +6,12 @@ import logging
 import os
 import signal
 import socket
+from collections.abc import Callable, Iterator
 
 import uvicorn
+from starlette.applications import Starlette
 
+from merkwerk.caller import DEFAULT_TOOLSETS
 from merkwerk.errors import BadSetting
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
@@ -29,14 +32,41 @@ _DRAIN_SECONDS = 6
 def serve_http(memory: Memory, settings: HttpSettings, toolsets: frozenset[str]) -> None:
     """Serve until a signal comes, then finish open requests and bring the files up to date."""
     token = owner_token(settings, memory.home.settings.home)
-    with (
-        _listen(settings) as listener,
-        contextlib.closing(Service(memory, caller_of, download=True, observe=note_call)) as service,
-    ):
+    with _listen(settings) as listener, _server(memory, settings, token, toolsets, True) as server:
+        logging.getLogger("merkwerk.requests").setLevel(logging.INFO)
+        if trouble := memory.home.trouble():
+            log.warning("%s", trouble)
+        print(_how_to_connect(memory, settings, token), flush=True)
+        server.run([listener])
+
+
+def serve_dashboard(memory: Memory, settings: HttpSettings, visit: Callable[[str], object]) -> None:
+    """For this computer alone. `visit` gets a link that signs in once."""
+    token, toolsets = owner_token(settings, memory.home.settings.home), DEFAULT_TOOLSETS
+    with _listen(settings) as listener, _server(memory, settings, token, toolsets, False) as server:
+        code = server.app.state.door.sessions.one_time_code()
+        visit(f"http://{settings.host}:{listener.getsockname()[1]}/sign-in?code={code}")
+        server.run([listener])
+
+
+@contextlib.contextmanager
+def _server(
+    memory: Memory, settings: HttpSettings, token: str, toolsets: frozenset[str], download: bool
+) -> Iterator["_Server"]:
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
+    with contextlib.closing(Service(memory, caller_of, download, note_call)) as service:
+        credentials = Credentials(service, settings, token, toolsets)
+        server = _Server(build_app(service, credentials, settings.public_url), service)
+        # uvicorn raises the signal again when it is done, which would skip the checkpoint.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        yield server
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: Starlette, service: Service) -> None:
         config = uvicorn.Config(
-            build_app(
-                service, Credentials(service, settings, token, toolsets), settings.public_url
-            ),
+            app,
             log_config=None,
             access_log=False,  # it would print ?token=
             server_header=False,
@@ -44,22 +74,8 @@ def serve_http(memory: Memory, settings: HttpSettings, toolsets: frozenset[str])
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
-        logging.getLogger("merkwerk.requests").setLevel(logging.INFO)
-        logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
-        server = _Server(config, service)
-        # uvicorn raises the signal again when it is done, which would skip the checkpoint.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, server.handle_exit)
-        if trouble := memory.home.trouble():
-            log.warning("%s", trouble)
-        print(_how_to_connect(memory, settings, token), flush=True)
-        server.run([listener])
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
-        self._service = service
+        self.app, self._service = app, service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.subscriptions.end_streams()  # they would never end by themselves
@@ -87,12 +103,14 @@ def _listen(settings: HttpSettings) -> socket.socket:
 def _how_to_connect(memory: Memory, settings: HttpSettings, token: str) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     host = "127.0.0.1" if host in ("0.0.0.0", "[::]") else host
-    url = f"{settings.public_url or f'http://{host}:{settings.port}'}/mcp"
+    base = settings.public_url or f"http://{host}:{settings.port}"
+    url = f"{base}/mcp"
     header = f"Authorization: Bearer {'$MCP_AUTH_TOKEN' if settings.token else token}"
     return (
         f"Merkwerk is serving {memory.home.settings.graph_path}\n"
         f"  URL     {url}\n"
         f"  Header  {header}\n"
+        f"The dashboard is at {base}/\n"
         "To connect Claude Code:\n"
         f'  claude mcp add --scope user --transport http merkwerk {url} --header "{header}"'
     )

@@ -1,0 +1,1 @@
+"""What the dashboard asks of the memory, beyond what the tools do."""

@@ -1,0 +1,98 @@
+"""From a page to HTML in which a memory's text is only ever text."""
+
+import functools
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from merkwerk.web.dashboard.language import Translator
+from merkwerk.web.dashboard.pages import Page, Redirect, url
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "Vary": "Accept-Language",
+    "X-Content-Type-Options": "nosniff",
+}
+_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_WORD = re.compile(r"\s+|\w+|.")
+_MOST_COMPARED = 600
+
+
+def render(
+    page: Page, request: Request, t: Translator, csrf: str = "", outcome: Redirect | None = None
+) -> Response:
+    address = request.url
+    here = address.path + f"?{address.query}" * bool(address.query)
+    context = {"t": t, "csrf_token": csrf, "outcome": outcome, "path": address.path}
+    context["here"] = here if request.method == "GET" else "/"
+    html = _templates().get_template(page.template).render(context | page.context)
+    return HTMLResponse(html.encode(errors="replace"), page.status, _HEADERS)
+
+
+@functools.cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__ or ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"url": url, "differences": differences}
+    templates.filters |= {"markdown": markdown, "moment": _moment, "exact": _exact}
+    return templates
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:  # noqa: N802
+        return bool(_SAFE_LINK.match(url))
+
+
+_markdown = _Markdown("js-default").disable("image")
+
+
+def markdown(text: str) -> Markup:
+    """Without HTML and images, with web links only, and with headings below the page's own."""
+    tokens = _markdown.parse(text)
+    for token in tokens:
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = f"h{min(6, int(token.tag[1]) + 1)}"
+        token.attrs.pop("style", None)  # a table's alignment, which the policy would block
+        for child in token.children or ():
+            if child.type == "link_open":
+                child.attrs["rel"] = "noreferrer nofollow"
+    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def differences(before: str | None, after: str | None) -> Iterator[tuple[str, str]]:
+    """Stretches of text, each marked "del", "ins" or "". By words, or by lines if it is long."""
+    old, new = _WORD.findall(before or ""), _WORD.findall(after or "")
+    if max(len(old), len(new)) > _MOST_COMPARED:
+        old, new = (before or "").splitlines(True), (after or "").splitlines(True)
+    for action, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
+        parts = [("", old[a:b])] if action == "equal" else [("del", old[a:b]), ("ins", new[c:d])]
+        yield from ((mark, "".join(words)) for mark, words in parts if words)
+
+
+def _moment(stamp: str | None) -> Markup:
+    """The script shows it in the reader's own time zone."""
+    if not stamp:
+        return Markup()
+    shown = stamp if len(stamp) <= 10 else f"{stamp[:10]} {stamp[11:16]} UTC"
+    return Markup('<time datetime="{}">{}</time>').format(stamp, shown)
+
+
+def _exact(value: Any) -> str:
+    return quote(str(value), safe="", errors="replace")

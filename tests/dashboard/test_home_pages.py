@@ -1,0 +1,111 @@
+import json
+import re
+import subprocess
+
+import httpx2
+from playwright.sync_api import expect
+
+from merkwerk.web.dashboard.language import Translator, german
+from support import MERKWERK, ROOT
+from support.clients import TOKEN, run
+
+HOSTILE = '<img src=x onerror=alert(1)> [a](javascript:alert(1)) ![b](https://x.example/b.png) "&'
+
+
+def test_sign_out_and_in(page, check):
+    check(page)  # the empty home page
+    page.get_by_role("button", name="Sign out").click()
+    page.goto("/history?by=x")
+    check(page)
+    for token in ("wrong", TOKEN):
+        page.get_by_label("token").fill(token)
+        page.keyboard.press("Enter")
+        page.wait_for_selector("[role=alert]" if token == "wrong" else "nav")
+    assert page.url.endswith("/history?by=x")
+    assert page.evaluate("document.cookie") == ""
+
+
+def test_search_forget_and_undo(page, check, client):
+    client.call("remember", text="Drinks tea.", about="a/b 'c' 🙂")
+    client.call("remember", text=f"Tea: {HOSTILE}")
+    page.reload()
+    check(page)
+    page.get_by_role("searchbox").fill("tea")
+    page.keyboard.press("Enter")
+    expect(page.locator(".fact")).to_have_count(2)
+    expect(page.locator("main img, main a[href^=javascript]")).to_have_count(0)
+    check(page)
+    page.locator("li", has_text="Drinks").get_by_role("button", name="Forget").click()
+    expect(page.locator(".fact")).to_have_count(1)
+    page.get_by_role("status").get_by_role("button", name="Undo").click()
+    page.get_by_role("link", name="a/b").click()
+    expect(page.locator("h1")).to_contain_text("a/b 'c' 🙂")
+
+
+def test_history_shows_differences_filters_and_undoes(page, check, client, profile):
+    client.call("remember", text="The review is on Monday.")
+    client.call("revise", match="review", new_text="The review is on Friday.")
+    client.call("remember", text=HOSTILE, about=HOSTILE)
+    page.goto("/history")
+    check(page)
+    page.get_by_label("Contains").fill("friday")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.locator("del, ins")).to_have_text(["Monday", "Friday"])
+    page.wait_for_load_state()
+    page.keyboard.press("j")
+    page.keyboard.press("u")
+    expect(page.get_by_role("status")).to_contain_text("Undone.")
+    assert profile["memory"].read_text() == "The review is on Monday.\n"
+
+
+def test_a_conversation_is_found_read_and_forgotten(page, check, tmp_path):
+    messages = [{"sender": "human", "text": f"About quokkas. {HOSTILE}"}]
+    (tmp_path / "c.json").write_text(
+        json.dumps([{"uuid": "1", "name": "Zoo", "chat_messages": messages}])
+    )
+    run("conversations", "import", tmp_path / "c.json")
+    for address in ("/?q=quokka", "/conversations?q=quokka", "/conversations"):
+        page.goto(address)
+        page.get_by_role("link", name="Zoo").click()
+        expect(page.locator("main")).to_contain_text(HOSTILE)
+    check(page)
+    page.get_by_text("Forget this conversation").click()
+    page.get_by_role("button", name="Forget").click()
+    expect(page.locator("main")).to_contain_text("No conversations yet.")
+
+
+def test_a_forged_form_changes_nothing_and_a_redirect_stays_here(served, client, profile):
+    change = client.call("remember", text="Stays.")["change"]
+    reply = served.http.post("/sign-in", data={"token": TOKEN, "next": "//x.example"})
+    assert reply.headers["location"] == "/"
+    assert served.http.post("/undo", data={"change": change, "csrf": "x"}).status_code == 403
+    assert profile["memory"].exists()
+    german_page = served.http.get("/", headers={"Accept-Language": "fr, de-AT;q=0.8, en;q=0.5"})
+    assert "Letzte Änderungen" in german_page.text
+    assert "default-src 'none'" in german_page.headers["content-security-policy"]
+
+
+def test_the_command_prints_a_link_that_works_once():
+    with subprocess.Popen(
+        [MERKWERK, "dashboard", "--no-open"], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            process.stdout.readline()
+            link = process.stdout.readline().strip()
+            first, second = (httpx2.get(link, follow_redirects=True, trust_env=False) for _ in "12")
+        finally:
+            process.terminate()
+    assert (first.status_code, second.status_code) == (200, 401)
+    assert "What your assistants remember" in first.text
+
+
+def test_every_text_has_its_german():
+    folder = ROOT / "src/merkwerk/web/dashboard"
+    sources = [path.read_text("utf-8") for p in ("*.py", "templates/*") for path in folder.glob(p)]
+    used = {
+        m[2] for text in sources for m in re.finditer(r"""\bt\(\s*(["'])(.+?)\1\s*[,)]""", text)
+    }
+    assert used - german().keys() == set()
+    for english, text in german().items():
+        assert set(re.findall(r"\{\w+\}", text)) <= set(re.findall(r"\{\w+\}", english))
+    assert Translator("de")("{count}", count=1234) == "1.234"
