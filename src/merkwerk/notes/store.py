@@ -41,7 +41,7 @@ class NotesStore:
         return [
             Vault(scope, Path(root), Path(boundary))
             for scope, root, boundary in rows.fetchall()
-            if os.path.isdir(root)  # unlike Path.is_dir, it never raises
+            if os.path.isdir(root)  # noqa: PTH112 (Path.is_dir raises for a closed folder)
         ]
 
     def open(self, vault: Vault, thorough: bool = False) -> OpenVault:
