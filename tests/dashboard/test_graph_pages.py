@@ -223,3 +223,15 @@ def test_the_picture_moves_and_says_what_it_left_out(page, check, graph_file):
     expect(page.locator("h1")).to_have_text("Hub")
     link.press("Enter")
     expect(page.get_by_text("Relations mention it")).to_be_visible()
+
+
+def test_two_fingers_zoom_the_picture(original, page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    visit(page, "Mira")
+    svg = page.locator(".for-narrow svg")
+    svg.scroll_into_view_if_needed()
+    y, screen = svg.bounding_box()["y"] + 60, page.context.new_cdp_session(page)
+    for kind, apart in [("touchStart", 20), ("touchMove", 50), ("touchMove", 80)]:
+        fingers = [{"x": 180 + side * apart, "y": y, "id": side + 1} for side in (-1, 1)]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    expect(svg).to_have_class("zoomed")

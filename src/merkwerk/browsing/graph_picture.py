@@ -29,6 +29,8 @@ class Arrow:
     label: str
     x: int
     y: int
+    pointer: str | None = None
+    """A second tip beside the label, for an arrow whose own tip is shared with others."""
 
 
 @dataclass
@@ -73,7 +75,8 @@ def narrow(name: str, neighbours: list[Neighbour]) -> Picture:
         for lane, outgoing, text in _lanes(neighbour, y):
             trunk = 32 if outgoing else 18  # one each way, so that a shared line has one direction
             path = f"M{trunk} 47V{lane - 10}q0 10 10 10H171"
-            arrows.append(Arrow(path, outgoing, text, _fitted(text, 130), 102, lane - 5))
+            pointer = None if outgoing else f"M44 {lane}h-8"
+            arrows.append(Arrow(path, outgoing, text, _fitted(text, 130), 102, lane - 5, pointer))
         picture.spokes.append((_box(neighbour.name, 174, y, 170, neighbour.exists), arrows))
     picture.height = top + _MARGIN
     return picture
@@ -90,7 +93,7 @@ def _lanes(neighbour: Neighbour, y: int) -> list[tuple[int, bool, str]]:
 
 
 def _box(name: str, x: int, middle: int, width: int, exists: bool = True) -> Box:
-    return Box(name, _fitted(name, width - 14), x, middle - _BOX_HEIGHT // 2, width, exists)
+    return Box(name, _fitted(name, width - 22), x, middle - _BOX_HEIGHT // 2, width, exists)
 
 
 def _fitted(text: str, width: int) -> str:
