@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import socket
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+HOST = "127.0.0.1"
 ROOT = Path(__file__).parents[1]
 MERKWERK = str(Path(sys.executable).with_name("merkwerk"))
 REFERENCE = [
@@ -101,6 +103,27 @@ class Client:
         self._process.stdin.flush()
 
 
+@contextlib.contextmanager
+def serving(box: Sandbox) -> Iterator[int]:
+    """Yields the port, and ends the server with SIGTERM."""
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [MERKWERK, "serve", "--host", HOST, "--port", str(port)]
+    log = box.project / "server.log"
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(command, env=box.env, stdout=subprocess.PIPE, stderr=errors) as server,
+    ):
+        try:
+            assert server.stdout
+            server.stdout.readline()  # printed once it listens
+            yield port
+        finally:
+            server.terminate()
+            if server.wait():
+                raise SystemExit(f"The server failed:\n{log.read_text()[-2000:]}")
+
+
 class Text:
     """Invented words whose frequencies follow Zipf's law, as those of real words do."""
 
@@ -109,7 +132,8 @@ class Text:
         letters = ("bcdfghklmnprstwz", "aeiou", ["", "", "n", "r", "s", "l"])
         syllables = ["".join(parts) for parts in itertools.product(*letters)]
         drawn = ("".join(rng.choices(syllables, k=rng.randint(1, 3))) for _ in range(50_000))
-        self._words = list(dict.fromkeys(drawn))
+        # The guard would refuse "pin" before a number.
+        self._words = [word for word in dict.fromkeys(drawn) if "pin" not in word]
         self._weights = list(itertools.accumulate(1 / n for n in range(1, len(self._words) + 1)))
 
     def words(self, count: int) -> str:

@@ -8,23 +8,20 @@ import asyncio
 import contextlib
 import itertools
 import json
-import socket
 import statistics
-import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness import MERKWERK, Sandbox, Text, p95, print_table
+from harness import HOST, Sandbox, Text, p95, print_table, serving
 
 from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS
 from merkwerk.home import Home
 from merkwerk.settings import Settings
 
-HOST = "127.0.0.1"
 MIX = {"search_nodes": 40, "open_nodes": 40, "add_observations": 10, "create_entities": 10}
 TARGET = 400
 Fact = tuple[str, str]
@@ -50,16 +47,9 @@ class Tally:
         }
 
 
-class HarmlessText(Text):
-    """The guard refuses "pin" before a number, and the syllables can spell that."""
-
-    def words(self, count: int) -> str:
-        return super().words(count).replace("pin", "pim")
-
-
 class Workload:
     def __init__(self, graph: Path, size: int) -> None:
-        self._text = HarmlessText()
+        self._text = Text()
         self._entities = self._text.write_graph(graph, size)
         self._serial = itertools.count()
 
@@ -118,27 +108,6 @@ async def run(port: int, tokens: list[str], draw: Callable[[], Call], seconds: f
     await asyncio.gather(*(client(port, t, draw, started + seconds, tally) for t in tokens))
     tally.seconds = time.perf_counter() - started
     return tally
-
-
-@contextlib.contextmanager
-def serving(box: Sandbox) -> Iterator[int]:
-    """Yields the port, and ends the server with SIGTERM."""
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [MERKWERK, "serve", "--host", HOST, "--port", str(port)]
-    log = box.project / "server.log"
-    with (
-        log.open("wb") as errors,
-        subprocess.Popen(command, env=box.env, stdout=subprocess.PIPE, stderr=errors) as server,
-    ):
-        try:
-            assert server.stdout
-            server.stdout.readline()  # printed once it listens
-            yield port
-        finally:
-            server.terminate()
-            if server.wait():
-                raise SystemExit(f"The server failed:\n{log.read_text()[-2000:]}")
 
 
 def facts_in(graph: Path) -> set[Fact]:
