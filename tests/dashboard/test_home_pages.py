@@ -3,9 +3,11 @@ import re
 import subprocess
 
 import httpx2
+import pytest
 from playwright.sync_api import expect
 
 from merkwerk.web.dashboard.language import Translator, german
+from merkwerk.web.dashboard.rendering import markdown
 from support import MERKWERK, ROOT
 from support.clients import TOKEN, run
 
@@ -109,3 +111,15 @@ def test_every_text_has_its_german():
     for english, text in german().items():
         assert set(re.findall(r"\{\w+\}", text)) <= set(re.findall(r"\{\w+\}", english))
     assert Translator("de")("{count}", count=1234) == "1.234"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[x]: https://a.example "hidden"',
+        '[x](https://a.example "hidden")',
+        "| a |\n|-|\n| 1 | hidden |",
+    ],
+)
+def test_rendering_hides_no_word(text):
+    assert "hidden" in markdown(text).striptags()

@@ -46,7 +46,7 @@ def add(visit: Visit) -> Page:
         token = _token(visit, form)
         secret = visit.memory.home.tokens.add(token)
     except MerkwerkError as error:
-        return _page(visit, form, problem=str(error))
+        return _page(visit, form, problem=visit.t.problem(error))
     return _page(visit, _Form(), made=(token.name, secret))
 
 

@@ -22,7 +22,7 @@ from merkwerk.web.monitoring import record_of
 
 Form = list[tuple[str, str]]
 _STATUS = {NotFound: 404, NotAllowed: 403, Conflict: 409, StorageError: 503}
-_TYPED = ("text", "body", "title", "new_text")
+_TYPED = ("text", "body", "title", "new_text", "new_name", "from", "to", "relation", "type", "tags")
 
 
 class Door:
@@ -91,7 +91,7 @@ class Door:
         try:
             result = self._memory.database.run(lambda: handler(visit))
         except MerkwerkError as error:
-            result = _failure(str(error), form, _STATUS.get(type(error), 400))
+            result = _failure(visit.t.problem(error), form, _STATUS.get(type(error), 400))
         if isinstance(result, Redirect):
             session.outcome = result if result.message or result.notices else session.outcome
             return RedirectResponse(local(result.to), 303)

@@ -165,4 +165,4 @@ def _explained(visit: Visit, error: Exception) -> str:
             return visit.t("No other entry has that name. Type it exactly as it is in the list.")
         case Gone():
             return visit.t("That was changed or removed meanwhile, so nothing was saved.")
-    return str(error)
+    return visit.t.problem(error)

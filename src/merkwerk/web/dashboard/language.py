@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from merkwerk.errors import Conflict, NotFound
+
 _WISH = re.compile(r"(?:^|,)\s*(de|en)\b[\w-]*\s*(?:;\s*q=(\d(?:\.\d+)?))?", re.IGNORECASE)
 
 
@@ -27,6 +29,19 @@ class Translator:
     def __call__(self, english: str, /, **values: object) -> str:
         text = german().get(english, english) if self.language == "de" else english
         return text.format(**{k: self._shown(v) for k, v in values.items()}) if values else text
+
+    def problem(self, error: Exception) -> str:
+        """The library writes in English and for models, so a plain sentence goes first."""
+        message = str(error)
+        if "secret" in message:
+            gist = self("That looks like a password or a key, so it was not saved.")
+        elif "take over" in message:
+            gist = self("That reads like an order to an assistant, so it was not saved.")
+        elif isinstance(error, Conflict | NotFound):
+            gist = self("This is no longer as it was. Load the page again.")
+        else:
+            gist = self("Nothing was changed.")
+        return f"{gist} ({message})"
 
     def _shown(self, value: object) -> object:
         if type(value) is not int:

@@ -54,7 +54,7 @@ def create(visit: Visit) -> Page | Redirect:
     try:
         return _saved(visit, notes.create(visit.memory, visit.text("vault"), _typed(visit)))
     except MerkwerkError as error:
-        return _form(visit, _typed(visit), None, 400, error=str(error))
+        return _form(visit, _typed(visit), None, 400, error=visit.t.problem(error))
 
 
 @pages.get("/note/edit")
@@ -78,7 +78,7 @@ def revise(visit: Visit) -> Page | Redirect:
             return _form(visit, typed, None, 409, error=gone)
         if isinstance(error, Conflict):
             return _form(visit, typed, now, 409, conflict=True)
-        return _form(visit, typed, now, 400, error=str(error), version=version)
+        return _form(visit, typed, now, 400, error=visit.t.problem(error), version=version)
     return _saved(visit, saved)
 
 

@@ -35,7 +35,7 @@ def preview(visit: Visit) -> Page:
             found = memory.recall(question, budget=budget, explain=True)
             raw = _as_sent(memory, question, found)
         except MerkwerkError as error:
-            problem = str(error)
+            problem = visit.t.problem(error)
     return Page(
         "preview.html",
         question=question,

@@ -18,7 +18,7 @@ def add(visit: Visit) -> Page | Redirect:
     try:
         result = visit.memory.remember(text, target=target, pinned=bool(visit.text("pinned")))
     except MerkwerkError as error:
-        return _overview(visit, 400, error=str(error), typed={target: text})
+        return _overview(visit, 400, error=visit.t.problem(error), typed={target: text})
     if not result.change:
         return _back(visit, visit.t("That was already there."), None)
     # The library's advice on similar items speaks of a list that this page does not show.
@@ -71,7 +71,7 @@ def save(visit: Visit) -> Page | Redirect:
             text=text,
             digest=now.digest if conflict else digest,
             conflict=conflict,
-            error=None if conflict else str(error),
+            error=None if conflict else visit.t.problem(error),
         )
     message = visit.t("Saved.") if change else visit.t("Nothing was changed.")
     return Redirect(url("/profile"), message=message, change=change, notices=notices)

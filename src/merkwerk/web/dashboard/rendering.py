@@ -1,6 +1,7 @@
 """From a page to HTML in which a memory's text is only ever text."""
 
 import functools
+import html
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -28,6 +29,9 @@ _HEADERS = {
 }
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _WORD = re.compile(r"\s+|\w+|.")
+_TAG = re.compile(r"<[^>]*>")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+_NOT_PROSE = re.compile(r"\]\([^\s()]*\)|```\w+|&\w+;")
 _MOST_COMPARED = 600
 
 
@@ -38,8 +42,8 @@ def render(
     here = address.path + f"?{address.query}" * bool(address.query)
     context = {"t": t, "csrf_token": csrf, "outcome": outcome, "path": address.path}
     context["here"] = here if request.method == "GET" else "/"
-    html = _templates().get_template(page.template).render(context | page.context)
-    return HTMLResponse(html.encode(errors="replace"), page.status, _HEADERS)
+    text = _templates().get_template(page.template).render(context | page.context)
+    return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
 
 
 @functools.cache
@@ -60,7 +64,7 @@ class _Markdown(MarkdownIt):
         return bool(_SAFE_LINK.match(url))
 
 
-_markdown = _Markdown("js-default").disable("image")
+_markdown = _Markdown("js-default").disable(["image", "reference"])
 
 
 def markdown(text: str) -> Markup:
@@ -73,7 +77,12 @@ def markdown(text: str) -> Markup:
         for child in token.children or ():
             if child.type == "link_open":
                 child.attrs["rel"] = "noreferrer nofollow"
-    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+    rendered = _markdown.renderer.render(tokens, _markdown.options, {})
+    visible = html.unescape(_TAG.sub(" ", rendered))
+    # The owner must see all that an assistant would, such as a link's title or a surplus cell.
+    if not set(_LETTERS.findall(_NOT_PROSE.sub(" ", text))) <= set(_LETTERS.findall(visible)):
+        return Markup('<p class="text">{}</p>').format(text)
+    return Markup(rendered)
 
 
 def differences(before: str | None, after: str | None) -> Iterator[tuple[str, str]]:

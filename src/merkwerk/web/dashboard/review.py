@@ -55,7 +55,12 @@ def edit(visit: Visit) -> Page | Redirect:
         done = visit.memory.revise(fact.ref, typed)
     except MerkwerkError as error:
         return Page(
-            "review_edit.html", status=400, fact=fact, typed=typed, back=back, problem=str(error)
+            "review_edit.html",
+            status=400,
+            fact=fact,
+            typed=typed,
+            back=back,
+            problem=visit.t.problem(error),
         )
     Review(visit.memory).keep(done.ref)
     return Redirect(back, message=visit.t("Saved."), change=done.change, notices=done.notices)

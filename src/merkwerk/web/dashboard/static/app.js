@@ -25,8 +25,15 @@ document.addEventListener("keydown", (event) => {
   const target = [...(current?.querySelectorAll("[data-key]") ?? [])].find(
     (element) => element.dataset.key === event.key,
   );
-  if (target) {
+  if (target && !event.repeat) {
     event.preventDefault();
     target.click();
   }
+});
+
+// A double click must not send a form twice.
+let lastSent = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.timeStamp - lastSent < 1500) event.preventDefault();
+  else lastSent = event.timeStamp;
 });
