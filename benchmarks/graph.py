@@ -1,10 +1,15 @@
-"""The graph tools over stdio, beside the reference server. Usage: graph.py [ENTITIES...]"""
+"""The graph tools over stdio, beside the reference server. Usage: graph.py [ENTITIES...]
+
+Without sizes it also redraws the plot in the docs.
+"""
 
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from harness import MERKWERK, REFERENCE, Sandbox, Text, median_ms, print_table
+from harness import MERKWERK, REFERENCE, ROOT, Sandbox, Text, median_ms, print_table
+
+_SIZES = (1000, 10_000, 100_000)
 
 
 def measure(command: Sequence[str], size: int) -> dict[str, float]:
@@ -50,4 +55,9 @@ def main(sizes: Sequence[int]) -> dict[str, dict[str, float]]:
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [1000, 10_000, 100_000])
+    if sys.argv[1:]:
+        main([int(size) for size in sys.argv[1:]])
+    else:
+        from plot import draw
+
+        draw(main(_SIZES), _SIZES, ROOT / "docs/latency.png")
