@@ -1,0 +1,125 @@
+"""Merkwerk as a stranger installs it: outside the checkout, with the newest dependencies."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from support import MERKWERK, ROOT, require
+
+# Taken before the tests replace HOME, so that installers keep their settings and caches.
+INSTALLER_ENV = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+UV = shutil.which("uv")
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+
+
+def call(*command, env=INSTALLER_ENV):
+    done = subprocess.run(
+        command, env=env, capture_output=True, encoding="utf-8", errors="replace", timeout=900
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def canonical(requirement):
+    return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+
+def imported_packages():
+    for path in (ROOT / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    optional = project["optional-dependencies"]["tokenizers"]
+    declared = set(map(canonical, project["dependencies"] + optional))
+    providers = metadata.packages_distributions()
+    foreign = set(imported_packages()) - sys.stdlib_module_names - {"merkwerk"}
+    assert "mcp" in foreign
+    assert not {
+        name for name in foreign if declared.isdisjoint(map(canonical, providers.get(name, [name])))
+    }
+
+
+@pytest.mark.skipif(os.name == "nt", reason="`bash` may be the launcher of WSL")
+def test_bash_completes_commands_and_flags():
+    script = """
+        eval "$(_MERKWERK_COMPLETE=source_bash merkwerk)"
+        function=$(complete -p merkwerk | sed 's/.*-F \\([^ ]*\\).*/\\1/')
+        COMP_WORDS=(merkwerk rem) COMP_CWORD=1
+        $function merkwerk; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(merkwerk notes search --js) COMP_CWORD=3
+        $function merkwerk; echo "${COMPREPLY[@]}"
+    """
+    env = {**os.environ, "PATH": f"{Path(MERKWERK).parent}{os.pathsep}{os.environ['PATH']}"}
+    assert call(require("bash"), "-c", script, env=env).split() == ["remember", "--json"]
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree as a commit of its own, so that what is tested need not be committed."""
+    git, copy = require("git"), tmp_path / "repository"
+    listing = call(git, "-C", ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    for name in listing.split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    author = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        call(git, "-C", copy, *author, *arguments, env=os.environ)
+    return copy
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_clean_install_passes_selftest_and_serves_the_dashboard(source, repository, tmp_path):
+    folder, wheels = tmp_path / "environment", tmp_path / "wheels"
+    call(
+        *([UV, "venv", "--python", sys.executable] if UV else [sys.executable, "-m", "venv"]),
+        folder,
+    )
+    python = shutil.which("python", path=folder / SCRIPTS)
+    wanted = f"merkwerk @ git+{repository.as_uri()}"
+    if source == "wheel":
+        if UV:  # by way of a source archive, which is thereby tested too
+            call(UV, "build", "--python", python, "--out-dir", wheels, repository)
+        else:
+            call(python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", wheels, repository)
+        [wanted] = wheels.glob("*.whl")
+    if UV:
+        call(UV, "pip", "install", "--python", python, "--upgrade", wanted)
+    else:
+        call(python, "-m", "pip", "install", wanted)
+
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    where = call(python, "-c", "import merkwerk; print(merkwerk.__file__)", env=env)
+    assert Path(where.strip()).resolve().is_relative_to(folder.resolve())
+    program = shutil.which("merkwerk", path=folder / SCRIPTS)
+    call(program, "selftest", env=env)
+    call(program, "remember", "The kiln needs a new thermocouple.", env=env)
+    command = [program, "dashboard", "--no-open"]
+    with (
+        subprocess.Popen(command, env=env, stdout=subprocess.PIPE, encoding="utf-8") as server,
+        httpx2.Client(follow_redirects=True, trust_env=False, timeout=60) as browser,
+    ):
+        try:
+            page = browser.get(next(line for line in server.stdout if "http://" in line).strip())
+            assert (page.status_code, page.url.path) == (200, "/")
+            assert "thermocouple" in browser.get(page.url.join("/history")).text
+            assert browser.get(page.url.join("/static/style.css")).status_code == 200
+            assert browser.get(page.url, headers={"Accept-Language": "de"}).text != page.text
+        finally:
+            server.terminate()
