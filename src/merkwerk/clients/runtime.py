@@ -119,7 +119,13 @@ def _switch(new: Path, program: Path) -> None:
     if os.name == "nt" and program.exists():  # a running program can be renamed, not replaced
         aside = Path(tempfile.mkdtemp(dir=program.parents[1]), program.name)
         program.rename(aside)
-    files.replace(program, new.read_bytes(), like=new)
+        try:
+            files.replace(program, new.read_bytes(), like=new)
+        except BaseException:
+            aside.replace(program)  # or clients would be left without a launcher
+            raise
+    else:
+        files.replace(program, new.read_bytes(), like=new)
 
 
 def _run(folder: Path, *command: str | Path) -> None:
