@@ -72,5 +72,13 @@ def test_a_failed_search_is_an_error(client, monkeypatch):
     def fail(*_, **__):
         raise StorageError("disk I/O error")
 
-    monkeypatch.setattr(Index, "containing", fail)
+    monkeypatch.setattr(Index, "occurrences", fail)
     assert "disk I/O error" in client.refusal("search_nodes", query="Ada")
+
+
+@pytest.mark.parametrize("others", [0, 400])
+def test_a_phrase_may_start_and_end_inside_a_word(client, graph_file, others):
+    crowd = [entity(f"Other {number}", "node.js 20 für alle") for number in range(others)]
+    write_graph(graph_file, *crowd, entity("Ada", "Installiert Node.js 20 FÜR Übungen"))
+    found = client.call("search_nodes", query="liert node.js 20 für üb")
+    assert (names(found), "notice" in found) == (["Ada"], False)

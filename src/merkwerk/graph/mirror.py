@@ -54,6 +54,16 @@ class Mirror:
         )
         return Entity(head.about, head.text, [text for (text,) in rows], read_extra(head.detail))
 
+    def entities(self, heads: list[Item]) -> list[Entity]:
+        texts: dict[int, list[str]] = {head.id: [] for head in heads}
+        for parent, text in self.database.execute(
+            f"SELECT parent, text FROM items WHERE shelf = ?1 AND parent {_AMONG}"
+            " ORDER BY parent, position",
+            *(self.observation_shelf.id, json.dumps(list(texts))),
+        ):
+            texts[parent].append(text)
+        return [Entity(h.about, h.text, texts[h.id], read_extra(h.detail)) for h in heads]
+
     def relations(self) -> list[Relation]:
         return self._relations("graph = ?1")
 

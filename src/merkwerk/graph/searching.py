@@ -4,6 +4,7 @@ import heapq
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from merkwerk.graph import sizes
@@ -46,47 +47,60 @@ def _literal(mirror: Mirror, query: str, limit: int) -> tuple[list[_Match], int]
     if not query:
         first = itertools.islice(mirror.heads(), limit)
         return [_Match(head, []) for head in first], mirror.entity_shelf.size
-    needle, index = query.lower(), mirror.index
-    heads = {head.id: head for head in index.containing(query, [mirror.entity_shelf], about=True)}
-    texts = defaultdict(list)
-    for item in index.containing(query, [mirror.observation_shelf]):
-        texts[item.parent].append(item.text)
-    whole_word = re.compile(rf"(?<!\w){re.escape(needle)}(?!\w)").search
-
-    def merit(key: int) -> tuple[object, ...]:
-        name = heads[key].about if key in heads else ""
-        own = [name, heads[key].text] if key in heads else []
-        matching = texts.get(key, [])
-        return (
-            name == query,
-            name.lower() == needle,
-            needle in name.lower(),
-            bool(whole_word(name.lower())),
-            any(whole_word(text.lower()) for text in own + matching),
-            len(matching) + (key in heads),
-            -min(map(len, matching), default=0),
-            key,
-        )
-
+    index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
+    heads, texts = {}, defaultdict(list)
+    for key, parent, name, text in index.occurrences(query, *shelves):
+        if parent:
+            texts[parent].append(text)
+        else:
+            heads[key] = name, text
     keys = heads.keys() | texts.keys()
     if len(keys) > limit:
-        best = heapq.nlargest(limit, keys, key=merit)
+        best = heapq.nlargest(limit, keys, key=_merit(query, heads, texts))
         chosen = sorted(index.get(best), key=lambda head: best.index(head.id))
     else:
         chosen = sorted(index.get(keys), key=lambda head: head.position)
     return [_Match(head, texts[head.id]) for head in chosen], len(keys)
 
 
+def _merit(
+    query: str, heads: dict[int, tuple[str, str]], texts: dict[int, list[str]]
+) -> Callable[[int], tuple[object, ...]]:
+    """A sort key for entities, given the matching names and types and the matching observations."""
+    needle = query.lower()
+    # The look-behind comes second, so that the search can skip ahead to the literal text.
+    whole_word = re.compile(rf"{re.escape(needle)}(?<!\w(?s:.){{{len(needle)}}})(?!\w)").search
+
+    def merit(key: int) -> tuple[object, ...]:
+        own, matching = heads.get(key, ()), texts.get(key, ())
+        name = own[0] if own else ""
+        lowered = name.lower()
+        return (
+            name == query,
+            lowered == needle,
+            needle in lowered,
+            bool(whole_word(lowered)),
+            any(map(whole_word, map(str.lower, (*own, *matching)))),
+            len(matching) + bool(own),
+            -min(map(len, matching)) if matching else 0,
+            key,
+        )
+
+    return merit
+
+
 def _ranked(mirror: Mirror, query: str, limit: int) -> list[_Match]:
     shelves = [mirror.entity_shelf, mirror.observation_shelf]
-    hits = [hit for hit in rank(mirror.index, shelves, query) if hit.matches]
     texts: dict[int, list[str]] = {}
-    for hit in hits:
+    least = 0.0
+    for hit in rank(mirror.index, shelves, query):
         key = hit.item.parent or hit.item.id
-        if key not in texts and len(texts) < limit and hit.score >= _LEAST_SHARE * hits[0].score:
-            texts[key] = []
-        if key in texts and hit.item.parent:
-            texts[key].append(hit.item.text)
+        has_place = key in texts or (len(texts) < limit and hit.score >= least)
+        if has_place and hit.matches:  # in this order, since `matches` is costly
+            least = least if texts else _LEAST_SHARE * hit.score
+            matching = texts.setdefault(key, [])
+            if hit.item.parent:
+                matching.append(hit.item.text)
     heads = {head.id: head for head in mirror.index.get(texts)}
     return [_Match(heads[key], matching) for key, matching in texts.items()]
 
@@ -103,8 +117,12 @@ class _Room:
 
 def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
     """The whole entities if they fit. Else matching observations first, shared out evenly."""
-    whole = [mirror.entity(match.head) for match in matches]
+    whole = mirror.entities([match.head for match in matches])
     relations = mirror.relations_touching(entity.name for entity in whole)
+    size = sum(map(sizes.of_head, whole)) + sum(map(sizes.of_relation, relations))
+    size += sum(sum(map(sizes.of_observation, entity.observations)) for entity in whole)
+    if size <= sizes.ROOM:
+        return Subgraph(whole, relations)
     room = _Room()
     kept: dict[str, set[str]] = {e.name: set() for e in whole if room.take(sizes.of_head(e))}
 

@@ -29,7 +29,7 @@ def fold(word: str) -> str:
     """One spelling for Müller, MUELLER and Muller, and for Straße and Strasse."""
     if not word.isascii():
         word = unicodedata.normalize("NFKD", word.casefold()).translate(_PLAIN_LETTERS).lower()
-    return _WRITTEN_OUT_UMLAUT.sub("", word)
+    return _WRITTEN_OUT_UMLAUT.sub("", word) if "e" in word else word
 
 
 def stems_of(word: str) -> list[str]:
@@ -53,6 +53,8 @@ def _identifiers(token: str) -> list[str]:
 
 
 def _analyse_token(token: str) -> tuple[str, str]:
+    if token.isascii() and token.isdigit():
+        return f"{token[:_LONGEST_WORD]} ", f"{token} "
     words = _WORD.findall(token)
     stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
     return "".join(f"{stem} " for stem in stems), "".join(f"{w} " for w in map(fold, words) if w)
@@ -75,8 +77,8 @@ _tokens = _TokenCache()
 
 def analyse(text: str) -> tuple[str, str]:
     """The text's stems and its folded words, each with a space on both sides of every term."""
-    terms = list(map(_tokens.__getitem__, text.lower().split()))
-    return " " + "".join([t[0] for t in terms]), " " + "".join([t[1] for t in terms])
+    stems, words = zip((" ", " "), *map(_tokens.__getitem__, text.lower().split()), strict=True)
+    return "".join(stems), "".join(words)
 
 
 # One search looks at an item several times. Indexing, which sees each once, goes around this.
@@ -87,6 +89,12 @@ def substring_trigrams(text: str) -> list[str]:
     """Trigrams that every item holds in which this text occurs, whatever the letter case."""
     # A leading e may be the end of a written-out umlaut in the item, where folding dropped it.
     return trigrams_of(analyse(text)[1].strip().lstrip("e"))
+
+
+def substring_stems(text: str) -> list[str]:
+    """Likewise stems, longest first. The first and the last word may be parts of longer ones."""
+    stems = analyse(" ".join(text.split()[1:-1]))[0].split()
+    return sorted(dict.fromkeys(stems), key=len, reverse=True)
 
 
 @dataclass(frozen=True)

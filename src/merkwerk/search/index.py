@@ -1,14 +1,16 @@
 """The items of all stores, in their order, with the terms that find them."""
 
 import contextlib
+import itertools
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Shelf, Source
-from merkwerk.search.analysis import analyse, analyse_again, substring_trigrams
+from merkwerk.search.analysis import analyse, analyse_again, substring_stems, substring_trigrams
 from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
 
@@ -19,6 +21,8 @@ _TABLES = ("stems", "trigrams")
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
+# Testing this many items is quicker than walking the long lists of common trigrams.
+_FEW = 300
 
 
 def id_list(shelves: Iterable[Shelf]) -> str:
@@ -97,22 +101,40 @@ class Index:
     def dated_after(self, moment: str, shelves: Iterable[Shelf]) -> list[Item]:
         return list(self._select(f"WHERE shelf IN ({id_list(shelves)}) AND date > ?", moment))
 
-    def containing(self, text: str, shelves: Collection[Shelf], about: bool = False) -> list[Item]:
-        """Items whose text (or, if asked, whose `about`) holds this text, letter case ignored."""
-        holds = " OR ".join(_HOLDS.format(column) for column in ("text", "about")[: 1 + about])
-        where = f"shelf IN ({id_list(shelves)}) AND ({holds})"
-        trigrams = list(dict.fromkeys(substring_trigrams(text)))
-        if not trigrams:
-            return list(self._select(f"WHERE {where}", text.lower()))
-        probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
-        return list(
-            self._select(
-                "NOT INDEXED WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?2)"
-                f" AND {where}",
-                text.lower(),
-                match_all(probes),
-            )
+    def containing(self, text: str, shelves: Collection[Shelf]) -> list[Item]:
+        """Items whose text holds this text, letter case ignored."""
+        holds = f"shelf IN ({id_list(shelves)}) AND {_HOLDS.format('text')}"
+        return [Item(*row) for row in self._holders(_COLUMNS, holds, text)]
+
+    def occurrences(self, text: str, heads: Shelf, parts: Shelf) -> list[tuple[int, int, str, str]]:
+        """Like `containing`, but a head's `about` counts too. As id, parent, about and text."""
+        holds = (
+            f"shelf IN ({id_list([heads, parts])}) AND ({_HOLDS.format('text')}"
+            f" OR shelf = {heads.id} AND {_HOLDS.format('about')})"
         )
+        return self._holders("id, parent, about, text", holds, text)
+
+    def _holders(self, columns: str, holds: str, text: str) -> list[Any]:
+        """Test `holds` on as few items as the terms of the text allow."""
+
+        def among(ids: str, *values: object) -> list[Any]:
+            select = f"SELECT {columns} FROM items NOT INDEXED WHERE id IN ({ids}) AND {holds}"
+            return self.database.execute(select, text.lower(), *values).fetchall()
+
+        if stems := substring_stems(text)[:_MOST_PROBES]:
+            count, ids = self.database.execute(
+                "SELECT count(*), json_group_array(id) FROM"
+                " (SELECT rowid AS id FROM stems WHERE stems MATCH ? LIMIT ?)",
+                *(match_all(stems), _FEW),
+            ).fetchall()[0]
+            # Finding nothing proves nothing: another version of the stemmer may have indexed it.
+            if count < _FEW and (rows := among("SELECT value FROM json_each(?2)", ids)):
+                return rows
+        if trigrams := list(dict.fromkeys(substring_trigrams(text))):
+            probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
+            return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
+        select = f"SELECT {columns} FROM items WHERE {holds}"
+        return self.database.execute(select, text.lower()).fetchall()
 
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""
@@ -133,7 +155,7 @@ class Index:
 
     def _select(self, clauses: str, *values: object) -> Iterator[Item]:
         rows = self.database.execute(f"SELECT {_COLUMNS} FROM items {clauses}", *values)
-        return (Item(*row) for row in rows)
+        return itertools.starmap(Item, rows)
 
 
 def match_all(terms: Iterable[str]) -> str:
