@@ -53,12 +53,15 @@ class Workload:
         self._entities = self._text.write_graph(graph, size)
         self._serial = itertools.count()
 
-    def __call__(self) -> Call:
+    def __call__(self, phrases: bool = False) -> Call:
+        """A search is for two words in any order, which often needs ranking, or for a phrase."""
         rng = self._text.rng
         [tool] = rng.choices(list(MIX), list(MIX.values()))
         entity, serial = rng.choice(self._entities), next(self._serial)
         name, fact = entity["name"], f"{self._text.words(10)} {serial}"
-        if tool == "search_nodes":
+        if tool == "search_nodes" and phrases:
+            arguments = {"query": " ".join(entity["observations"][1].split()[2:8])}
+        elif tool == "search_nodes":
             arguments = {"query": " ".join(rng.sample(entity["observations"][0].split(), 2))}
         elif tool == "open_nodes":
             arguments = {"names": [name]}
@@ -133,13 +136,18 @@ def main() -> None:
             warm = asyncio.run(run(port, tokens[:1], workload, 1))
             ping = asyncio.run(run(port, tokens, lambda: ("ping", {}, None), args.seconds / 3))
             mixed = asyncio.run(run(port, tokens, workload, args.seconds))
-        lost = (before | warm.written | mixed.written) - facts_in(box.graph)
+            phrases = asyncio.run(run(port, tokens, lambda: workload(phrases=True), args.seconds))
+        lost = (before | warm.written | mixed.written | phrases.written) - facts_in(box.graph)
     print(f"{args.clients} clients, {args.entities:,} entities, model {args.model}, mix {MIX}\n")
-    column = mixed.column() | {"Acknowledged writes": len(mixed.written), "Lost writes": len(lost)}
-    print_table({"Mixed calls": column, "Baseline: ping, same server": ping.column()})
-    if errors := warm.errors + ping.errors + mixed.errors:
+    columns = {
+        title: tally.column()
+        | {"Acknowledged writes": len(tally.written), "Lost writes": len(lost & tally.written)}
+        for title, tally in (("Mixed calls", mixed), ("With phrase searches", phrases))
+    }
+    print_table(columns | {"Baseline: ping, same server": ping.column()})
+    if errors := warm.errors + ping.errors + mixed.errors + phrases.errors:
         raise SystemExit(f"{len(errors)} calls failed, the first with: {errors[0]}")
-    if lost or column["Calls a second"] < TARGET:
+    if lost or columns["Mixed calls"]["Calls a second"] < TARGET:
         raise SystemExit(f"Missed the target: {TARGET} calls a second and no lost write.")
 
 

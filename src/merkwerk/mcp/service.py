@@ -15,7 +15,7 @@ from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
 from merkwerk.mcp.subscriptions import Subscriptions
-from merkwerk.mcp.tool import failure
+from merkwerk.mcp.tool import Tool, failure
 from merkwerk.mcp.worker import Worker
 from merkwerk.memory import Memory
 from merkwerk.search.backlog import Embedder
@@ -83,16 +83,21 @@ class Service:
         if not tool or tool.toolset not in caller.toolsets:
             names = ", ".join(tool.name for tool in TOOLS.values() if tool.is_open_to(caller))
             return failure(f"There is no tool {quoted(params.name)} here. There are: {names}.")
+        result = await self.call(caller, tool, params.arguments or {})
+        self._observe(context, tool.name, result.is_error)
+        return result
+
+    async def call(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
+        """Run a tool from one of the caller's toolsets."""
         memory = Memory.of(self.memory.home, caller)
         try:
             with self._embedder.making_way():
-                result = await self.worker.run(lambda: tool.call(memory, params.arguments or {}))
+                result = await self.worker.run(lambda: tool.call(memory, sent))
         except Exception as error:  # noqa: BLE001
             # Without the exception's text, which could quote a memory.
             trace = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s failed with %s.\n%s", tool.name, type(error).__name__, trace)
             result = failure(f"{tool.name} failed ({type(error).__name__}). See the server's log.")
-        self._observe(context, tool.name, result.is_error)
         if tool.effect != "reads":
             await self.subscriptions.announce_changes()
         return result

@@ -6,9 +6,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from merkwerk.caller import Caller
+from merkwerk.mcp.catalog import TOOLS
 from merkwerk.mcp.service import Context, Service
 from merkwerk.mcp.wire import parseable
 from merkwerk.web.credentials import Credentials
+from merkwerk.web.direct import PlainCall
 from merkwerk.web.gate import refusal
 from merkwerk.web.monitoring import record_of
 
@@ -24,13 +26,17 @@ def caller_of(context: Context) -> Caller:
 
 def note_call(context: Context, tool: str, failed: bool) -> None:
     assert context.request is not None
-    record = record_of(context.request.scope)
+    _note(context.request.scope, tool, failed)
+
+
+def _note(scope: Scope, tool: str, failed: bool) -> None:
+    record = record_of(scope)
     record.tool, record.outcome = tool, "error" if failed else "ok"
 
 
 class McpEndpoint:
     def __init__(self, service: Service, credentials: Credentials) -> None:
-        self._credentials = credentials
+        self._service, self._credentials = service, credentials
         self.sessions = StreamableHTTPSessionManager(
             service.server,
             json_response=True,
@@ -55,10 +61,19 @@ class McpEndpoint:
         if body is None:
             problem = "The request is larger than 4 MiB. Send it in several calls."
             return await refusal(413, problem)(scope, receive, send)
-        unread = [{"type": "http.request", "body": parseable(body).encode()}]
+        text = parseable(body)
+        call = PlainCall.of(request, text)
+        if call and (tool := TOOLS.get(call.params.name)) and tool.toolset in caller.toolsets:
+            result = await self._service.call(caller, tool, call.params.arguments)
+            _note(scope, tool.name, result.is_error)
+            return await call.response(result)(scope, receive, send)
+        return await self._pass_to_sdk(request, caller, text, send)
+
+    async def _pass_to_sdk(self, request: Request, caller: Caller, body: str, send: Send) -> None:
+        unread = [{"type": "http.request", "body": body.encode()}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            return unread.pop() if unread else await request.receive()
 
         ended = False
 
@@ -76,7 +91,7 @@ class McpEndpoint:
                 await send(message)
 
         return await self.sessions.handle_request(
-            {**scope, _CALLER: caller}, replay, send_while_allowed
+            {**request.scope, _CALLER: caller}, replay, send_while_allowed
         )
 
 
