@@ -21,6 +21,10 @@ DAMAGED = "damaged or cut off"
 _FOREIGN = "no conversations in a known format"
 _LONGEST_LINE = 16 * 1024 * 1024
 _DEEPEST_ZIP = 2
+_DEEPEST_JSON = 200
+# Real exports pack to about a tenth.
+_MOST_INFLATION = 100
+_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 # RuntimeError is zipfile's word for a password or an unknown compression.
 _FAULTS = (ijson.JSONError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
@@ -73,6 +77,9 @@ def conversations_in(
 def _member(
     archive: zipfile.ZipFile, member: zipfile.ZipInfo, place: str, skip: Skip, depth: int
 ) -> Iterator[Conversation]:
+    if member.file_size > max(_LONGEST_LINE, _MOST_INFLATION * member.compress_size):
+        skip(f"unpacks to over {_MOST_INFLATION} times its size, so unpack it first", place)
+        return
     try:
         with archive.open(member) as file:
             yield from conversations_in(file, place, skip, depth + 1)
@@ -82,7 +89,7 @@ def _member(
 
 def _export(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
     known = unknown = 0
-    for value in ijson.items(file, "item", use_float=True):
+    for value in _entries(file):
         if found := formats.from_export(value):
             known += 1
             yield found
@@ -90,6 +97,20 @@ def _export(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
             unknown += 1
     for reason in ["entry that is no conversation"] * unknown if known else [_FOREIGN]:
         skip(reason, place)
+
+
+def _entries(file: IO[bytes]) -> Iterator[Any]:
+    """An array's elements. `ijson.items` needs memory that grows with the square of the depth."""
+    depth, builder = 0, ijson.ObjectBuilder()
+    for event, value in ijson.basic_parse(file, use_float=True):
+        before, depth = depth, depth + _STEPS.get(event, 0)
+        if depth > _DEEPEST_JSON:
+            raise ValueError("nested too deeply")
+        if before and depth:
+            builder.event(event, value)
+            if depth == 1:
+                yield builder.value
+                builder = ijson.ObjectBuilder()
 
 
 def _log(file: IO[bytes], place: str, skip: Skip) -> Conversation | None:

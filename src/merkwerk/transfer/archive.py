@@ -40,6 +40,10 @@ def unpack(source: Path, folder: Path) -> int:
     """Extract into an empty folder and verify. Only plain files are made, and only inside it."""
     try:
         with zipfile.ZipFile(source) as archive:
+            # It is read whole, and a list of checksums cannot be packed this well.
+            listing = archive.getinfo(_MANIFEST)
+            if listing.file_size > max(1 << 20, 100 * listing.compress_size):
+                raise ValueError("its manifest is too large")
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] > FORMAT:
                 raise BadInput(f"{source} was made by a newer Merkwerk. Upgrade this one.")

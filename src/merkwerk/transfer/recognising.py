@@ -42,9 +42,11 @@ def _read_file(parcel: Parcel, path: Path) -> str | None:
             return _PROFILE
     if zipfile.is_zipfile(path):
         return None
-    data, markdown = path.read_bytes(), path.suffix.lower() in folders.MARKDOWN
-    # A page may quote a graph record without being a graph.
-    if (not markdown or data.lstrip()[:1] in (b"{", b"[")) and graphs.read(parcel, path.name, data):
+    markdown = path.suffix.lower() in folders.MARKDOWN
+    with path.open("rb") as file:
+        # A page may quote a graph record without being a graph.
+        may_be_graph = not markdown or file.read(4096).lstrip()[:1] in (b"{", b"[")
+    if may_be_graph and graphs.read(parcel, path.name, path.read_bytes()):
         return "graph file"
     if not markdown or (text := folders.text_of(path, path.name, parcel.report)) is None:
         return None
