@@ -80,8 +80,12 @@ def with_status(data: bytes, status: str, now: str) -> bytes:
         matter = frontmatter.read(text)
         assert matter
         if field := _Fields(text, matter.fields).get(key):
-            space = " " if text[field.start - 1] == ":" else ""
-            text = f'{text[: field.start]}{space}"{value}"{text[field.end :]}'
+            head, old = text[: field.start], text[field.start : field.end]
+            if old.startswith("-") and head.rstrip().endswith(":"):  # a list below its key
+                head = head.rstrip()
+            space = " " if head.endswith(":") else ""
+            # A value after | or > includes its line's end, which must stay.
+            text = f'{head}{space}"{value}"{text[field.start + len(old.rstrip()) :]}'
         else:
             text = f'{text[: matter.end]}{key}: "{value}"{newline}{text[matter.end :]}'
     return encode_like(data, text)

@@ -124,11 +124,13 @@ class _Yaml:
             return self._anchored[event.anchor], event.end_mark
         if depth > _DEEPEST:
             raise self._fault("The frontmatter is nested too deeply.", event)
-        values = []
+        values, last = [], event.end_mark
         while not _kind(inner := next(self._events)).endswith("End"):
-            values.append(self._value(inner, depth + 1)[0])
+            value, last = self._value(inner, depth + 1)
+            values.append(value)
         self._anchored[event.anchor] = values if kind == "SequenceStart" else {}
-        return self._anchored[event.anchor], inner.end_mark
+        # Without brackets, the end's mark lies beyond any comments, at the next key.
+        return self._anchored[event.anchor], inner.end_mark if event.flow_style else last
 
     def _fault(self, reason: str, event: Any) -> Fault:
         return Fault(reason, line_at(self._text, self._start + event.start_mark.index))

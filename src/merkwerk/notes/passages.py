@@ -28,11 +28,10 @@ def passages_of(body: str) -> Iterator[tuple[str, str]]:
     covered = {n for part in parts for n in range(part.start, part.end)}
     unused += [line.strip() for n, line in enumerate(lines) if n not in covered and line.strip()]
     for block in blocks:
-        context = [heading.text[:200] for heading in block.headings] + unused * (
-            block is blocks[-1]
-        )
-        for part in _cut("".join(lines[block.start : block.end])):
-            yield part, " ".join(context)
+        context = [heading.text[:200] for heading in block.headings]
+        *earlier, last = _cut("".join(lines[block.start : block.end]))
+        yield from ((text, " ".join(context)) for text in earlier)
+        yield last, " ".join(context + unused * (block is blocks[-1]))
 
 
 def _joined(blocks: list[Block], lines: list[str]) -> list[Block]:
