@@ -91,11 +91,9 @@ class Stores:
         The graph must be named up front, since its lock comes before the database's.
         """
         self.caller.require_write()
-        with contextlib.ExitStack() as rollback:
-            with contextlib.ExitStack() as stack:
-                own = stack.enter_context(self.home.graph.editing(change)) if graph else None
-                yield Editors(self.home, change, own, stack, rollback)
-            rollback.pop_all()
+        with contextlib.ExitStack() as rollback, contextlib.ExitStack() as stack:
+            own = stack.enter_context(self.home.graph.editing(change)) if graph else None
+            yield Editors(self.home, change, own, stack, rollback)
 
 
 @dataclass

@@ -109,8 +109,7 @@ def create(path: Path, data: bytes) -> None:
             temporary.replace(path)
         files.sync_folder(path.parent)
     finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+        files.discard(temporary)
 
 
 def gitignore_fault(root: Path) -> Fault | None:

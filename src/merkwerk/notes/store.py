@@ -76,9 +76,8 @@ class NotesStore:
                 yield editor
                 for vault, paths in editor.written.items():
                     self._follow(vault, paths, change)
-            restore = rollback.pop_all()
             if outer is not None:  # a later step of the same change may still fail
-                outer.push(restore)
+                outer.push(rollback.pop_all())
 
     def follow_outside_edits(self, vault: OpenVault, paths: Iterable[bytes]) -> None:
         with self.database.writing():
@@ -123,8 +122,8 @@ class Editor:
             raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
         disk.make_folder(vault.vault, f"{note.kind}s")
         location = Location(vault, f"{note.kind}s/{note.id}.md".encode())
-        disk.create(location.path, note_format.dump(note))
-        self._rollback.callback(location.path.unlink)
+        disk.create(location.path, data := note_format.dump(note))
+        self._rollback.enter_context(files.restoring(location.path, None, data))
         self.written[vault].append(location.relative)
         return location
 
@@ -144,6 +143,6 @@ class Editor:
             raise StorageError(f"The status in {location} cannot be set. Edit the file by hand.")
         if not files.is_writable(location.path):
             raise StorageError(f"{location} is read-only, so nothing was changed.")
+        self._rollback.enter_context(files.restoring(location.path, old, new))
         files.replace(location.path, new)
-        self._rollback.callback(files.replace, location.path, old)
         self.written[location.vault].append(location.relative)

@@ -56,16 +56,16 @@ class Reading:
         real = self.path.resolve()
         if self.data is not None and real.exists() and not files.is_writable(real):
             raise StorageError(f"{self.path} is read-only, so nothing was changed.")
+        files.make_folder(real.parent)
+        # Under the write lock, any such file is left over from a crash, and may hold erased text.
+        for stale in files.temporaries(real):
+            stale.unlink(missing_ok=True)
+        rollback.enter_context(files.restoring(real, self.data, data))
         if not _swap(real, self.data, data):
             raise Conflict(f"{self.path.name} was edited just now, so nothing changed. Try again.")
-        rollback.callback(_swap, real, data, self.data)
 
 
 def _swap(path: Path, old: bytes | None, new: bytes | None) -> bool:
-    files.make_folder(path.parent)
-    # Under the write lock, any such file is left over from a crash, and may hold erased text.
-    for stale in files.temporaries(path):
-        stale.unlink(missing_ok=True)
     temporary = None if new is None else files.write_temporary(path, new)
     try:
         # Editors take no lock, so look as late as possible: after the slow sync.
@@ -79,4 +79,4 @@ def _swap(path: Path, old: bytes | None, new: bytes | None) -> bool:
         return True
     finally:
         if temporary:
-            temporary.unlink(missing_ok=True)
+            files.discard(temporary)

@@ -67,7 +67,7 @@ class ProfileStore:
     ) -> Iterator[Editor]:
         """All that the block does is durable when it ends. If it raises, nothing has changed.
 
-        Closing `rollback` restores the files, for a caller whose own transaction fails later.
+        An error that leaves `rollback` restores the files: the caller's transaction may yet fail.
         """
         with contextlib.ExitStack() as restore:
             with self.database.writing():
@@ -77,9 +77,8 @@ class ProfileStore:
                     yield editor
                     for target, draft in editor.drafts.items():
                         self._save(target, draft, change, restore)
-            callbacks = restore.pop_all()
             if rollback is not None:
-                rollback.push(callbacks)
+                rollback.push(restore.pop_all())
 
     def problems(self) -> list[Problem]:
         return [problem for target in PLACES for problem in self._problems(target)]

@@ -94,7 +94,7 @@ def is_writable(path: Path) -> bool:
 
 def write_temporary(target: Path, data: bytes, like: Path | None = None) -> Path:
     """A synced, dot-named file beside the target, with the mode and owner of `like` or of it."""
-    path = target.with_name(f".{target.name}.{secrets.token_hex(6)}.tmp")
+    path = _temporary_name(target)
     try:
         with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
             _copy_permissions(like or target, path)
@@ -127,7 +127,40 @@ def replace(target: Path, data: bytes, like: Path | None = None) -> None:
     try:
         rename(temporary, target)
     finally:
-        temporary.unlink(missing_ok=True)
+        discard(temporary)
+
+
+def discard(temporary: Path) -> None:
+    """Tidying up must not turn a write that has happened into an error."""
+    with contextlib.suppress(OSError):
+        temporary.unlink()
+
+
+@contextlib.contextmanager
+def restoring(target: Path, old: bytes | None, new: bytes | None) -> Iterator[None]:
+    """If the block fails and the file holds `new`, it gets `old` back. None is no file.
+
+    A second name keeps the old file meanwhile, since a full disk has no room to write it again.
+    """
+    kept = _temporary_name(target)
+    with contextlib.suppress(OSError):  # FAT and some network drives have no hard links
+        if old is not None:
+            os.link(target, kept)
+    try:
+        yield
+    except BaseException:
+        if _content(target) == new:
+            if old is None:
+                target.unlink(missing_ok=True)
+                sync_folder(target.parent)
+            elif _content(kept) == old:
+                rename(kept, target)
+            else:
+                replace(target, old)
+        raise
+    finally:
+        if old is not None:
+            discard(kept)
 
 
 def overwrite(target: Path, data: bytes) -> None:
@@ -159,6 +192,17 @@ def truncate(path: Path, size: int) -> None:
     with _opened(path, os.O_WRONLY) as descriptor:
         os.ftruncate(descriptor, size)
         os.fsync(descriptor)
+
+
+def _temporary_name(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{secrets.token_hex(6)}.tmp")
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
 
 
 @contextlib.contextmanager
