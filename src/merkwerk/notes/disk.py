@@ -16,6 +16,7 @@ from merkwerk.storage.files import Signature
 MOST_FILE_BYTES = 256 * 1024
 _IGNORE_ALL = b"*\n!.gitignore\n"
 _EXCLUDED = "/.ecc/memory/project/"
+_NO_HARD_LINKS = (errno.EPERM, errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP)  # macOS has all four
 _SAFE_READ = os.O_RDONLY | sum(getattr(os, f"O_{n}", 0) for n in ("NOFOLLOW", "NONBLOCK", "BINARY"))
 
 
@@ -89,7 +90,7 @@ def settled_stamp(path: Path) -> int:
 
 def make_folder(vault: Vault, relative: str) -> Path:
     folder = vault.real_root() / relative
-    if os.path.realpath(folder) != str(folder):
+    if Path(os.path.realpath(folder)) != folder:  # as paths, since Windows ignores case
         raise NotAllowed(f"The folder {vault.scope}:{relative} is a symlink. Make it a real one.")
     if vault.scope == "project":
         _keep_out_of_git(vault)
@@ -104,7 +105,7 @@ def create(path: Path, data: bytes) -> None:
         try:
             os.link(temporary, path)
         except OSError as error:  # FAT and some network drives have no hard links
-            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EINVAL) or path.exists():
+            if error.errno not in _NO_HARD_LINKS or path.exists():
                 raise
             temporary.replace(path)
         files.sync_folder(path.parent)

@@ -76,7 +76,8 @@ def read_bytes(path: Path) -> bytes:
 def make_folder(path: Path) -> None:
     """Make the folder and its missing parents, each for the owner only."""
     if not path.is_dir():
-        make_folder(path.parent)
+        if path.parent != path:  # on Windows, the drive itself may be missing
+            make_folder(path.parent)
         path.mkdir(PRIVATE_FOLDER, exist_ok=True)
         sync_folder(path.parent)
 
