@@ -134,7 +134,7 @@ def _scan(
 ) -> tuple[list[Block], list[int]]:
     separators = _SEPARATOR.finditer(text if has_entries else "")
     cuts = [0, *(at for found in separators for at in found.span()), len(text)]
-    blocks: list[Block] = []
+    ends: list[tuple[int, Trail]] = []
     starts: list[int] = []
     for left, right in zip(cuts[::2], cuts[1::2], strict=True):
         offsets = list(accumulate(map(len, lines_of(text[left:right])), initial=left))
@@ -148,10 +148,13 @@ def _scan(
                 continues = False
                 continue
             if continues:  # an entry may have several paragraphs
-                blocks.pop()
+                ends.pop()
             else:
                 starts.append(offsets[first])
-            raw = text[starts[-1] : offsets[last]].rstrip("\r\n")
-            blocks.append(Block(raw, target == "memory" and is_pinned(trail), trail))
+            ends.append((offsets[last], trail))
             continues = has_entries
+    blocks = [
+        Block(text[start:end].rstrip("\r\n"), target == "memory" and is_pinned(above), above)
+        for start, (end, above) in zip(starts, ends, strict=True)
+    ]
     return blocks, starts
