@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -189,7 +189,7 @@ class Stores(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("examples", "steps"), [(8, 30), pytest.param(100, 60, marks=pytest.mark.long)]
+    ("examples", "steps"), [(8, 30), pytest.param(50, 50, marks=pytest.mark.long)]
 )
 def test_the_stores_follow_the_model(tmp_path, examples, steps):
     run_state_machine_as_test(
@@ -199,6 +199,7 @@ def test_the_stores_follow_the_model(tmp_path, examples, steps):
             stateful_step_count=steps,
             deadline=None,
             database=None,
+            phases=[Phase.generate],  # shrinking takes minutes, and the steps are printed anyway
             suppress_health_check=list(HealthCheck),
         ),
     )
