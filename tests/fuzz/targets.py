@@ -23,7 +23,7 @@ else:
 with instrumented:
     from merkwerk.clients.config import Config
     from merkwerk.conversations.reading import conversations_in
-    from merkwerk.conversations.records import Conversation, pieces
+    from merkwerk.conversations.records import Conversation
     from merkwerk.errors import StorageError
     from merkwerk.graph.document import Document as Graph
     from merkwerk.guard import redact, secret_in, shown, takeover_in
@@ -34,6 +34,7 @@ with instrumented:
     from merkwerk.search import dates
     from merkwerk.search.analysis import Query
     from merkwerk.storage.decoding import decode, encode_like
+    from merkwerk.text import pieces
 
 NOW = "2026-03-04T05:06:07.000Z"
 
@@ -104,7 +105,7 @@ def transcript(data):
     for found in conversations_in(io.BytesIO(data), "log.jsonl", lambda *_: None):
         kept = found.redacted()
         assert Conversation.parse(kept.id, kept.as_bytes()) == kept
-        assert all(len(piece) <= 600 for m in kept.messages for piece in pieces(m.text))
+        assert all(len(piece) <= 600 for m in kept.messages for piece in pieces(m.text, 600))
 
 
 def _config(name, data):

@@ -12,7 +12,8 @@ from merkwerk.history.changes import Change
 from merkwerk.markdown import lines_of
 from merkwerk.memory import Memory
 from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import LINE_END, Document, Target
+from merkwerk.profile.document import Document, Target
+from merkwerk.text import LINE_END
 
 PAGE_SIZE = 50
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +11,6 @@ from merkwerk.items import timestamp
 from merkwerk.wording import shortened
 
 SOURCES = ("claude-code", "codex", "claude-ai", "chatgpt")
-_LONGEST_PASSAGE = 600
 
 
 @dataclass(frozen=True)
@@ -101,17 +99,3 @@ def moment(value: object) -> str | None:
         return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
     except (ValueError, OverflowError, OSError):
         return None
-
-
-def pieces(text: str) -> Iterator[str]:
-    """Cut at a paragraph's end if there is one, else a line's, a sentence's or a word's."""
-    text, start = text.strip(), 0
-    while len(text) - start > _LONGEST_PASSAGE:
-        earliest, latest = start + _LONGEST_PASSAGE // 3, start + _LONGEST_PASSAGE
-        breaks = (text.rfind(mark, earliest, latest) for mark in ("\n\n", "\n", ". ", "。", " "))
-        end = next((found + 1 for found in breaks if found > 0), latest)
-        if piece := text[start:end].strip():
-            yield piece
-        start = end
-    if piece := text[start:].strip():
-        yield piece

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from merkwerk.conversations.records import Conversation, Passage, pieces, safe, source_of
+from merkwerk.conversations.records import Conversation, Passage, safe, source_of
 from merkwerk.errors import StorageError
 from merkwerk.items import Item, Source
 from merkwerk.search import selection
@@ -13,10 +13,12 @@ from merkwerk.search.index import Index, Writer
 from merkwerk.search.ranking import rank
 from merkwerk.storage import files
 from merkwerk.storage.database import Database, operation
+from merkwerk.text import pieces
 
 Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
 """Takes a label and a total, and yields a function that takes the amount done."""
 
+_LONGEST_PASSAGE = 600
 _SUFFIX = ".jsonl"
 _BATCH_BYTES = 4_000_000
 # The index wants one of recall's sources. In a database with one shelf any will do.
@@ -164,7 +166,9 @@ class ConversationStore:
 def _items(conversation: Conversation, shelf: int, parent: int) -> Iterator[Item]:
     # Redacted again, since the file may have been edited by hand.
     title = safe(conversation.title)
-    passages = ((m, text) for m in conversation.messages for text in pieces(safe(m.text)))
+    passages = (
+        (m, text) for m in conversation.messages for text in pieces(safe(m.text), _LONGEST_PASSAGE)
+    )
     for position, (message, text) in enumerate(passages, 1):
         ref = f"{conversation.id}:{position}"
         yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))

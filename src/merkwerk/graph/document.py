@@ -14,8 +14,8 @@ from merkwerk.graph.scanning import Damage, decode_joined, scan
 from merkwerk.graph.withheld import DELETED, has_withheld_part
 from merkwerk.guard import secret_in, shown
 from merkwerk.history.changes import Edit
+from merkwerk.text import compact_json
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _quote = json.encoder.encode_basestring
 _ENTITY_START = b'{"type":"entity","name":'
 _RELATION_KEY = re.compile(rb'.*?,"relationType":"(?:[^"\\]|\\.)*"')
@@ -38,7 +38,7 @@ def _relation_key(triple: Triple) -> bytes:
 
 
 def _ending(extra: dict[str, Any]) -> bytes:
-    return b"," + _encode(_to_json(extra))[1:] if extra else b"}"
+    return b"," + _encode(compact_json(extra))[1:] if extra else b"}"
 
 
 def _entity_line(entity: Entity) -> bytes:
@@ -129,7 +129,7 @@ class Document:
             findings.foreign |= standard is None
             for record in [standard] if standard else dialects.records_in(value):
                 if isinstance(record, dialects.Unreadable):
-                    findings.unreadable.append((number, _to_json(record.value)))
+                    findings.unreadable.append((number, compact_json(record.value)))
                 else:
                     document._merge(record)
                     records += 1

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.storage.decoding import decode
+from merkwerk.text import LINE_END
 
 _LINE = re.compile(r"[^\r\n]*(\r\n|\r|\n|\Z)")
-_LINE_END = re.compile(r"\r\n|\r|\n")
 # Between values: spaces, BOMs of joined files, array commas, and the zeros that a power cut leaves.
 _FILLER = re.compile(r"[\s\ufeff,\0\x1a]*")
 _RECORD_START = re.compile(r'\{\s*"(?:type"\s*:\s*"(?:entity|relation)|name|from)"')
@@ -75,7 +75,7 @@ def scan(text: str) -> Iterator[tuple[int, Any]]:
                 failures += 1
             else:
                 yield number, value
-                number += len(_LINE_END.findall(text, position, end))
+                number += len(LINE_END.findall(text, position, end))
                 position = end
                 continue
         if start < len(line):

@@ -1,11 +1,11 @@
 """The record of all changes."""
 
-import json
 from collections.abc import Iterable
 
 from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Source
 from merkwerk.storage.database import Database
+from merkwerk.text import compact_json
 
 
 class History:
@@ -23,7 +23,7 @@ class History:
             "INSERT INTO edits (change, source, place, kind, about, before, after, detail)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
-                (serial, source, place, e.kind, e.about, e.before, e.after, _as_json(e.detail))
+                (serial, source, place, e.kind, e.about, e.before, e.after, compact_json(e.detail))
                 for e in edits
             ),
         )
@@ -36,6 +36,3 @@ class History:
                 *(change.id, place),
             )
         )
-
-
-_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

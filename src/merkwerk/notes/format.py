@@ -1,7 +1,6 @@
 """A note's file: written exactly as ecc-memory does, read as people write it. No I/O."""
 
 import functools
-import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -14,9 +13,9 @@ from merkwerk.notes import frontmatter, values
 from merkwerk.notes.frontmatter import Field, line_at
 from merkwerk.notes.records import SECRET, Fault, Note
 from merkwerk.storage.decoding import decode, encode_like
+from merkwerk.text import compact_json
 from merkwerk.wording import shortened
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _CAPITAL = re.compile("(?<=[a-z])[A-Z]")
 _README = re.compile(r"readme(\.[a-z]{2})?\.md", re.IGNORECASE)
 _FIRST_HEADING = re.compile(r"#{1,6}[ \t]+([^\r\n]+)")
@@ -24,7 +23,7 @@ _LINKED_ID = re.compile(rf"(?:\[\[)?({values.ID.pattern})(?:\.md)?(?:(?:\|.*)?\]
 
 
 def dump(note: Note) -> bytes:
-    lines = [f"{_file_key(key)}: {_to_json(value)}" for key, value in note.summary().items()]
+    lines = [f"{_file_key(key)}: {compact_json(value)}" for key, value in note.summary().items()]
     return "\n".join(["---", *lines, "---", "", note.body, ""]).encode()
 
 

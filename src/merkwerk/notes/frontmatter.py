@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.notes.records import Fault
+from merkwerk.text import LINE_END
 
 _OPENING = re.compile(r"\s*(?:<!--[^>]*-->\s*)*---[ \t]*(?:\r\n|\r|\n)")
 _CLOSING = re.compile(r"(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n|\r|\n|\Z)")
 _JSON_LINE = re.compile(r' *([a-z_]+) *: *(".*"|\[.*\])[ \r]*\n')
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _DEEPEST = 20
 
@@ -35,7 +35,7 @@ class Frontmatter:
 
 
 def line_at(text: str, position: int) -> int:
-    return len(_LINE_END.findall(text, 0, position)) + 1
+    return len(LINE_END.findall(text, 0, position)) + 1
 
 
 def read(text: str) -> Frontmatter | None:

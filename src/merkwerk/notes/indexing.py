@@ -13,6 +13,7 @@ from merkwerk.notes.mirror import Location, OpenVault, likeness
 from merkwerk.notes.passages import passages_of
 from merkwerk.notes.records import Fault, Note
 from merkwerk.search.index import Index, Writer
+from merkwerk.text import compact_json
 
 NOTE = "note"
 
@@ -106,7 +107,7 @@ class Indexer:
         if note:
             row |= {"id": note.id, "kind": note.kind, "status": note.status}
             row |= {"readers": note.readers, "updated": note.updated_at, "body": note.body}
-            row |= {"likeness": likeness(note.body), "summary": _as_json(note.summary())}
+            row |= {"likeness": likeness(note.body), "summary": compact_json(note.summary())}
         insert = f"INSERT INTO notes ({','.join(row)}) VALUES ({','.join('?' * len(row))})"
         key = self._database.execute(insert, *row.values()).lastrowid or 0
         if note:
@@ -119,6 +120,3 @@ class Indexer:
 
     def _shelf(self, note: Note) -> int:
         return self._index.make_shelf("notes", self._vault.place, note.kind, note.readers)
-
-
-_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

@@ -1,6 +1,5 @@
 """A note's body as passages, so that a long one yields the paragraph that matters."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,9 +9,6 @@ _WHOLE_UP_TO = 300
 _JOINED_UP_TO = 600
 # Leaves room for other items in `recall`'s default budget.
 _LONGEST = 1200
-_BREAKS = [
-    re.compile(pattern, re.DOTALL) for pattern in (r".{300,}\n", r".{300,}[.!?。]\s", r".+\s")
-]
 
 
 def passages_of(body: str) -> Iterator[tuple[str, str]]:
@@ -49,14 +45,3 @@ def _joined(blocks: list[Block], lines: list[str]) -> list[Block]:
         else:
             joined.append(block)
     return joined
-
-
-def _cut(text: str) -> Iterator[str]:
-    """At a line's end if there is one, else a sentence's, else a word's."""
-    text, start = text.strip(), 0
-    while len(text) - start > _LONGEST:
-        breaks = (pattern.match(text, start, start + _LONGEST) for pattern in _BREAKS)
-        end = next((found.end() for found in breaks if found), start + _LONGEST)
-        yield text[start:end].strip()
-        start = end
-    yield text[start:].strip()

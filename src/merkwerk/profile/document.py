@@ -9,12 +9,12 @@ from typing import Literal
 
 from merkwerk.guard import redact, secret_in, shown
 from merkwerk.markdown import lines_of, outline
+from merkwerk.text import LINE_END
 
 Target = Literal["user", "memory"]
 Trail = tuple[tuple[int, str], ...]
 """The level and text of the headings above a place, outermost first."""
 
-LINE_END = re.compile(r"\r\n|\r|\n")
 MARKER = re.compile(r" {0,3}(?:[-+*]|\d{1,9}[.)])[ \t]+")
 # A number or a plus may be part of the statement, as in "3. Mai".
 _BULLET = re.compile(r" {0,3}[-*][ \t]+")

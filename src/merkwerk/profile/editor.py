@@ -7,10 +7,11 @@ from merkwerk.guard import require_text, secret_in, shown
 from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Item
 from merkwerk.profile import splicing
-from merkwerk.profile.document import LINE_END, MARKER, Document, Target
+from merkwerk.profile.document import MARKER, Document, Target
 from merkwerk.profile.draft import Draft
 from merkwerk.profile.mirror import Mirror, ref_of
 from merkwerk.storage.files import digest
+from merkwerk.text import LINE_END
 
 LAYOUT = "layout"
 

@@ -6,7 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from merkwerk.errors import BadInput
-from merkwerk.profile.document import LINE_END, MARKER, Block, Document, is_pinned, unmarked
+from merkwerk.profile.document import MARKER, Block, Document, is_pinned, unmarked
+from merkwerk.text import LINE_END
 
 _PINNED, _UNPINNED = "## Pinned", "## Notes"
 _BLANK = " \t\r\n"

@@ -1,6 +1,5 @@
 """A graph file's content without the text. No I/O."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from merkwerk.graph.records import Entity, Relation
 from merkwerk.graph.scanning import Damage, decode_joined, scan
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
-
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+from merkwerk.text import compact_json
 
 
 class Cleaned:
@@ -36,7 +34,7 @@ class Cleaned:
             if not self._drops("unreadable line", value.text):
                 yield value.text
         elif not self._needle.in_value(value):
-            yield _to_json(value)
+            yield compact_json(value)
         else:
             standard = dialects.standard_record(value)
             for record in [standard] if standard else dialects.records_in(value):
@@ -44,7 +42,7 @@ class Cleaned:
                     yield from self._entity(record)
                 elif isinstance(record, Relation):
                     yield from self._relation(record)
-                elif not self._drops("unreadable line", line := _to_json(record.value)):
+                elif not self._drops("unreadable line", line := compact_json(record.value)):
                     yield line
 
     def _entity(self, entity: Entity) -> Iterator[str]:
@@ -56,7 +54,9 @@ class Cleaned:
         entity.observations = [
             text for text in entity.observations if not self._drops("observation", text, name)
         ]
-        yield _to_json({"type": "entity", **entity.as_json(), **self._extra(entity.extra, name)})
+        yield compact_json(
+            {"type": "entity", **entity.as_json(), **self._extra(entity.extra, name)}
+        )
 
     def _relation(self, relation: Relation) -> Iterator[str]:
         label = f"{relation.source} → {relation.relation_type} → {relation.target}"
@@ -64,7 +64,7 @@ class Cleaned:
             self._note("relation", label)
         else:
             extra = self._extra(relation.extra, label)
-            yield _to_json({"type": "relation", **relation.as_json(), **extra})
+            yield compact_json({"type": "relation", **relation.as_json(), **extra})
 
     def _extra(self, extra: dict[str, Any], owner: str) -> dict[str, Any]:
         kept = {
