@@ -82,3 +82,12 @@ def test_a_phrase_may_start_and_end_inside_a_word(client, graph_file, others):
     write_graph(graph_file, *crowd, entity("Ada", "Installiert Node.js 20 FÜR Übungen"))
     found = client.call("search_nodes", query="liert node.js 20 für üb")
     assert (names(found), "notice" in found) == (["Ada"], False)
+
+
+def test_a_file_read_in_several_batches_is_whole(client, monkeypatch):
+    monkeypatch.setattr("merkwerk.search.loading._BATCH_SIZE", 3)
+    monkeypatch.setattr("merkwerk.search.loading._ROWS_AT_ONCE", 2)
+    client.call("add_observations", observations=[{"entityName": "Ada", "contents": ["sails"]}])
+    for query, name in (("Zucker", "Jörg Müller"), ("sails", "Ada"), ("Finanzamt", "Wiki")):
+        assert names(client.call("search_nodes", query=query)) == [name]
+    assert [len(e["observations"]) for e in client.call("read_graph")["entities"]] == [2, 3, 2]

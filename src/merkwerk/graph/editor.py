@@ -1,7 +1,7 @@
 """Changing the mirror, and noting exactly what changed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from merkwerk.graph.mirror import Mirror, read_extra
 from merkwerk.graph.records import Entity, Relation, entity_ref, observation_ref
 from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Item
+from merkwerk.search import loading
 from merkwerk.search.index import Writer
 
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
@@ -49,15 +50,19 @@ class Editor:
     def load(self, entities: Iterable[Entity], relations: Iterable[Relation]) -> None:
         """Fill an empty mirror. That is no change: nobody knows when these were written."""
         heads, observations = self.mirror.entity_shelf.id, self.mirror.observation_shelf.id
-        add = self._writer.add
-        for position, entity in enumerate(entities):
-            name, extra = entity.name, stored_extra(entity.extra)
-            head = Item(
-                heads, 0, position, entity_ref(name), name, entity.entity_type, detail=extra
-            )
-            parent = add(head).id
-            for number, text in enumerate(entity.observations):
-                add(Item(observations, parent, number, observation_ref(name, text), name, text))
+        ids = loading.free_ids(self._database)
+
+        def items() -> Iterator[Item]:
+            for position, entity in enumerate(entities):
+                name, parent = entity.name, next(ids)
+                head = Item(heads, 0, position, entity_ref(name), name, entity.entity_type)
+                head.id, head.detail = parent, stored_extra(entity.extra)
+                yield head
+                for number, text in enumerate(entity.observations):
+                    ref = observation_ref(name, text)
+                    yield Item(observations, parent, number, ref, name, text, id=next(ids))
+
+        loading.load(self._database, items())
         self.set_relations(relations)
 
     def set_relations(self, relations: Iterable[Relation]) -> None:

@@ -53,8 +53,6 @@ def _identifiers(token: str) -> list[str]:
 
 
 def _analyse_token(token: str) -> tuple[str, str]:
-    if token.isascii() and token.isdigit():
-        return f"{token[:_LONGEST_WORD]} ", f"{token} "
     words = _WORD.findall(token)
     stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
     return "".join(f"{stem} " for stem in stems), "".join(f"{w} " for w in map(fold, words) if w)
@@ -64,6 +62,8 @@ class _TokenCache(dict[str, tuple[str, str]]):
     """A plain dict is several times faster than lru_cache, and indexing asks millions of times."""
 
     def __missing__(self, token: str) -> tuple[str, str]:
+        if token.isascii() and token.isdigit():  # numbers would crowd out the words
+            return f"{token[:_LONGEST_WORD]} ", f"{token} "
         if len(self) > 60_000:
             self.clear()
         terms = _analyse_token(token)

@@ -17,7 +17,13 @@ from merkwerk.storage.database import Database
 _COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
 # SQLite's own lower() knows ASCII only, but is many times quicker than a call into Python.
 _HOLDS = "instr(iif(length({0}) = length(CAST({0} AS BLOB)), lower({0}), lowercase({0})), ?1)"
-_TABLES = ("stems", "trigrams")
+TERM_TABLES = ("stems", "trigrams")
+STORED_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, flagged"
+# For a vector. An entity's own item is only a name and a type, which words find best.
+ENQUEUE = (
+    "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
+    " ON shelves.id = shelf WHERE kind != 'entity' AND items.id IN (SELECT value FROM json_each(?))"
+)
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
@@ -31,11 +37,18 @@ def id_list(shelves: Iterable[Shelf]) -> str:
 
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
-    return analyse_again(_searchable(item))
+    return analyse_again(searchable(item))
 
 
-def _searchable(item: Item) -> str:
+def searchable(item: Item) -> str:
     return f"{item.about} {item.context} {item.text}"
+
+
+def as_row(item: Item) -> tuple[object, ...]:
+    """The values for `STORED_COLUMNS`."""
+    flagged = 1 if takeover_in(f"{item.about}\n{item.text}") else 0
+    place = item.shelf, item.parent, item.position, item.ref
+    return *place, item.about, item.text, item.date, item.by, item.detail, item.context, flagged
 
 
 class Index:
@@ -68,7 +81,7 @@ class Index:
 
     def rebuild_terms(self) -> None:
         """Also drops those of deleted items, which FTS5 only marks. Needs a writing transaction."""
-        for table in _TABLES:
+        for table in TERM_TABLES:
             self.database.execute(f"INSERT INTO {table} ({table}) VALUES ('delete-all')")
         ids = [key for (key,) in self.database.execute("SELECT id FROM items ORDER BY id")]
         for start in range(0, len(ids), _BATCH_SIZE):
@@ -164,8 +177,8 @@ def match_all(terms: Iterable[str]) -> str:
 
 
 def _add_terms(database: Database, items: Iterable[Item]) -> None:
-    rows = sorted((item.id, *analyse(_searchable(item))) for item in items)
-    for column, table in enumerate(_TABLES, 1):
+    rows = sorted((item.id, *analyse(searchable(item))) for item in items)
+    for column, table in enumerate(TERM_TABLES, 1):
         insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
         database.execute_many(insert, ((row[0], row[column]) for row in rows))
 
@@ -182,11 +195,8 @@ class Writer:
     def add(self, item: Item) -> Item:
         """Store the item and give it its id. Ids are never used twice."""
         cursor = self._database.execute(
-            "INSERT INTO items (shelf, parent, position, ref, about, text, date, author, detail,"
-            " context, flagged) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(item.shelf, item.parent, item.position, item.ref, item.about, item.text),
-            *(item.date, item.by, item.detail, item.context),
-            bool(takeover_in(f"{item.about}\n{item.text}")),
+            f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *as_row(item),
         )
         item.id = cursor.lastrowid or 0
         self._remember(item)
@@ -206,19 +216,13 @@ class Writer:
 
     def flush(self) -> None:
         removed = [(key, *terms_of(item)) for key, item in sorted(self._removed.items())]
-        for column, table in enumerate(_TABLES, 1):
+        for column, table in enumerate(TERM_TABLES, 1):
             self._database.execute_many(
                 f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
                 ((row[0], row[column]) for row in removed),
             )
         _add_terms(self._database, self._added.values())
-        # An entity's own item is only a name and a type, which words find best.
-        self._database.execute(
-            "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
-            " ON shelves.id = shelf WHERE kind != 'entity'"
-            " AND items.id IN (SELECT value FROM json_each(?))",
-            json.dumps(list(self._added)),
-        )
+        self._database.execute(ENQUEUE, json.dumps(list(self._added)))
         self._database.execute_many(
             "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
         )
