@@ -25,7 +25,7 @@ def passages_of(body: str) -> Iterator[tuple[str, str]]:
     unused += [line.strip() for n, line in enumerate(lines) if n not in covered and line.strip()]
     for block in blocks:
         context = [heading.text[:200] for heading in block.headings]
-        *earlier, last = _cut("".join(lines[block.start : block.end]))
+        *earlier, last = pieces("".join(lines[block.start : block.end]), _LONGEST)
         yield from ((text, " ".join(context)) for text in earlier)
         yield last, " ".join(context + unused * (block is blocks[-1]))
 
