@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from merkwerk.markdown import Block, Heading, lines_of, outline
+from merkwerk.text import pieces
 
 _WHOLE_UP_TO = 300
 _JOINED_UP_TO = 600
@@ -25,7 +26,7 @@ def passages_of(body: str) -> Iterator[tuple[str, str]]:
     unused += [line.strip() for n, line in enumerate(lines) if n not in covered and line.strip()]
     for block in blocks:
         context = [heading.text[:200] for heading in block.headings]
-        *earlier, last = pieces("".join(lines[block.start : block.end]), _LONGEST)
+        *earlier, last = list(pieces("".join(lines[block.start : block.end]), _LONGEST)) or [""]
         yield from ((text, " ".join(context)) for text in earlier)
         yield last, " ".join(context + unused * (block is blocks[-1]))
 
