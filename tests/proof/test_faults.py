@@ -105,11 +105,6 @@ def scene(request, tmp_path, monkeypatch):
     return Scene(tmp_path, *request.param)
 
 
-def known_fault(request, reason):
-    if request.node.callspec.params["scene"][0].startswith(("graph", "across")):
-        request.applymarker(pytest.mark.xfail(reason=reason))
-
-
 @pytest.mark.parametrize("keep_database", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_a_kill_at_each_step_loses_nothing_and_leaves_no_lock(scene, keep_database):
     for step in scene.steps():
@@ -147,8 +142,7 @@ def test_with_one_failed_call_the_reply_is_true(scene, calls):
     assert promised == scene.after
 
 
-def test_with_a_disk_that_fills_at_each_step_and_stays_full_the_reply_is_true(scene, request):
-    known_fault(request, "a database error in the checkpoint fails a write that is stored")
+def test_with_a_disk_that_fills_at_each_step_and_stays_full_the_reply_is_true(scene):
     for step in scene.steps():
         with scene.open() as memory:
             with (
@@ -163,8 +157,7 @@ def test_with_a_disk_that_fills_at_each_step_and_stays_full_the_reply_is_true(sc
     assert step > 0
 
 
-def test_with_a_database_that_is_full_at_each_page_the_reply_is_true(scene, request):
-    known_fault(request, "a database error in the checkpoint fails a write that is stored")
+def test_with_a_database_that_is_full_at_each_page_the_reply_is_true(scene):
     next(scene.steps())
     with scene.open() as memory:
         for pages in itertools.count():
@@ -179,9 +172,7 @@ def test_with_a_database_that_is_full_at_each_page_the_reply_is_true(scene, requ
 
 
 @pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.long)])
-def test_with_a_damaged_database_page_the_reply_is_true(scene, stride, request):
-    if "large" in request.node.name:
-        known_fault(request, "text that is no longer UTF-8 does not count as damage")
+def test_with_a_damaged_database_page_the_reply_is_true(scene, stride):
     database = scene.folder / "home/merkwerk.db"
     for step in scene.steps():
         if (offset := step * stride * 4096) >= database.stat().st_size:

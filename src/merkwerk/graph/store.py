@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -117,7 +118,7 @@ class GraphStore:
         """A failure loses nothing, since the changes stay pending, so it is only reported."""
         try:
             self.checkpoint()
-        except (MerkwerkError, OSError) as error:
+        except (MerkwerkError, OSError, sqlite3.Error) as error:
             if self.stuck is None:
                 log.warning("Cannot update %s: %s", self.file.path, error)
             self.stuck = (

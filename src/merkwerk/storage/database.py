@@ -125,7 +125,9 @@ class Database:
             return work()
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            # SQLite checks no page that holds only text, so there the decoder notices first.
+            garbled = str(error).startswith("Could not decode to UTF-8")
+            if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) and not garbled:
                 raise
             self._set_aside(error)
         self._connect()
