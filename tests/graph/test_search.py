@@ -1,5 +1,6 @@
 import pytest
 
+from merkwerk import Memory
 from merkwerk.errors import StorageError
 from merkwerk.search.index import Index
 from support.clients import in_process
@@ -91,3 +92,17 @@ def test_a_file_read_in_several_batches_is_whole(client, monkeypatch):
     for query, name in (("Zucker", "Jörg Müller"), ("sails", "Ada"), ("Finanzamt", "Wiki")):
         assert names(client.call("search_nodes", query=query)) == [name]
     assert [len(e["observations"]) for e in client.call("read_graph")["entities"]] == [2, 3, 2]
+
+
+def test_another_stemmer_rebuilds_the_terms(monkeypatch):
+    with in_process() as client:
+        client.call("read_graph")
+    with Memory() as memory:
+        wipe = "INSERT INTO stems (stems) VALUES ('delete-all')"
+        memory.database.run(lambda: memory.database.execute(wipe))
+    monkeypatch.setattr("merkwerk.search.analysis.VERSION", "another")
+    with in_process() as client:
+        assert names(client.call("search_nodes", query="迁移数据库")) == ["Wiki"]
+    with Memory() as memory:
+        count = "SELECT count(*) FROM stems WHERE stems MATCH 'ada'"
+        assert memory.database.run(lambda: memory.database.value(count)) == 3

@@ -9,6 +9,9 @@ import Stemmer
 
 from merkwerk.search import stopwords
 
+VERSION = f"1/{Stemmer.version()}"
+"""Raise the first number when a text gets other terms: every index is then rebuilt."""
+
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e\u3099\u309a"
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")

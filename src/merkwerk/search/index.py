@@ -10,6 +10,7 @@ from typing import Any
 
 from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Shelf, Source
+from merkwerk.search import analysis
 from merkwerk.search.analysis import analyse, analyse_again, substring_stems, substring_trigrams
 from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
@@ -55,6 +56,7 @@ class Index:
     def __init__(self, database: Database, model: str | None = None) -> None:
         self.database = database
         self.vectors = Vectors(database, model, database.path.parent)
+        database.on_open = self._keep_terms_current
 
     def shelves(self, source: Source, place: str) -> list[Shelf]:
         rows = self.database.execute(
@@ -86,6 +88,16 @@ class Index:
         ids = [key for (key,) in self.database.execute("SELECT id FROM items ORDER BY id")]
         for start in range(0, len(ids), _BATCH_SIZE):
             _add_terms(self.database, self.get(ids[start : start + _BATCH_SIZE]))
+
+    def _keep_terms_current(self) -> None:
+        """Terms made by another stemmer could neither be found nor deleted."""
+        select = "SELECT version FROM analysis"
+        if self.database.value(select) != analysis.VERSION:
+            with self.database.writing():
+                if self.database.value(select) != analysis.VERSION:
+                    self.rebuild_terms()
+                    self.database.execute("DELETE FROM analysis")
+                    self.database.execute("INSERT INTO analysis VALUES (?)", analysis.VERSION)
 
     def get(self, ids: Iterable[int]) -> list[Item]:
         return list(

@@ -36,6 +36,7 @@ class Database:
         self._open: sqlite3.Connection | None = None
         self._inode = 0
         self._running = False
+        self.on_open: Callable[[], None] = lambda: None
 
     def run(self, work: Callable[[], T]) -> T:
         """Do one operation: alone in this process, on a sound database, with plain errors."""
@@ -155,6 +156,7 @@ class Database:
         )
         try:
             self._prepare(self._setup_lock.held() if writable else contextlib.nullcontext())
+            self.on_open()
         except BaseException:
             self.close()
             raise

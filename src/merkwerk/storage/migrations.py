@@ -204,4 +204,21 @@ CREATE TABLE review_horizons (
 CREATE INDEX changes_by_author ON changes (author, at);
 """
 
-MIGRATIONS = [_HISTORY, _INDEX, _GRAPH, _NOTES, _PROFILE, _VECTORS, _TOKENS, _OAUTH, _REVIEW]
+_ANALYSIS = """
+CREATE TABLE analysis (
+    version TEXT NOT NULL
+);
+"""
+
+MIGRATIONS = [
+    _HISTORY,
+    _INDEX,
+    _GRAPH,
+    _NOTES,
+    _PROFILE,
+    _VECTORS,
+    _TOKENS,
+    _OAUTH,
+    _REVIEW,
+    _ANALYSIS,
+]
