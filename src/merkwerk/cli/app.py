@@ -25,7 +25,7 @@ from merkwerk.version import __version__
 app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.add_typer(install.commands)
 app.add_typer(serving.commands)

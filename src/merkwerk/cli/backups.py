@@ -16,7 +16,7 @@ commands = Typer()
 @commands.command()
 def backup(
     target: Annotated[
-        Path, Argument(metavar="[PATH]", help="A new file, or a folder to put it in.")
+        Path, Argument(metavar="PATH", help="A new file, or a folder to put it in.")
     ] = Path(),
 ) -> None:
     """Write the whole home as one archive. Servers may keep running."""
@@ -27,7 +27,10 @@ def backup(
         target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
     with open_memory() as memory:
         count = back_up(memory.home, target)
-    say(f"Backed up {counted(count, 'file')} to {target}")
+    say(
+        f"Backed up {counted(count, 'file')} to {target}",
+        "It holds your memories and tokens, so keep it private.",
+    )
 
 
 @commands.command()

@@ -25,7 +25,8 @@ def recall(
     budget: Annotated[int, Option(help="Characters of text.")] = 2000,
     limit: Annotated[int, Option(help="Matches, not counting pinned blocks.")] = 10,
     sources: Annotated[
-        list[str] | None, Option("--source", "--sources", help=f"{_SOURCES} Repeatable.")
+        list[str] | None,
+        Option("--source", "--sources", metavar="SOURCE", help=f"{_SOURCES} Repeatable."),
     ] = None,
     session: Annotated[str | None, Option(help="Leave out USER.md, as for this session.")] = None,
     as_of: Annotated[str | None, Option(help="Answer as the memory stood at this time.")] = None,

@@ -25,7 +25,7 @@ commands = Typer()
 Clients = Annotated[
     list[str] | None,
     Argument(
-        metavar="[CLIENT]...",
+        metavar="CLIENT",
         help="claude-code, claude-desktop, codex, gemini, cursor, vscode or opencode.",
     ),
 ]

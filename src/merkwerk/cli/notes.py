@@ -18,14 +18,18 @@ if TYPE_CHECKING:
 
 commands = Typer(invoke_without_command=True)
 
-_Scopes = Annotated[list[str] | None, Option("--scope", help="project, team or user. Repeatable.")]
+_Scopes = Annotated[
+    list[str] | None, Option("--scope", metavar="SCOPE", help="project, team or user. Repeatable.")
+]
 _Harness = Annotated[str | None, Option("--target-harness", help="See only what it would see.")]
 _Title = Annotated[str, Option("--title", help="Up to 200 characters.")]
 _Stdin = Annotated[bool, Option("--stdin", help="Read the body from standard input.")]
 _BodyFile = Annotated[Path | None, Option("--body-file", help="Read the body from this file.")]
 _Scope = Annotated[str, Option("--scope", help="project, team or user.")]
-_Tags = Annotated[list[str] | None, Option("--tag", help="Repeatable.")]
-_Links = Annotated[list[str] | None, Option("--link", help="A related note's id. Repeatable.")]
+_Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Repeatable.")]
+_Links = Annotated[
+    list[str] | None, Option("--link", metavar="ID", help="A related note's id. Repeatable.")
+]
 _Source = Annotated[str | None, Option("--from", help="The harness that writes.")]
 _SourceHarness = Annotated[str | None, Option("--source-harness", help="The same; --from wins.")]
 
@@ -75,7 +79,8 @@ def save(
     tags: _Tags = None,
     links: _Links = None,
     targets: Annotated[
-        list[str] | None, Option("--target", help="A harness that may see it. Repeatable.")
+        list[str] | None,
+        Option("--target", metavar="NAME", help="A harness that may see it. Repeatable."),
     ] = None,
     source: _Source = None,
     source_harness: _SourceHarness = None,
@@ -104,7 +109,9 @@ def handoff(
     context: Context,
     title: _Title,
     source: Annotated[str, Option("--from", help="The harness that hands over.")],
-    targets: Annotated[list[str], Option("--target", help="The one that goes on. Repeatable.")],
+    targets: Annotated[
+        list[str], Option("--target", metavar="NAME", help="The one that goes on. Repeatable.")
+    ],
     stdin: _Stdin = False,
     body_file: _BodyFile = None,
     scope: _Scope = "project",
@@ -134,7 +141,7 @@ def search(
     context: Context,
     words: Annotated[list[str] | None, Argument(help="Without any, the newest notes.")] = None,
     scopes: _Scopes = None,
-    kinds: Annotated[list[str] | None, Option("--kind", help="Repeatable.")] = None,
+    kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Repeatable.")] = None,
     harness: _Harness = None,
     limit: Annotated[str, Option(metavar="NUMBER", help="1 to 100.")] = "20",
     as_json: Json = False,
