@@ -6,21 +6,30 @@ import shutil
 import subprocess
 import sys
 
-from support import ROOT, require
+from support import ROOT
 
 # The package manager's cache and settings live in the real home.
 OUTER = dict(os.environ)
 
 
+def manager_settings():
+    """For uv if it is there, else for pip, as the installer chooses."""
+    uv = shutil.which("uv")
+    manager, variable = (
+        ([uv], "UV_CACHE_DIR") if uv else ([sys.executable, "-m", "pip"], "PIP_CACHE_DIR")
+    )
+    asked = subprocess.run([*manager, "cache", "dir"], env=OUTER, capture_output=True, text=True)
+    return {variable: asked.stdout.strip()} if asked.returncode == 0 else {}
+
+
 def test_it_outlives_the_clone_and_a_failed_update(tmp_path, user, home):
-    cache = subprocess.check_output([require("uv"), "cache", "dir"], env=OUTER, text=True).strip()
     clone = tmp_path / "clone"
     shutil.copytree(ROOT / "src", clone / "src")
     for name in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, clone)
 
     def install():
-        env = os.environ | {"PYTHONPATH": str(clone / "src"), "UV_CACHE_DIR": cache}
+        env = os.environ | {"PYTHONPATH": str(clone / "src")} | manager_settings()
         command = [sys.executable, "-m", "merkwerk", "install", "cursor"]
         return subprocess.run(command, env=env, capture_output=True, text=True)
 
