@@ -16,7 +16,8 @@ from merkwerk.items import SOURCES
 from merkwerk.notes.operations import find
 from merkwerk.profile.sessions import Sessions
 from merkwerk.search import selection
-from merkwerk.search.ranking import Hit, rank
+from merkwerk.search.hits import Hit
+from merkwerk.search.ranking import rank
 from merkwerk.wording import counted
 
 DEFAULT_BUDGET = 2000

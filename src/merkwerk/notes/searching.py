@@ -9,7 +9,8 @@ from merkwerk.notes.mirror import Mirror
 from merkwerk.notes.records import Note
 from merkwerk.notes.values import id_order
 from merkwerk.search.analysis import analyse
-from merkwerk.search.ranking import Hit, rank
+from merkwerk.search.hits import Hit
+from merkwerk.search.ranking import rank
 from merkwerk.wording import shortened
 
 _EXCERPT_LENGTH = 240

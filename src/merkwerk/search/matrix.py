@@ -127,7 +127,6 @@ class Nearness:
     ) -> None:
         self.query = query
         self._database = database
-        self._known: dict[int, Vectors] = {}
         self._cosines: dict[int, float] = {}
         while True:
             ids = matrix.nearest(query, shelves, count)
@@ -140,22 +139,13 @@ class Nearness:
 
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
-        return {key: self._cosines[key] for key in self._read(ids)}
-
-    def vectors(self, ids: Iterable[int]) -> dict[int, Vectors]:
-        return {key: self._known[key] for key in self._read(ids)}
-
-    def _read(self, ids: Iterable[int]) -> list[int]:
         ids = list(ids)
         rows = self._database.execute(
             "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))",
-            json.dumps([key for key in ids if key not in self._known]),
+            json.dumps([key for key in ids if key not in self._cosines]),
         ).fetchall()
         if rows:
             keys, blobs = zip(*rows, strict=True)
-            vectors = unpack(blobs)
-            self._known.update(zip(keys, vectors, strict=True))
-            self._cosines.update(
-                zip(keys, np.einsum("ij,j", vectors, self.query).tolist(), strict=True)
-            )
-        return [key for key in ids if key in self._known]
+            cosines = np.einsum("ij,j", unpack(blobs), self.query).tolist()
+            self._cosines.update(zip(keys, cosines, strict=True))
+        return {key: self._cosines[key] for key in ids if key in self._cosines}

@@ -11,8 +11,6 @@ from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
 from merkwerk.search.words import WordSearch
 
-__all__ = ["Hit", "rank"]
-
 _LONGEST_QUERY = 10_000
 _MEANING_WEIGHT = 1.5
 # Only this many of the best candidates have their neighbours looked up.
