@@ -55,6 +55,8 @@ class Tool:
     function: Callable[[Memory, Any], Reply]
     error_code: str | None = None
     """ecc-memory's tools report a failure as JSON with a code."""
+    private: bool = False
+    """Whether a shared audience is not even offered it."""
 
     @property
     def name(self) -> str:
@@ -75,6 +77,8 @@ class Tool:
         )
 
     def is_open_to(self, caller: Caller) -> bool:
+        if self.private and caller.audience != "private":
+            return False
         return self.toolset in caller.toolsets and (self.effect == "reads" or not caller.read_only)
 
     def call(self, memory: Memory, sent: dict[str, Any]) -> types.CallToolResult:
@@ -109,13 +113,13 @@ class Toolset:
         self.tools: list[Tool] = []
 
     def tool(
-        self, effect: Effect, error_code: str | None = None
+        self, effect: Effect, error_code: str | None = None, private: bool = False
     ) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
         """Declare a tool. The function's name and docstring are what the model reads."""
 
         def declare(function: Callable[[Memory, A], Reply]) -> Tool:
             arguments = inspect.get_annotations(function)["sent"]
-            self.tools.append(Tool(self.name, effect, arguments, function, error_code))
+            self.tools.append(Tool(self.name, effect, arguments, function, error_code, private))
             return self.tools[-1]
 
         return declare
