@@ -10,6 +10,16 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
+def utf16_length(text: str) -> int:
+    """As JavaScript counts, and with it ecc-memory and Claude Code."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def utf16_start(text: str, length: int) -> str:
+    """At most that long, and never half an emoji."""
+    return text.encode("utf-16-le")[: 2 * length].decode("utf-16-le", "ignore")
+
+
 def pieces(text: str, longest: int) -> Iterator[str]:
     """Cut at a paragraph's end if there is one, else a line's, a sentence's or a word's."""
     text, start = text.strip(), 0

@@ -6,6 +6,7 @@ from merkwerk.core.results import Fact
 from merkwerk.guard import shown, takeover_in
 from merkwerk.memory import Memory
 from merkwerk.notes.records import Note
+from merkwerk.text import utf16_length, utf16_start
 
 # Above 10,000, Claude Code shows the model only a preview.
 _MOST_CHARACTERS = 9500
@@ -43,7 +44,7 @@ def _at_start(memory: Memory, client_session: object) -> list[str]:
         title = f"The newest handoff, from {note.source_harness} on {note.updated_at[:10]}"
         rest = f"memory_read has the rest, as {note.id}"
         sections += _section(title, f"{note.title}\n{note.body}", _HANDOFF_CHARACTERS, rest)
-    room = _MOST_CHARACTERS - sum(map(_length, [_FRAME, *sections]))
+    room = _MOST_CHARACTERS - sum(map(utf16_length, [_FRAME, *sections]))
     return _section("USER.md", user, room, "start_session has the rest") + sections
 
 
@@ -77,17 +78,11 @@ def _section(title: str, text: str, room: int, where_else: str) -> list[str]:
     lines, cut = [f"{title}:"], f"(Cut here: {where_else}.)"
     room -= len(title) + len(cut) + 4
     for line in text.strip().splitlines():
-        if _length(line) + 3 > room:
+        if utf16_length(line) + 3 > room:
             if room > _WORTH_STARTING:
-                start = line.encode("utf-16-le")[: 2 * (room - 4)].decode("utf-16-le", "ignore")
-                lines.append(f"> {start}…")
+                lines.append(f"> {utf16_start(line, room - 4)}…")
             lines.append(cut)
             break
-        room -= _length(line) + 3
+        room -= utf16_length(line) + 3
         lines.append(f"> {line}")
     return ["\n".join(lines)]
-
-
-def _length(text: str) -> int:
-    """As JavaScript counts."""
-    return len(text.encode("utf-16-le")) // 2

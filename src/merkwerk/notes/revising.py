@@ -11,13 +11,12 @@ from merkwerk.notes.drafts import Draft
 from merkwerk.notes.mirror import Mirror, OpenVault, Stored
 from merkwerk.notes.records import Note
 from merkwerk.notes.store import Editor
+from merkwerk.text import utf16_start
 
 
 def draft_from(note: Note) -> Draft:
     """A file written by hand may hold more than a save allows."""
-    title = note.title.encode("utf-16-le")[: 2 * values.MOST_TITLE_UNITS].decode(
-        "utf-16-le", "ignore"
-    )
+    title = utf16_start(note.title, values.MOST_TITLE_UNITS)
     tags = list(dict.fromkeys(_usable_tags(note.tags)))[:32]
     return Draft(title, note.body, note.kind, note.scope, note.target_harnesses, tags, note.links)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from merkwerk.caller import SLUG, SLUG_RULE
 from merkwerk.errors import BadInput
+from merkwerk.text import utf16_length
 
 SCHEMA = "ecc.memory.v1"
 TRUST = "unreviewed"
@@ -46,7 +47,7 @@ def id_order(note_id: str) -> str:
 def title(text: str) -> str:
     text = trim(text)
     _refuse_forbidden("title", text)
-    if not 0 < len(text.encode("utf-16-le")) // 2 <= MOST_TITLE_UNITS:
+    if not 0 < utf16_length(text) <= MOST_TITLE_UNITS:
         raise BadInput(f"title must have 1 to {MOST_TITLE_UNITS} characters.")
     return text
 
