@@ -1,7 +1,7 @@
 """Where everything is, and what is wrong with it."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from merkwerk.home import Home
 from merkwerk.notes.operations import Notes
 from merkwerk.problems import Problem
 from merkwerk.profile.store import Target
+from merkwerk.projects import find_project, project_root
 from merkwerk.wording import counted
 
 
@@ -29,12 +30,15 @@ class Report:
     mode: str = "words"
     search: str = ""
     """How search works at present, and why."""
+    project: str = ""
+    """Which project a server started here would see, and how it was found."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "ok": not self.problems,
             "mode": self.mode,
             "search": self.search,
+            "project": self.project,
             "places": {p.name: {"path": str(p.path), **p.counts} for p in self.places},
             "problems": [vars(p) | {"path": str(p.path)} for p in self.problems],
         }
@@ -44,6 +48,7 @@ def examine(home: Home, caller: Caller) -> Report:
     report = Report([Place("home", home.settings.home), Place("database", home.database.path)])
     _examine_graph(home, report)
     _examine_profile(home, report)
+    caller = replace(caller, project=_examine_project(home, report))
     _examine_notes(Notes(home.notes, caller, home.settings), report)
     if caller.audience == "private" and (ids := home.conversations.ids()):
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
@@ -81,6 +86,19 @@ def _examine_profile(home: Home, report: Report) -> None:
     report.problems += home.database.run(home.profile.problems)
     with contextlib.suppress(MerkwerkError):  # it is among the problems
         home.database.run(count)
+
+
+def _examine_project(home: Home, report: Report) -> Path | None:
+    found = find_project(home.settings)
+    root = project_root(found.folder, home.settings) if found else None
+    if moved := home.settings.notes_project_root:
+        report.project = f"{moved}, from ECC_MEMORY_PROJECT_ROOT"
+    elif found and root:
+        above = "" if root == found.folder.resolve() else f"the git root above {found.folder}, "
+        report.project = f"{root}, {above}from {found.source}"
+    else:
+        report.project = "none, since your home folder and / are no project (see --project)"
+    return found.folder if found else None
 
 
 def _examine_notes(notes: Notes, report: Report) -> None:

@@ -31,6 +31,8 @@ class Settings:
     notes_project_root: Path | None = None
     notes_user_root: Path | None = None
     public_url: str | None = None
+    project: Path | None = None
+    """The folder that `--project` names."""
 
     @classmethod
     def load(
@@ -39,6 +41,7 @@ class Settings:
         *,
         home: str | Path | None = None,
         graph: str | Path | None = None,
+        project: Path | None = None,
     ) -> "Settings":
         """An argument beats its variable. An empty variable counts as unset."""
         home_path = _path("MERKWERK_HOME", home or env.get("MERKWERK_HOME") or "~/.merkwerk")
@@ -64,6 +67,7 @@ class Settings:
             notes_project_root=_override(env.get("ECC_MEMORY_PROJECT_ROOT")),
             notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT")),
             public_url=_public_url(env),
+            project=project and _path("--project", project),
         )
 
 

@@ -39,6 +39,42 @@ def test_worktrees_and_subfolders_share_the_project_vault(client, tmp_path):
     assert titles(client) == ["From the worktree"]
 
 
+def bare_worktrees(repository, *trees):
+    git("init")
+    git("commit", "--allow-empty", "-m", "start")
+    git("clone", "--bare", ".", str(repository))
+    for tree in trees:
+        git("--git-dir", str(repository), "worktree", "add", str(tree))
+
+
+@pytest.mark.parametrize("name", ["bare.git", ".bare", ".git"])
+def test_a_note_outlasts_its_worktree_of_a_bare_repository(tmp_path, name):
+    repository, one, two = (tmp_path / "all" / part for part in (name, "one", "two"))
+    bare_worktrees(repository, one, two)
+    if name == ".bare":
+        (tmp_path / "all/.git").write_text("gitdir: ./.bare\n")
+    with in_process(project=one) as client:
+        save(client, "Shared")
+    git("--git-dir", str(repository), "worktree", "remove", str(one))
+    for folder in (two, repository if name == "bare.git" else repository.parent):
+        with in_process(project=folder) as client:
+            assert titles(client) == ["Shared"]
+
+
+def test_notes_inside_a_worktree_of_a_bare_repository_are_found_from_all(tmp_path, monkeypatch):
+    trees = [tmp_path / name for name in ("one", "two", "linking")]
+    bare_worktrees(tmp_path / "bare.git", *trees)
+    with monkeypatch.context() as patch:
+        patch.setenv("ECC_MEMORY_PROJECT_ROOT", str(trees[0] / ".ecc/memory"))
+        with in_process() as client:
+            note = save(client, "Earlier")
+    (trees[2] / ".ecc").symlink_to(trees[0] / ".ecc")
+    for tree in trees[:2]:
+        with in_process(project=tree) as client:
+            assert titles(client) == ["Earlier"]
+            assert client.call("memory_read", id=note)["memory"]["title"] == "Earlier"
+
+
 def test_the_home_folder_is_no_project(user):
     with in_process(project=user) as client:
         assert "user" in client.refusal("memory_save", title="T", body="B")

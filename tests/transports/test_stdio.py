@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,15 @@ def test_sigterm_checkpoints_and_exits(graph_file):
         process.terminate()
         assert process.wait(30) == 0
     assert records_in(graph_file)[-1]["name"] == "last"
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs /proc")
+def test_the_input_is_not_read_from_descriptor_0():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([MERKWERK, "stdio"], **pipes) as process:
+        process.stdin.write(HELLO)
+        assert json.loads(process.stdout.readline())["id"] == "hello"
+        assert Path(f"/proc/{process.pid}/fd/0").readlink() == Path(os.devnull)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from merkwerk.caller import Caller, slugified
-from merkwerk.cli.opening import open_as, project_folder
+from merkwerk.cli.opening import open_as
+from merkwerk.projects import find_project
 from merkwerk.settings import Settings
 
 _SUMMARY = "Answer a Claude Code hook: SessionStart or UserPromptSubmit."
@@ -47,9 +48,11 @@ def _answer(options: argparse.Namespace) -> None:
     payload = json.loads(sys.stdin.buffer.read() or b"{}")
     env = {**os.environ, **({"MERKWERK_MODEL": options.model} if options.model else {})}
     settings = Settings.load(env, home=options.home, graph=options.graph)
-    folder = None if env.get("CLAUDE_PROJECT_DIR") else Path(payload.get("cwd") or ".")
+    project = find_project(settings, Path(payload.get("cwd") or "."))
     harness = slugified(options.client)
-    caller = Caller(harness, project=project_folder(folder), harness=harness, user_scope=True)
+    caller = Caller(
+        harness, project=project.folder if project else None, harness=harness, user_scope=True
+    )
     # Not closed: that could start a long checkpoint, which a server will do anyway.
     memory = open_as(caller, settings)
     event = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}.get(

@@ -1,6 +1,5 @@
 """Opening the memory for a command."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +9,6 @@ from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
     from merkwerk.memory import Memory
-
-
-def project_folder(given: Path | None = None) -> Path:
-    return (given or Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".")).expanduser().absolute()
 
 
 def open_as(caller: Caller, settings: Settings) -> "Memory":
@@ -26,4 +21,4 @@ def open_as(caller: Caller, settings: Settings) -> "Memory":
 def open_memory(project: Path | None = None, **rights: Any) -> "Memory":
     """As the user, who may see everything."""
     caller = Caller.owner("cli", project or Path.cwd())
-    return open_as(replace(caller, **rights), Settings.load())
+    return open_as(replace(caller, **rights), Settings.load(project=project))

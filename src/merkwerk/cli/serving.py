@@ -18,9 +18,10 @@ from merkwerk.caller import (
     slugified,
 )
 from merkwerk.cli import options
-from merkwerk.cli.opening import open_as, project_folder
+from merkwerk.cli.opening import open_as
 from merkwerk.cli.output import warn
 from merkwerk.errors import BadSetting
+from merkwerk.projects import find_project
 from merkwerk.settings import HttpSettings, Settings
 
 if TYPE_CHECKING:
@@ -39,9 +40,9 @@ def serve(
     project: options.Project = None,
 ) -> None:
     """Serve MCP over HTTP."""
-    settings, http = Settings.load(), HttpSettings.load(host=host, port=port)
+    settings, http = Settings.load(project=project), HttpSettings.load(host=host, port=port)
     name = _harness(settings) or "owner"
-    caller = _caller(name, settings, tools, audience, read_only, project or settings.home)
+    caller = _caller(name, settings, tools, audience, read_only, settings.project or settings.home)
     from merkwerk.web.server import serve_http
 
     # Without --tools, a token may also have a toolset that is off by default.
@@ -60,9 +61,9 @@ def stdio(
     project: options.Project = None,
 ) -> None:
     """Serve MCP to the client that started this process."""
-    settings = Settings.load()
+    settings = Settings.load(project=project)
     name = client or _harness(settings)
-    caller = _caller(name or "unknown", settings, tools, audience, read_only, project)
+    caller = _caller(name or "unknown", settings, tools, audience, read_only, _project(settings))
     if not name:
         caller = _without_notes(caller, asked_for=tools is not None)
     from merkwerk.mcp.stdio import serve_stdio
@@ -90,8 +91,8 @@ def dashboard(
         if not no_open:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    settings = Settings.load()
-    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False, project)
+    settings = Settings.load(project=project)
+    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False, _project(settings))
     serve_dashboard(
         _open(caller, settings), HttpSettings(port=port, token=HttpSettings.load().token), visit
     )
@@ -101,6 +102,11 @@ def _harness(settings: Settings) -> str | None:
     if settings.harness and not SLUG.fullmatch(settings.harness):
         raise BadSetting(f"ECC_MEMORY_HARNESS must be {SLUG_RULE}.")
     return settings.harness
+
+
+def _project(settings: Settings) -> Path | None:
+    found = find_project(settings)
+    return found.folder if found else None
 
 
 def _caller(
@@ -115,7 +121,7 @@ def _caller(
         name,
         parse_audience(audience),
         read_only,
-        project_folder(project),
+        project,
         DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools),
         harness=slugified(name),
         user_scope=settings.user_scope,

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import traceback
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import mcp_types as types
@@ -35,12 +35,13 @@ class Service:
         identify: Callable[[Context], Caller],
         download: bool = False,
         observe: Callable[[Context, str, bool], None] = lambda *_: None,
+        before_call: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`memory` is the view of the process itself; `identify` names each request's caller."""
         self.memory = memory
         self.worker = Worker()
         self.subscriptions = Subscriptions(memory, self.worker)
-        self._identify, self._observe = identify, observe
+        self._identify, self._observe, self._before_call = identify, observe, before_call
         self._embedder = Embedder(memory.home.index.vectors, download)
         self.server: Server[Any] = Server(
             "merkwerk",
@@ -79,6 +80,8 @@ class Service:
     async def _call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if self._before_call:
+            await self._before_call()
         caller, tool = self._identify(context), TOOLS.get(params.name)
         if not tool or tool.toolset not in caller.toolsets:
             names = ", ".join(tool.name for tool in TOOLS.values() if tool.is_open_to(caller))

@@ -12,11 +12,13 @@ from typing import Any, cast
 
 import anyio
 import mcp_types as types
+from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from merkwerk.caller import Caller
 from merkwerk.guard import shown
+from merkwerk.mcp.roots import Roots
 from merkwerk.mcp.service import Context, Service
 from merkwerk.mcp.wire import parseable
 from merkwerk.memory import Memory
@@ -27,32 +29,43 @@ _DRAIN_SECONDS = 25
 
 def serve_stdio(memory: Memory, named: bool) -> None:
     """Serve until the input ends or a signal comes. An unnamed client may name itself."""
+    # First of all, since the service starts a thread that imports numpy.
+    pipe = _take_input()
+    roots = None if memory.caller.project else Roots(memory.home.settings)
 
     def identify(context: Context) -> Caller:
+        caller = replace(memory.caller, project=roots.project) if roots else memory.caller
         client = context.session.client_params
         if named or not client or not client.client_info.name:
-            return memory.caller
+            return caller
         name = shortened(" ".join(shown(client.client_info.name).split()), 64)
-        return replace(memory.caller, name=name)
+        return replace(caller, name=name)
 
-    with contextlib.closing(Service(memory, identify)) as service:
+    service = Service(memory, identify, before_call=roots.settled if roots else None)
+    with contextlib.closing(service):
         try:
-            asyncio.run(_serve(service))
+            asyncio.run(_serve(service, pipe, roots))
         except* (BrokenPipeError, anyio.BrokenResourceError):
             # The client is gone. Without this, Python fails once more when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-async def _input_lines() -> AsyncIterator[str]:
+def _take_input() -> int:
+    """Move the input off descriptor 0. While that is being read, Windows cannot load numpy."""
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    rebind_std_handle_to_fd(0)
+    return pipe
+
+
+async def _input_lines(pipe: int) -> AsyncIterator[str]:
     """Read on a daemon thread, since a blocked read would keep a signal from ending the process."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
     def read() -> None:
         with contextlib.suppress(RuntimeError):  # the loop has ended
-            with (
-                contextlib.suppress(OSError),
-                open(sys.stdin.fileno(), "rb", closefd=False) as file,
-            ):
+            with contextlib.suppress(OSError), os.fdopen(pipe, "rb") as file:
                 for line in file:
                     loop.call_soon_threadsafe(lines.put_nowait, line)
             end()
@@ -69,7 +82,7 @@ async def _input_lines() -> AsyncIterator[str]:
             yield parseable(line)
 
 
-async def _serve(service: Service) -> None:
+async def _serve(service: Service, pipe: int, roots: Roots | None) -> None:
     """The SDK drops open requests when its input ends, so the end is held back until they are."""
     unanswered: set[object] = set()
     to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -78,7 +91,10 @@ async def _serve(service: Service) -> None:
     async def pass_requests() -> None:
         async with to_server:
             async for received in incoming:
-                match getattr(received, "message", None):
+                message = getattr(received, "message", None)
+                if roots and (question := roots.follow(message)):
+                    await outgoing.send(SessionMessage(question))
+                match message:
                     case types.JSONRPCRequest(method=method, id=key):
                         if method != "subscriptions/listen":
                             unanswered.add(key)
@@ -99,7 +115,7 @@ async def _serve(service: Service) -> None:
                     unanswered.discard(sent.message.id)
 
     async with (
-        stdio_server(stdin=cast(Any, _input_lines())) as (incoming, outgoing),
+        stdio_server(stdin=cast(Any, _input_lines(pipe))) as (incoming, outgoing),
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(pass_requests)

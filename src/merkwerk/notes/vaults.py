@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merkwerk.errors import NotAllowed
+from merkwerk.projects import project_root
 from merkwerk.settings import Settings
 
 _INSIDE = Path(".ecc", "memory")
@@ -34,8 +35,7 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     if base := settings.notes_project_root:
         vaults += [Vault(scope, base / scope, base) for scope in ("project", "team")]
     elif root := project and project_root(project, settings):
-        # Project notes are not in git, so all worktrees share those of the main one.
-        for folder in dict.fromkeys([_main_worktree(root), root]):
+        for folder in dict.fromkeys(_project_folders(root)):
             vaults.append(Vault("project", folder / _INSIDE / "project", folder))
         vaults.append(Vault("team", root / _INSIDE / "team", root))
     if base := settings.notes_user_root:
@@ -49,17 +49,6 @@ def distinct(vaults: list[Vault]) -> list[Vault]:
     for vault in vaults:
         first.setdefault((vault.scope, os.path.realpath(vault.root)), vault)
     return list(first.values())
-
-
-def project_root(folder: Path, settings: Settings) -> Path | None:
-    """The git root, else the folder itself. The user's home folder and `/` are no project."""
-    folder, user_folder = folder.resolve(), settings.user_folder.resolve()
-    if folder in (user_folder, folder.parent):
-        return None
-    if folder == settings.home.resolve():  # a server's own notes, wherever its home lies
-        return folder
-    candidates = (c for c in (folder, *folder.parents) if c not in (user_folder, c.parent))
-    return next((c for c in candidates if os.path.lexists(c / ".git")), folder)
 
 
 def git_folder(root: Path) -> Path | None:
@@ -77,6 +66,33 @@ def git_folder(root: Path) -> Path | None:
     return None
 
 
-def _main_worktree(root: Path) -> Path:
+def _project_folders(root: Path) -> list[Path]:
+    """Project notes are not in git, so all worktrees share those of a folder that outlasts them."""
     common = git_folder(root)
-    return common.parent if common and common.name == ".git" else root
+    if not common:
+        return [root]
+    if common.name == ".git":
+        return [common.parent, root]
+    # There is no main worktree to rely on, and each linked one may hold notes of its own.
+    linked = _linked_worktrees(common)
+    if git_folder(common.parent) == common:  # a folder with the repository and its worktrees in it
+        shared = common.parent
+    else:
+        shared = common if root in linked else root
+    return [shared, root, *filter(_has_project_notes, [common, *linked])]
+
+
+def _linked_worktrees(common: Path) -> list[Path]:
+    found = []
+    for link in sorted(common.glob("worktrees/*/gitdir")):
+        with contextlib.suppress(OSError, ValueError):
+            folder = (link.parent / link.read_text("utf-8").strip()).resolve().parent
+            if git_folder(folder) == common:
+                found.append(folder)
+    return found
+
+
+def _has_project_notes(folder: Path) -> bool:
+    """A symlink does not count: in another worktree, it must not fail this one's calls."""
+    root = folder / _INSIDE / "project"
+    return os.path.isdir(root) and Path(os.path.realpath(root)) == root  # noqa: PTH112
