@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from support import MERKWERK
 from support.clients import TOKEN, run
 
 NAMES = ["claude-code", "claude-desktop", "codex", "gemini", "cursor", "vscode", "opencode"]
+NAMES += ["antigravity", "windsurf", "zed", "cline", "copilot"]
 posix = pytest.mark.skipif(os.name == "nt", reason="needs modes and links")
 
 
@@ -25,6 +27,8 @@ def quick(monkeypatch):
     monkeypatch.setattr(selftest, "selftest", lambda _: {"server": None})
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("HF_HOME")
+    for name in [name for name in os.environ if name.startswith(("GEMINI_", "CLINE_"))]:
+        monkeypatch.delenv(name)
 
 
 def cli(*args, status=0):
@@ -65,7 +69,7 @@ def test_all_clients_there_and_back(user, profile):
         assert command_of(entry) == [MERKWERK, "stdio", "--client", name]
         env = entry["environment" if name == "opencode" else "env"]
         assert env == {"MERKWERK_MODEL": "off", "ECC_MEMORY_ALLOW_USER_SCOPE": "1"}
-    assert install().count("up to date") == 7
+    assert install().count("up to date") == len(NAMES)
     cli("uninstall")
     assert set(user.rglob("*")) == before
 
@@ -77,6 +81,7 @@ SAMPLES = [
     ("gemini", '{\n    "mcpServers": {}\n}'),
     ("gemini", '\ufeff{\r\n\t"mcpServers": {\r\n\t\t"a": {"url": "//ä"} // mine\r\n\t}\r\n}\r\n'),
     ("opencode", '{\n  /* } */\n  "mcp": {\n    "a": {},\n    // "b": {},\n  },\n}\n'),
+    ("zed", '// mine\n{\n  "theme": "One Dark",\n}\n'),
     ("codex", '# mine\nmodel = "m"'),
     ("codex", '[mcp_servers.a]\r\ncommand = "a" # mine\r\n\r\n# next\r\n[tui]\r\nx = 1\r\n'),
     ("codex", '[mcp_servers.a]\ncommand = "a"\n[tui]\nx = 1\n[mcp_servers.b]\ncommand = "b"\n'),
@@ -174,12 +179,14 @@ def test_remote(monkeypatch):
     assert "url" not in servers("claude-desktop")["merkwerk"]
     for name in set(NAMES) - {"claude-desktop"}:
         entry = servers(name)["merkwerk"]
-        assert (entry["url"], command_of(entry)) == (f"{url}/mcp", [])
+        key = "serverUrl" if name in ("antigravity", "windsurf") else "url"
+        assert (entry[key], command_of(entry)) == (f"{url}/mcp", [])
         headers = entry["http_headers" if name == "codex" else "headers"]
         assert headers == {"Authorization": f"Bearer {TOKEN}"}
     assert "Connectors" in install("claude-desktop", "--url", url, status=1)
     install()
     assert all(TOKEN not in config(name).read_text() for name in NAMES)
+    assert all(url not in config(name).read_text() for name in NAMES)
 
 
 def test_hooks(user, monkeypatch):
@@ -200,7 +207,7 @@ def test_hooks(user, monkeypatch):
 
 @pytest.mark.parametrize(
     "args",
-    ["", "emacs", "codex --hooks", "codex --tools x", "codex --url x", "codex --url http://[::1]"],
+    ["emacs", "codex --hooks", "codex --tools x", "codex --url x", "codex --url http://[::1]"],
 )
 def test_bad_arguments_change_nothing(args, user):
     with pytest.raises(MerkwerkError):
@@ -208,9 +215,58 @@ def test_bad_arguments_change_nothing(args, user):
     assert not list(user.iterdir())
 
 
+def test_without_a_client_it_ends_well_and_names_commands_that_work(tmp_path, monkeypatch):
+    fetched = []
+    monkeypatch.setattr("merkwerk.cli.install.fetch_model", fetched.append)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/ferry.md").write_text("The ferry leaves at nine.")
+    said = install()
+    assert "No client was found" in said
+    assert len(fetched) == 1
+    filled = said.replace("FOLDER", "../notes").replace("your question", "ferry")
+    steps = [shlex.split(line) for line in filled.splitlines() if line.startswith("  ")]
+    answers = [subprocess.check_output(step, text=True) for step in steps]
+    assert "leaves at nine" in answers[-1]
+    monkeypatch.setenv("PATH", str(Path(MERKWERK).parent))
+    assert "\n  merkwerk recall" in install()
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "file"),
+    [
+        ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("antigravity", "HOME", ".gemini/config/mcp_config.json"),
+        ("windsurf", "HOME", ".codeium/windsurf/mcp_config.json"),
+        ("cline", "HOME", ".cline/data/settings/cline_mcp_settings.json"),
+        ("cline", "CLINE_DIR", "data/settings/cline_mcp_settings.json"),
+        ("copilot", "COPILOT_HOME", "mcp-config.json"),
+    ],
+)
+def test_a_client_is_found_where_it_keeps_its_file(name, variable, file, tmp_path, monkeypatch):
+    monkeypatch.setenv(variable, str(tmp_path / "moved"))
+    (path := tmp_path / "moved" / file).parent.mkdir(parents=True)
+    install()
+    assert json.loads(path.read_text())["mcpServers"]["merkwerk"]["args"] == [
+        "stdio",
+        "--client",
+        name,
+    ]
+
+
+def test_copilot_gets_all_tools_until_the_user_chooses():
+    install("copilot")
+    assert servers("copilot")["merkwerk"]["tools"] == ["*"]
+    config("copilot", config("copilot").read_text().replace('"*"', '"recall"'))
+    install("copilot")
+    assert servers("copilot")["merkwerk"]["tools"] == ["recall"]
+
+
 def test_paths_on_other_systems(user):
     mac = known_clients(user, {}, "darwin")["vscode"].path
     assert mac == user / "Library/Application Support/Code/User/mcp.json"
+    zed = {"linux": ".config/zed", "darwin": ".config/zed", "win32": "AppData/Roaming/Zed"}
+    for platform, folder in zed.items():
+        assert known_clients(user, {}, platform)["zed"].path == user / folder / "settings.json"
     (package := user / "AppData/Local/Packages/Claude_abc").mkdir(parents=True)
     desktop = known_clients(user, {}, "win32")["claude-desktop"].path
     assert desktop.parent == package / "LocalCache/Roaming/Claude"

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shlex
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,7 +28,8 @@ Clients = Annotated[
     list[str] | None,
     Argument(
         metavar="CLIENT",
-        help="claude-code, claude-desktop, codex, gemini, cursor, vscode or opencode.",
+        help="claude-code, claude-desktop, codex, gemini, cursor, vscode, opencode, antigravity, "
+        "windsurf, zed, cline or copilot.",
     ),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
@@ -42,6 +45,13 @@ To share notes across repositories by default, add this to CLAUDE.md or AGENTS.m
   Call `recall` before you start a task, and `remember` for lasting facts and preferences.
   Save notes with `memory_save` and scope "user", unless they concern only this repository.
   Search notes with `memory_search` and scopes ["user", "project", "team"]."""
+NEXT_STEPS = """
+Next, bring in a folder of Markdown and ask about it:
+
+  {merkwerk} import FOLDER --scope user
+  {merkwerk} recall "your question"
+
+To connect a client that you add later, run: {merkwerk} install"""
 
 
 @commands.command()
@@ -76,8 +86,8 @@ def install(
     remote = None if url is None else Remote(url, secret)
     toolsets = None if tools is None else ",".join(sorted(parse_toolsets(tools)))
     clients = [client for client in _chosen(names, settings) if names or client.present]
-    if not clients:
-        raise NotFound("No client was found. Name one, as in: merkwerk install claude-code")
+    if remote and not clients:
+        raise NotFound("No client was found. Name one, as in: install claude-code --url URL")
     if hooks and all(client.name != "claude-code" for client in clients):
         raise BadSetting("--hooks is for Claude Code. Run: merkwerk install claude-code --hooks")
     if remote and remote.exposed:
@@ -95,8 +105,10 @@ def install(
     if not dry_run and not remote:
         warn(*adopt(settings, installer.receipts))
     passed = True
-    if not dry_run and len(failed) < len(clients):
-        warn(RESTART)
+    if not clients:
+        say("No client was found. The commands work without one.")
+    connected = len(failed) < len(clients)
+    if not dry_run and (connected or not clients):
         if not remote:
             try:
                 with open_memory() as memory:
@@ -104,7 +116,11 @@ def install(
             except (MerkwerkError, OSError) as error:
                 warn(f"Warning: the model was not fetched. {error}")
             passed = _selftest(program)
-        say(ADVICE)
+        if connected:
+            warn(RESTART)
+            say(ADVICE)
+        if passed and not remote:
+            say(NEXT_STEPS.format(merkwerk=_as_typed(program)))
     raise Exit(bool(failed) or not passed)
 
 
@@ -154,6 +170,14 @@ def selftest(as_json: options.Json = False) -> None:
     from merkwerk.clients.runtime import current_program
 
     raise Exit(not _selftest(current_program(), as_json))
+
+
+def _as_typed(program: Path) -> str:
+    """The bare name only if the shell would find this very program by it."""
+    found = shutil.which("merkwerk")
+    if found and Path(found).resolve() == program.resolve():
+        return "merkwerk"
+    return shlex.quote(program.as_posix())
 
 
 def _chosen(names: list[str] | None, settings: Settings) -> list["Client"]:

@@ -25,10 +25,16 @@ class Client:
     headers_key: str = "headers"
     folder: Path | None = None
     """The client's own folder, where that is not the one that holds `path`."""
+    url_key: str = "url"
+    defaults: Entry = field(default_factory=dict)
+    """Fields that an entry starts with, and that the user may change."""
+    traces: tuple[Path, ...] = ()
+    """Other folders that show that the client is installed."""
 
     @property
     def present(self) -> bool:
-        has_files = self.path.exists() or (self.folder or self.path.parent).is_dir()
+        folders = (self.folder or self.path.parent, *self.traces)
+        has_files = self.path.exists() or any(folder.is_dir() for folder in folders)
         return has_files or bool(self.program and shutil.which(self.program))
 
     @property
@@ -66,6 +72,8 @@ def known_clients(
         packages = folder("LOCALAPPDATA", user / "AppData/Local").glob("Packages/Claude_*")
         desktop = next((p / "LocalCache/Roaming/Claude" for p in sorted(packages)), desktop)
     opencode = [xdg / "opencode/opencode.jsonc", xdg / "opencode/opencode.json"]
+    zed = {"win32": apps / "Zed", "darwin": user / ".config/zed"}.get(platform, xdg / "zed")
+    cline = folder("CLINE_DATA_DIR", folder("CLINE_DIR", user / ".cline") / "data")
     stdio, http = {"type": "stdio"}, {"type": "http"}
     clients = (
         Client(
@@ -85,7 +93,12 @@ def known_clients(
             remote_fields={},
             headers_key="http_headers",
         ),
-        Client("gemini", user / ".gemini/settings.json", "gemini", remote_fields=http),
+        Client(
+            "gemini",
+            folder("GEMINI_CLI_HOME", user) / ".gemini/settings.json",
+            "gemini",
+            remote_fields=http,
+        ),
         Client("cursor", user / ".cursor/mcp.json", "cursor", local_fields=stdio, remote_fields={}),
         Client("vscode", apps / "Code/User/mcp.json", "code", "servers", stdio, http),
         Client(
@@ -96,6 +109,39 @@ def known_clients(
             {"type": "local"},
             {"type": "remote", "oauth": False},
             "environment",
+        ),
+        Client(
+            "antigravity",
+            user / ".gemini/config/mcp_config.json",
+            "agy",
+            remote_fields={},
+            url_key="serverUrl",
+            traces=(user / ".gemini/antigravity", user / ".gemini/antigravity-cli"),
+        ),
+        Client(
+            "windsurf",
+            user / ".codeium/windsurf/mcp_config.json",
+            "windsurf",
+            remote_fields={},
+            url_key="serverUrl",
+        ),
+        # Not found by its program: ZFS has a `zed` too.
+        Client("zed", zed / "settings.json", key="context_servers", remote_fields={}),
+        Client(
+            "cline",
+            folder("CLINE_MCP_SETTINGS_PATH", cline / "settings/cline_mcp_settings.json"),
+            "cline",
+            local_fields=stdio,
+            remote_fields={"type": "streamableHttp"},
+            traces=(cline, apps / "Code/User/globalStorage/saoudrizwan.claude-dev"),
+        ),
+        Client(
+            "copilot",
+            folder("COPILOT_HOME", user / ".copilot") / "mcp-config.json",
+            "copilot",
+            local_fields=stdio,
+            remote_fields=http,
+            defaults={"tools": ["*"]},
         ),
     )
     return {client.name: client for client in clients}

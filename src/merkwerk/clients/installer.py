@@ -16,9 +16,10 @@ from merkwerk.errors import BadSetting, NotFound
 from merkwerk.settings import MIN_TOKEN_LENGTH, Settings
 from merkwerk.storage import files
 
-_LOCAL_KEYS = {"type", "command", "args", "env", "environment", "env_vars", "cwd"}
+# Cline may nest either kind under "transport", which then beats the fields beside it.
+_LOCAL_KEYS = {"type", "transport", "command", "args", "env", "environment", "env_vars", "cwd"}
 _REMOTE_KEYS = {
-    *("type", "url", "httpUrl", "oauth"),
+    *("type", "transport", "url", "serverUrl", "httpUrl", "oauth"),
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
 }
 
@@ -121,7 +122,7 @@ class Installer:
         if self.remote:
             headers = edit.config.get([client.key, SERVER, client.headers_key])
             headers = headers | {"Authorization": f"Bearer {self.remote.token}"}
-            new = {"url": self.remote.endpoint, client.headers_key: headers}
+            new = {client.url_key: self.remote.endpoint, client.headers_key: headers}
             new = (client.remote_fields or {}) | new
             stale = _LOCAL_KEYS | {"httpUrl", "bearer_token_env_var"}
             edit.summary = f"{self.remote.endpoint} with the token"
@@ -134,7 +135,7 @@ class Installer:
             new, stale = client.local(command, env), _REMOTE_KEYS
             edit.summary = shlex.join(command)
         kept = {key: value for key, value in old.items() if key not in stale}
-        edit.config.put([client.key, SERVER], kept | new)
+        edit.config.put([client.key, SERVER], client.defaults | kept | new)
 
     def _environment(self, client: Client, edit: Edit, old: Entry) -> dict[str, str]:
         """Spelled out and absolute: a client may pass nothing on, and starts in any folder."""

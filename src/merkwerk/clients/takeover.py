@@ -21,6 +21,7 @@ def predecessors(servers: dict[str, Any]) -> dict[str, Entry]:
         for name, entry in servers.items()
         if name != SERVER
         and isinstance(entry, dict)
+        and not isinstance(entry.get("command"), dict)  # Zed's former shape hides the settings
         and (line := " ".join(command_of(entry)))
         and (name == "ecc-memory" or "ecc-memory" in line or _REFERENCE.search(line))
     }
