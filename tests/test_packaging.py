@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from packaging.requirements import Requirement
 
 from support import MERKWERK, ROOT, require
 
@@ -52,6 +53,58 @@ def test_every_imported_package_is_declared():
     assert not {
         name for name in foreign if declared.isdisjoint(map(canonical, providers.get(name, [name])))
     }
+
+
+def wanted_on(system, machine, release, python):
+    """The versions that an install from a clone allows there, by package."""
+    place = {"sys_platform": system, "platform_machine": machine, "platform_release": release}
+    place |= {"python_version": python, "python_full_version": f"{python}.0"}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pins = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    wanted = {}
+    for line in project["dependencies"] + pins:
+        needed, name = Requirement(line), canonical(line)
+        if (line not in pins or name in wanted) and (
+            not needed.marker or needed.marker.evaluate(place)
+        ):
+            wanted[name] = needed.specifier & wanted.get(name, "")
+    return wanted
+
+
+@pytest.mark.parametrize("minor", range(11, 16))
+@pytest.mark.parametrize(
+    ("system", "machine", "release", "last_minor"),
+    [
+        ("linux", "x86_64", "6.1.0-22.el9-amd64", 14),
+        ("linux", "aarch64", "5.19.0-generic", 14),
+        ("win32", "AMD64", "11", 14),
+        ("darwin", "arm64", "23.6.0", 14),
+        ("darwin", "arm64", "22.6.0", 13),
+        ("darwin", "x86_64", "24.6.0", 13),
+        ("darwin", "arm64", "21.6.0", 0),
+    ],
+)
+def test_the_model_is_installed_where_it_has_wheels(system, machine, release, last_minor, minor):
+    wanted = wanted_on(system, machine, release, f"3.{minor}")
+    for name in ("onnx", "onnxruntime", "sentencepiece"):
+        assert (name in wanted) == (minor <= last_minor)
+    assert ("pystemmer" in wanted) != ("snowballstemmer" in wanted)
+
+
+def test_an_intel_mac_gets_the_last_versions_that_have_wheels():
+    wanted = wanted_on("darwin", "x86_64", "22.6.0", "3.13")
+    assert "1.23.2" in wanted["onnxruntime"]
+    assert list(wanted["cryptography"].filter(["48.0.1", "49.0.0"])) == ["48.0.1"]
+    assert list(wanted["sentencepiece"].filter(["0.2.2", "0.2.3"])) == ["0.2.2"]
+
+
+def test_the_sdk_is_capped_at_its_minor_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    allowed = {canonical(line): Requirement(line).specifier for line in project["dependencies"]}
+    for name in ("mcp", "mcp-types"):
+        major, minor = metadata.version(name).split(".")[:2]
+        assert f"{major}.{minor}.99" in allowed[name]
+        assert f"{major}.{int(minor) + 1}.0" not in allowed[name]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="`bash` may be the launcher of WSL")

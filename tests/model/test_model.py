@@ -1,5 +1,6 @@
 """The real model, and a tiny made-up one in a folder for everything that breaks files."""
 
+import hashlib
 import io
 import json
 import os
@@ -7,7 +8,9 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -156,6 +159,91 @@ def test_a_complete_download_needs_no_network(folder, home, cache):
         (repository / file).parent.mkdir(parents=True, exist_ok=True)
         (repository / file).write_text("abc")
     assert load("someone/tiny", home).dimensions == WIDTH
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+@pytest.mark.parametrize("links", [1, 2, 3])
+@pytest.mark.parametrize("sound", [True, False])
+def test_a_blob_is_judged_by_its_own_name_behind_any_links(folder, home, cache, links, sound):
+    repository = cache / "hub/models--someone--tiny"
+    shutil.copytree(folder, repository / "snapshots/abc")
+    for file in ("refs/main", ".no_exist/abc/modules.json", ".no_exist/abc/1_Pooling/config.json"):
+        (repository / file).parent.mkdir(parents=True, exist_ok=True)
+        (repository / file).write_text("abc")
+    file = repository / "snapshots/abc/model.safetensors"
+    content = file.read_bytes()
+    blob = repository / "blobs" / hashlib.sha256(content).hexdigest()
+    for target in [blob, cache / "hub/blobs/aa" / ("a" * 64), cache / ("b" * 64)][:links]:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.rename(target)
+        file.symlink_to(os.path.relpath(target, file.parent))
+        file = target
+    if sound:
+        assert load("someone/tiny", home).dimensions == WIDTH
+    else:
+        file.write_bytes(content[:-4] + bytes(4))
+        with pytest.raises(ModelUnavailable, match="download is damaged"):
+            load("someone/tiny", home)
+
+
+class HubBehindSocks(BaseHTTPRequestHandler):
+    """Answers a SOCKS 5 handshake, and then plays the hub itself."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.rfile.read(10)  # a request to connect to an IPv4 address
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        super().handle()
+
+    def do_HEAD(self):
+        file = self.server.folder / self.path.split("/", 5)[-1]
+        content = file.read_bytes() if file.is_file() else b""
+        self.send_response(200 if content else 404)
+        if not content:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.send_header("X-Repo-Commit", "c" * 40)
+        self.send_header("ETag", hashlib.sha256(content).hexdigest())
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        return content
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+def test_downloads_through_a_socks_proxy(folder, home, scheme):
+    env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    with ThreadingHTTPServer(("127.0.0.1", 0), HubBehindSocks) as proxy:
+        proxy.folder = folder
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        env["ALL_PROXY"] = f"{scheme}://127.0.0.1:{proxy.server_port}"
+        try:
+            command = [sys.executable, "-c", FETCH, "someone/tiny", home]
+            subprocess.run(command, env=env, check=True, timeout=60)
+        finally:
+            proxy.shutdown()
+    assert is_prepared("someone/tiny", home)
+
+
+@pytest.mark.parametrize("package", ["numpy", "onnx", "onnxruntime", "sentencepiece"])
+def test_without_a_package_it_works_by_words_and_says_why(folder, home, package):
+    fetch(str(folder), home)  # as another Python may have done in the shared cache
+
+    def run(*arguments):
+        code = f"import sys; sys.modules[{package!r}] = None; from merkwerk.cli import main; main()"
+        env = os.environ | {"MERKWERK_MODEL": str(folder)}
+        command = [sys.executable, "-c", code, *arguments]
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+
+    run("remember", "The boat is blue.")
+    said = run("index").stderr
+    assert f"({package})" in said
+    assert "Fetching" not in said
+    found = run("recall", "boat", "--json").stdout
+    assert "The boat is blue." in found
+    assert json.loads(found)["mode"] != "hybrid"
 
 
 def test_without_a_network_it_fails_quickly(cache, home):

@@ -55,10 +55,12 @@ def index(
 
 def fetch_model(memory: "Memory") -> bool:
     """Whether it is ready. Without it everything works by words, so a failure is a warning."""
-    from merkwerk.model import ModelUnavailable, damage
+    from merkwerk.model import ModelUnavailable, damage, why_unsupported
 
     vectors = memory.home.index.vectors
-    if vectors.name and (damage(vectors.name, vectors.home) or not vectors.model()):
+    if vectors.name and (reason := why_unsupported()):
+        warn(f"Warning: searching by words only, since {reason}.")
+    elif vectors.name and (damage(vectors.name, vectors.home) or not vectors.model()):
         warn(f"Fetching the model {vectors.name} ...")
         try:
             vectors.fetch(progress=sys.stderr.isatty())

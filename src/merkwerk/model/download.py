@@ -8,6 +8,7 @@ from merkwerk.model import layout
 from merkwerk.model.errors import unavailable
 
 _PROBE_SECONDS = 5
+_PROXY_VARIABLES = ("all_proxy", "http_proxy", "https_proxy")
 
 
 def downloaded(name: str, home: Path) -> Path | None:
@@ -36,10 +37,14 @@ def downloaded(name: str, home: Path) -> Path | None:
 
 def is_damaged(folder: Path) -> bool:
     """The cache names large files by their SHA-256, which reveals damage that still parses."""
-    blobs = [(folder / file).resolve() for file in layout.source_stamps(folder)]
+    files = [folder / file for file in layout.source_stamps(folder)]
+    # Only the first link counts: a blob may link on to a store that names files by another hash.
+    blobs = {file: file.readlink() for file in files if file.is_symlink()}
     return any(
-        re.fullmatch(r"[0-9a-f]{64}", blob.name) and layout.checksum(blob) != blob.name
-        for blob in blobs
+        blob.parent.name == "blobs"
+        and re.fullmatch(r"[0-9a-f]{64}", blob.name)
+        and layout.checksum(file) != blob.name
+        for file, blob in blobs.items()
     )
 
 
@@ -50,6 +55,11 @@ def download(name: str, cache: Path, *, progress: bool, afresh: bool) -> Path:
     from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # in case it was imported earlier
+    for variable, proxy in os.environ.items():
+        if variable.lower() in _PROXY_VARIABLES and proxy.startswith("socks"):
+            # Desktops write socks://, which the HTTP library refuses.
+            os.environ[variable] = proxy.replace("socks://", "socks5://", 1)
+            constants.HF_HUB_DISABLE_XET = True  # Xet would bypass that library
 
     def get(file: str) -> Path:
         return Path(hf_hub_download(name, file, cache_dir=cache, force_download=afresh))

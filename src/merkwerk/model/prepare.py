@@ -10,18 +10,21 @@ from merkwerk.model import download, layout
 from merkwerk.model.encoder import Model
 from merkwerk.model.errors import ModelUnavailable, unavailable
 from merkwerk.model.layout import Manifest
+from merkwerk.model.packages import why_unsupported
 
 
 def is_prepared(name: str, home: Path) -> bool:
-    """Whether `load` would find the model converted. Cheap, and offline."""
+    """Whether `load` would find the model converted and could run it. Cheap, and offline."""
     try:
-        return _find(name, home) is not None
+        return _find(name, home) is not None and not why_unsupported()
     except OSError:
         return False
 
 
 def damage(name: str, home: Path) -> str | None:
     """What is wrong with a model that should be there. Reads all of its files."""
+    if why_unsupported():
+        return None  # fetching would mend nothing
     folder = layout.local_folder(name)
     if folder and not folder.is_dir():
         return str(unavailable(name, "there is no such folder"))
@@ -32,6 +35,7 @@ def damage(name: str, home: Path) -> str | None:
 
 def fetch(name: str, home: Path, progress: bool = False) -> None:
     """Download, convert or repair the model, as far as needed. `name` is a hub name or a folder."""
+    _require_packages()
     with _explained(name):
         if _find(name, home, thorough=True):
             return
@@ -54,12 +58,18 @@ def fetch(name: str, home: Path, progress: bool = False) -> None:
 
 def load(name: str, home: Path) -> Model:
     """Open the model without the network, converting it first if its files are at hand."""
+    _require_packages()
     with _explained(name):
         return Model(*(_find(name, home) or _convert_offline(name, home)))
 
 
 class _BrokenSource(ModelUnavailable):
     """Downloading the files again may help."""
+
+
+def _require_packages() -> None:
+    if reason := why_unsupported():
+        raise ModelUnavailable(f"No model can run here, since {reason}.")
 
 
 def _find(name: str, home: Path, *, thorough: bool = False) -> tuple[Path, Manifest] | None:

@@ -106,6 +106,9 @@ class Embedder:
     def _download(self) -> None:
         if self._vectors.is_on_this_machine():
             return
+        if reason := models.why_unsupported():
+            log.warning("Searching by words only, since %s.", reason)
+            return
         log.warning("Fetching the model %s. Until then, search goes by words.", self._vectors.name)
         try:
             self._vectors.fetch()
