@@ -2,6 +2,7 @@ import html
 import json
 from urllib.parse import urlsplit
 
+import httpx2
 import pytest
 
 from support.clients import TOKEN, over_http, run, serving
@@ -42,6 +43,34 @@ def test_discovery(server):
     assert found["issuer"] == PUBLIC
     assert found["code_challenge_methods_supported"] == ["S256"]
     assert found["authorization_response_iss_parameter_supported"] is True
+
+
+def test_offline_access_is_offered_and_needs_no_asking(server, app):
+    found = server.http.get("/.well-known/oauth-authorization-server").json()
+    assert found["scopes_supported"] == ["offline_access"]
+    asked = answer_in(consent(app.http, app.url(scope="offline_access")))["code"]
+    for code in (asked, app.code()):
+        form = {"grant_type": "refresh_token", "refresh_token": app.redeem(code)["refresh_token"]}
+        assert status(server, app.post("/token", scope="offline_access", **form).json()) == 200
+
+
+@pytest.mark.parametrize("origin", ["https://claude.ai", "https://chatgpt.com"])
+def test_a_hosted_connector_may_send_its_origin_but_not_to_the_owners_pages(server, origin):
+    with httpx2.Client(
+        base_url=server.http.base_url, headers={"Origin": origin}, trust_env=False
+    ) as http:
+        assert http.get("/.well-known/oauth-authorization-server").status_code == 200
+        app = Connector(http)
+        assert http.get(app.url()).status_code == 302
+        tokens = app.redeem(answer_in(consent(server.http, app.url()))["code"])
+        call, bearer = ("recall", {"query": "kiln"}), f"Bearer {tokens['access_token']}"
+        for sent, expected in [(origin, 200), (f"{origin}.example", 403), (f"{origin}:8", 403)]:
+            reply = server.post(call, headers={"Authorization": bearer, "Origin": sent})
+            assert reply.status_code == expected
+        assert server.post(call, headers={"Origin": origin}).status_code == 401
+        assert app.post("/revoke", token=tokens["access_token"]).status_code == 200
+        for path in ("/", "/sign-in", "/consent", "/metrics"):
+            assert "Origin is not allowed" in http.post(path).text
 
 
 def test_header_and_url_tokens_keep_working(server):

@@ -25,7 +25,12 @@ def test_any_host_passes_but_no_foreign_origin():
         assert (
             served.post(READ, headers=BEARER | {"Origin": "http://localhost:3"}).status_code == 200
         )
-        for origin in ("https://m.example", "null", "http://localhost.example"):
+        for origin in (
+            "https://m.example",
+            "https://claude.ai",
+            "null",
+            "http://localhost.example",
+        ):
             refused = served.post(READ, headers=BEARER | {"Origin": origin})
             assert (refused.status_code, "MERKWERK_PUBLIC_URL" in refused.text) == (403, True)
 

@@ -7,6 +7,10 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+_CONNECTOR_ORIGINS = ("https://claude.ai", "https://chatgpt.com")
+# No cookie counts on these paths. The dashboard and the consent page are not among them.
+_CONNECTOR_PATHS = ("/mcp", "/mcp/", "/register", "/authorize", "/token", "/revoke")
+
 
 def is_loopback(host: str | None) -> bool:
     try:
@@ -32,12 +36,17 @@ class AddressCheck:
 
     def _refuse(self, request: HTTPConnection) -> Response | None:
         origin, public = request.headers.get("origin"), self._public_url
-        if origin is not None and origin.lower() != public and not is_loopback(_host_of(origin)):
+        if origin is not None and not self._allows(origin.lower(), request.scope["path"]):
             return refusal(403, "This Origin is not allowed. Set MERKWERK_PUBLIC_URL to allow it.")
         host = _host_of("//" + request.headers.get("host", ""))
         if public and host != _host_of(public) and not is_loopback(host):
             return refusal(421, "This Host is neither loopback nor that of MERKWERK_PUBLIC_URL.")
         return None
+
+    def _allows(self, origin: str, path: str) -> bool:
+        if self._public_url and origin in _CONNECTOR_ORIGINS:
+            return path in _CONNECTOR_PATHS or path.startswith("/.well-known/")
+        return origin == self._public_url or is_loopback(_host_of(origin))
 
 
 def _host_of(url: str) -> str | None:

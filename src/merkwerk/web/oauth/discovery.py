@@ -1,5 +1,8 @@
 """The documents from which a client learns how to sign in (RFC 8414 and RFC 9728)."""
 
+# ChatGPT may let access end with the first token unless this scope is offered.
+OFFLINE_ACCESS = "offline_access"
+
 _RESOURCE = "/.well-known/oauth-protected-resource"
 _AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
 
@@ -25,6 +28,7 @@ def documents(issuer: str) -> dict[str, dict[str, object]]:
             "token_endpoint": f"{issuer}/token",
             "registration_endpoint": f"{issuer}/register",
             "revocation_endpoint": f"{issuer}/revoke",
+            "scopes_supported": [OFFLINE_ACCESS],
             "response_types_supported": ["code"],
             "response_modes_supported": ["query"],
             "grant_types_supported": ["authorization_code", "refresh_token"],

@@ -21,6 +21,7 @@ from starlette.requests import Request
 from merkwerk.access.grants import ACCESS_SECONDS, Grants, Issued
 from merkwerk.mcp.service import Service
 from merkwerk.web.oauth.clients import Client, may_redirect_to
+from merkwerk.web.oauth.discovery import OFFLINE_ACCESS
 
 CONSENT_PATH = "/consent"
 WRONG_RESOURCE = "The resource is not this server. Use MERKWERK_PUBLIC_URL with /mcp."
@@ -94,7 +95,9 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     ) -> RefreshToken | None:
         if not (grant := await self.run(lambda: self.grants.of_refresh_token(refresh_token))):
             return None
-        scopes = AuthorizationParams.model_validate_json(grant.request).scopes or []
+        asked = AuthorizationParams.model_validate_json(grant.request)
+        # Every grant can be refreshed, also one that did not ask for it.
+        scopes = [*(asked.scopes or []), OFFLINE_ACCESS]
         return RefreshToken(token=refresh_token, client_id=grant.client, scopes=scopes)
 
     async def exchange_refresh_token(
