@@ -16,20 +16,27 @@ jobs:
   test:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0 # scripts/install-release needs the released commit
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: .ci/run
 
   image:
     needs: test
-    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        include:
+          - {platform: linux/amd64, runner: ubuntu-24.04}
+          - {platform: linux/arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
     permissions:
       contents: read
       packages: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Start as a user would
         run: |
           printf 'MCP_AUTH_TOKEN=%s\nMERKWERK_MODEL=off\n' "$(openssl rand -hex 32)" >.env
@@ -53,15 +60,31 @@ jobs:
           timeout 60 docker run --rm merkwerk:local 2>&1 | grep 'MCP_AUTH_TOKEN must be set'
       - if: failure()
         run: docker compose logs
-      - name: Publish the image that was tested
+      - name: Push the image that was tested
         if: github.event_name == 'push'
+        env:
+          TOKEN: ${{ secrets.GITHUB_TOKEN }}
+          PLATFORM: ${{ matrix.platform }}
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          part="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/merkwerk:sha-${GITHUB_SHA::7}-${PLATFORM#linux/}"
+          docker tag merkwerk:local "$part"
+          docker push "$part"
+
+  publish:
+    needs: image
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    permissions:
+      packages: write
+    steps:
+      - name: Give both platforms one name
         env:
           TOKEN: ${{ secrets.GITHUB_TOKEN }}
           TAG: ${{ github.ref_type == 'tag' && github.ref_name || 'latest' }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           image="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/merkwerk"
-          for tag in "$TAG" "sha-${GITHUB_SHA::7}"; do
-            docker tag merkwerk:local "$image:$tag"
-            docker push "$image:$tag"
-          done
+          commit="$image:sha-${GITHUB_SHA::7}"
+          docker buildx imagetools create --tag "$image:$TAG" --tag "$commit" \
+            "$commit-amd64" "$commit-arm64"

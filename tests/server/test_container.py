@@ -79,9 +79,28 @@ def test_the_server_gets_signals_directly_and_has_a_health_check():
     assert "/healthz" in compile(program, "health check", "exec").co_consts
 
 
-def test_only_a_tested_push_is_published():
-    job = yaml.safe_load(read(".github/workflows/image.yml"))["jobs"]["image"]
-    assert job["needs"] == "test"
-    publish = job["steps"][-1]
-    assert publish["if"] == "github.event_name == 'push'"
-    assert SERVICE["image"].partition(":-")[2].rstrip("}") in publish["run"]
+def test_compose_passes_on_every_setting_that_the_image_does_not_fix():
+    settings = set(re.findall(r'env\.get\("(\w+)"', read("src/merkwerk/settings.py")))
+    assert {"MERKWERK_RATE_LIMIT", "ECC_MEMORY_HARNESS"} <= settings
+    passed = SERVICE["environment"]
+    assert settings - passed.keys() - ENV.keys() == {"USERPROFILE"}
+    assert all(value.startswith(f"${{{name}:") for name, value in passed.items())
+
+
+def test_only_a_tested_push_is_published_and_for_both_platforms():
+    jobs = yaml.safe_load(read(".github/workflows/image.yml"))["jobs"]
+    image, publish = jobs["image"], jobs["publish"]
+    assert (image["needs"], publish["needs"]) == ("test", "image")
+    push = image["steps"][-1]
+    assert push["if"] == publish["if"] == "github.event_name == 'push'"
+    assert SERVICE["image"].partition(":-")[2].rstrip("}") in push["run"]
+    platforms = [entry["platform"] for entry in image["strategy"]["matrix"]["include"]]
+    assert platforms == ["linux/amd64", "linux/arm64"]
+    assert re.findall(r"\$commit-(\w+)", publish["steps"][-1]["run"]) == ["amd64", "arm64"]
+
+
+def test_workflows_that_run_python_fetch_the_released_commit():
+    for workflow in (ROOT / ".github/workflows").iterdir():
+        for job in yaml.safe_load(workflow.read_bytes())["jobs"].values():
+            if any("setup-python" in step.get("uses", "") for step in job["steps"]):
+                assert job["steps"][0]["with"] == {"fetch-depth": 0}
