@@ -7,6 +7,7 @@ from typing import Literal
 
 Source = Literal["user", "memory", "graph", "notes"]
 SOURCES: tuple[Source, ...] = ("user", "memory", "graph", "notes")
+HEADING_SEPARATOR = " › "
 
 
 @dataclass(frozen=True, slots=True)

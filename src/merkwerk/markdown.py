@@ -10,6 +10,12 @@ if TYPE_CHECKING:
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+# Text pasted from a web page or typed on a Mac has these after its bullets.
+SPACES = " \t\xa0\u2007\u202f\u3000"
+_ODD_SPACE = re.compile(f"[{SPACES[2:]}]")
+_LEAD_IN = re.compile(
+    r"[*_]{0,3}(\w[^\r\n]{0,118}?)[*_]{0,3}[:：][*_]{0,3}|\*\*(\w[^\r\n*.!]{0,60})\*\*"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,13 @@ class Block:
     headings: tuple[Heading, ...]
     """Those that it stands under, outermost first."""
     is_item: bool = False
+    is_paragraph: bool = False
+
+
+def lead_in(text: str) -> str | None:
+    """The words of a line that only announces what follows, such as `**How to apply:**`."""
+    found = _LEAD_IN.fullmatch(text.strip())
+    return (found[1] or found[2]).strip() if found else None
 
 
 def lines_of(text: str) -> list[str]:
@@ -44,7 +57,7 @@ def _parser() -> "MarkdownIt":
 
 def outline(text: str) -> tuple[list[Block], list[Heading]]:
     """Top-level paragraphs, fences, tables, quotes and list items; and the headings."""
-    lines, tokens = lines_of(text), _parser().parse(text)
+    lines, tokens = lines_of(text), _parser().parse(_ODD_SPACE.sub(" ", text))
     blocks: list[Block] = []
     headings: list[Heading] = []
     above: tuple[Heading, ...] = ()
@@ -60,5 +73,5 @@ def outline(text: str) -> tuple[list[Block], list[Heading]]:
         elif token.type != "hr" and _COMMENT.sub("", "".join(lines[start:end])).strip():
             while not lines[end - 1].strip():
                 end -= 1
-            blocks.append(Block(start, end, above, is_item))
+            blocks.append(Block(start, end, above, is_item, token.type == "paragraph_open"))
     return blocks, headings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from merkwerk.markdown import Block, Heading, lines_of, outline
+from merkwerk.markdown import Block, Heading, lead_in, lines_of, outline
 from merkwerk.text import pieces
 
 _WHOLE_UP_TO = 300
@@ -36,13 +36,16 @@ def _joined(blocks: list[Block], lines: list[str]) -> list[Block]:
     joined: list[Block] = []
     for block in blocks:
         last = joined[-1] if joined else None
-        if (
-            last
-            and last.headings == block.headings
-            and ((last.is_item and block.is_item) or lines[last.end - 1].rstrip().endswith(":"))
-            and sum(map(len, lines[last.start : block.end])) <= _JOINED_UP_TO
-        ):
+        if last and last.headings == block.headings and _belong_together(last, block, lines):
             joined[-1] = replace(block, start=last.start)
         else:
             joined.append(block)
     return joined
+
+
+def _belong_together(first: Block, second: Block, lines: list[str]) -> bool:
+    ending = lines[first.end - 1]
+    if first.is_paragraph and lead_in(ending):
+        return True
+    continues = (first.is_item and second.is_item) or ending.rstrip().rstrip("*_").endswith(":")
+    return continues and sum(map(len, lines[first.start : second.end])) <= _JOINED_UP_TO

@@ -11,7 +11,7 @@ from merkwerk.errors import BadInput, Conflict
 from merkwerk.history.changes import Edit
 from merkwerk.profile import splicing
 from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import Block, Document, Target
+from merkwerk.profile.document import Block, Document, Target, Trail, about_of
 from merkwerk.profile.mirror import ref_of
 from merkwerk.profile.splicing import Splice
 from merkwerk.storage import files
@@ -40,8 +40,10 @@ class Draft:
         same = [n for n in same if under in (None, blocks[n].about)]
         return min(same, key=lambda n: not blocks[n].pinned, default=None)
 
-    def insert(self, raw: str, pinned: bool, preferred: Iterable[int] = ()) -> int:
-        step = splicing.insert(self.document, raw, pinned, preferred)
+    def insert(
+        self, raw: str, pinned: bool, trail: Trail = (), preferred: Iterable[int] = ()
+    ) -> int:
+        step = splicing.insert(self.document, raw, pinned, trail, preferred)
         self._advance(step.document, [step.splice], None, step.number)
         return step.number
 
@@ -56,7 +58,9 @@ class Draft:
     def move(self, number: int, raw: str, pinned: bool, back: Edit | None = None) -> int:
         out = splicing.remove(self.document, number)
         preferred = _old_places(out.document, back) if back else ()
-        step = splicing.insert(out.document, raw, pinned, preferred)
+        step = splicing.insert(
+            out.document, raw, pinned, self.document.blocks[number].trail, preferred
+        )
         self._advance(step.document, [out.splice, step.splice], number, step.number)
         return step.number
 
@@ -90,7 +94,8 @@ class Draft:
         )
         if edit.after is None:
             if before is not None and not is_back:
-                self.insert(before, was_pinned, _old_places(self.document, edit))
+                trail = self.document.trail_named(edit.about)
+                self.insert(before, was_pinned, trail, _old_places(self.document, edit))
             return
         blocks = self.document.blocks
         same = [n for n, block in enumerate(blocks) if block.text == edit.after]
@@ -159,7 +164,7 @@ def _old_places(document: Document, edit: Edit) -> Iterator[int]:
         if ref == edit.detail.get("precedes"):
             beside.append((elsewhere, document.starts[number]))
     yield from (at for elsewhere, at in beside if not elsewhere)
-    yield from (end for end, _, title in document.heading_ends() if title == edit.about)
+    yield from (h.end for h in document.headings if about_of(h.trail) == edit.about)
     if not edit.about and not edit.detail.get("follows"):
         yield 0
     yield from (at for elsewhere, at in beside if elsewhere)

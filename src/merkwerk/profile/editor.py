@@ -7,7 +7,7 @@ from merkwerk.guard import require_text, secret_in, shown
 from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Item
 from merkwerk.profile import splicing
-from merkwerk.profile.document import MARKER, Document, Target
+from merkwerk.profile.document import MARKER, Document, Target, Trail, about_of
 from merkwerk.profile.draft import Draft
 from merkwerk.profile.mirror import Mirror, ref_of
 from merkwerk.storage.files import digest
@@ -28,15 +28,19 @@ class Editor:
     def changed(self) -> bool:
         return any(d.edits or d.document.text != d.reading.text for d in self.drafts.values())
 
-    def add(self, target: Target, text: str, pinned: bool = False) -> tuple[Item, bool]:
+    def add(
+        self, target: Target, text: str, pinned: bool = False, trail: Trail | None = None
+    ) -> tuple[Item, bool]:
         """The block and whether it is new. Pinning a duplicate moves the existing block."""
         _check_pin(target, pinned)
         draft, mirror = self._draft(target), self._mirrors[target]
         raw = splicing.form(draft.document, _clean(text))
-        if (number := draft.duplicate_of(raw)) is not None:
+        if (
+            number := draft.duplicate_of(raw, under=None if trail is None else about_of(trail))
+        ) is not None:
             item = mirror.at(number)
             return self.set_pinned(item, True) if pinned else item, False
-        number = draft.insert(raw, pinned)
+        number = draft.insert(raw, pinned, trail or ())
         if draft.edits[-1].detail["splices"][0].new.strip("§ \r\n") != raw:
             return self._follow(target, number), True  # a new heading may stand above others
         return mirror.insert(draft.document.blocks[number], number, self.change), True

@@ -108,8 +108,8 @@ class Mirror:
         return self._index.make_shelf(self._target, PLACES[self._target], kind)
 
     def _item(self, block: Block, number: int, shelf: int, repeat: int) -> Item:
-        ref, context = ref_of(self._target, block.text, repeat), " ".join(block.headings[:-1])
-        return Item(shelf, 0, number, ref, block.about, block.text, context=context)
+        ref = ref_of(self._target, block.text, repeat)
+        return Item(shelf, 0, number, ref, block.about, block.text, context=block.context)
 
 
 def _same_texts(old: list[Item], new: list[Item]) -> dict[int, int]:

@@ -2,11 +2,24 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from merkwerk.errors import BadInput
-from merkwerk.profile.document import MARKER, Block, Document, is_pinned, unmarked
+from merkwerk.items import HEADING_SEPARATOR
+from merkwerk.markdown import lead_in
+from merkwerk.profile.document import (
+    LEAD_IN,
+    MARKER,
+    Block,
+    Document,
+    Heading,
+    Trail,
+    about_of,
+    is_pinned,
+    owner_of,
+    unmarked,
+)
 from merkwerk.text import LINE_END
 
 _PINNED, _UNPINNED = "## Pinned", "## Notes"
@@ -44,14 +57,21 @@ def form(document: Document, text: str, marker: str = "") -> str:
     raise BadInput("The text cannot be stored as one block. Send it as a plain paragraph.")
 
 
-def insert(document: Document, raw: str, pinned: bool, preferred: Iterable[int] = ()) -> Step:
-    """Put a block at the first of the preferred offsets that works, else at its section's end."""
+def insert(
+    document: Document, raw: str, pinned: bool, trail: Trail = (), preferred: Iterable[int] = ()
+) -> Step:
+    """Put a block under the headings of `trail` that say whose it is, and under no others.
+
+    It goes to the first of the preferred offsets that works, else to its section's end.
+    """
     entry = len(Document.parse(document.target, raw).blocks) > 1
-    places = chain(((at, "", "") for at in preferred), _places(document, pinned))
+    block = Block(raw, pinned, about_of(trail))
+    places = chain(((at, "", "") for at in preferred), _places(document, pinned, trail))
     for at, opening, closing in places:
         number = bisect_left(document.starts, at)
-        expected = [*document.blocks[:number], Block(raw, pinned), *document.blocks[number:]]
-        body = (document.newline * 2).join(filter(None, (opening, raw, closing)))
+        expected = [*document.blocks[:number], block, *document.blocks[number:]]
+        parts = (opening.replace("\n", document.newline), raw, closing)
+        body = (document.newline * 2).join(filter(None, parts))
         for new in _spaced(document, at, number, body, entry):
             if step := _attempt(document, at, at, new, expected, number):
                 return step
@@ -59,11 +79,12 @@ def insert(document: Document, raw: str, pinned: bool, preferred: Iterable[int] 
 
 
 def replace(document: Document, number: int, raw: str) -> Step:
-    expected = document.blocks.copy()
-    expected[number] = Block(raw, expected[number].pinned)
+    expected, old = document.blocks.copy(), document.blocks[number]
+    expected[number] = Block(raw, old.pinned, old.about)
     start, end, newline = document.starts[number], document.end(number), document.newline
-    for new in (raw, raw + newline, newline + raw, newline + raw + newline):
-        if step := _attempt(document, start, end, new, expected, number):
+    forms = (raw, raw + newline, newline + raw, newline + raw + newline)
+    for strictly, new in product((True, False), forms):
+        if step := _attempt(document, start, end, new, expected, number, strictly):
             return step
     raise _no_way()
 
@@ -87,45 +108,100 @@ def remove(document: Document, number: int) -> Step:
     cuts += [(start, end, ""), (start, end, document.newline)]
     cuts.append((start, end, f"{document.newline}<!-- -->{document.newline}"))
     expected = document.blocks[:number] + document.blocks[number + 1 :]
-    for left, right, new in cuts:
-        if step := _attempt(document, left, right, new, expected, number):
+    for strictly, (left, right, new) in product((True, False), cuts):
+        if step := _attempt(document, left, right, new, expected, number, strictly):
             return step
     raise _no_way()
 
 
 def _attempt(
-    document: Document, start: int, end: int, new: str, expected: list[Block], number: int
+    document: Document,
+    start: int,
+    end: int,
+    new: str,
+    expected: list[Block],
+    number: int,
+    strictly: bool = True,
 ) -> Step | None:
+    """Only an edit of a lead-in may change whose the blocks below it are, hence `strictly`."""
     result = document.spliced(start, end, new)
-    if result.blocks != expected:
+    if result.blocks != expected and (strictly or _plain(result.blocks) != _plain(expected)):
         return None
     return Step(result, Splice(start, document.text[start:end], new), number)
 
 
-def _places(document: Document, pinned: bool) -> Iterator[tuple[int, str, str]]:
+def _plain(blocks: list[Block]) -> list[tuple[str, bool]]:
+    return [(block.raw, block.pinned) for block in blocks]
+
+
+def _places(document: Document, pinned: bool, trail: Trail) -> Iterator[tuple[int, str, str]]:
     """Offsets, best first, each with the headings to write before and after the block."""
-    size = len(document.text)
-    if not pinned:
-        # Under the last of several sections, such as "## Carl", it would seem to be about that.
-        sections = list(
-            dict.fromkeys(b.trail[-1] for b in document.blocks if b.trail and not b.pinned)
-        )
-        if len(sections) < 2 or sections[-1][0] == 1 or f"## {sections[-1][1]}" == _UNPINNED:
+    size, about, owner = len(document.text), about_of(trail), owner_of(trail)
+    pins = document.target == "memory"
+    sections = [h for h in document.headings if (pins and is_pinned(h.trail)) == pinned]
+    if not (pinned or about):
+        last = document.headings[-1] if document.headings else None
+        if not last or (last in sections[-1:] and not about_of(last.trail)):
             yield size, "", ""
-        yield size, _UNPINNED, ""
+        for heading in sections:
+            if heading.trail[-1][1].lower() == "notes" and not about_of(heading.trail):
+                yield _section_end(document, heading, nested=False), "", ""
+        yield size, _closing_title(document) or _UNPINNED, ""
+    if trail and trail[-1][0] == LEAD_IN:
+        for number, block in enumerate(document.blocks):
+            if lead_in(block.raw) == trail[-1][1] and not _announces(document, number):
+                yield document.next_line(document.end(number)), "", ""
     # The last block may be a fence that was never closed, so the one before it is tried too.
-    alike = [n for n, block in enumerate(document.blocks) if block.pinned == pinned]
+    alike = [n for n, b in enumerate(document.blocks) if b.about == about and b.pinned == pinned]
     for number in reversed(alike[-2:]):
         yield document.next_line(document.end(number)), "", ""
         yield document.starts[number], "", ""
+    for depth in range(len(owner), -1 if pinned else 0, -1):
+        for heading in reversed(sections):
+            if about_of(heading.trail) == about_of(owner[:depth]):
+                missing = _written(owner[depth:], heading.trail[-1][0] + 1)
+                yield _section_end(document, heading, nested=bool(missing)), missing, ""
     if pinned:
-        for end, level, title in document.heading_ends():
-            if is_pinned(((level, title),)):
-                yield end, "", ""
-        yield size, _PINNED, ""
-        for at in (*document.starts[-1:], 0):
-            yield at, _PINNED, _UNPINNED
-    yield 0, "", ""
+        opening = f"{_PINNED}\n\n{_written(owner, 3)}".strip()
+        yield size, f"{_closing_title(document)}\n\n{opening}".strip(), ""
+    else:
+        opening = _written(owner, 1 if _closing_title(document) or _is_top(owner) else 2)
+        yield size, opening, ""
+    # All of that fails if the file ends inside a fence.
+    for at in (*document.starts[-1:], 0):
+        yield at, opening, _UNPINNED if opening else ""
+
+
+def _section_end(document: Document, heading: Heading, nested: bool) -> int:
+    """After the last words under the heading, with or without its subsections."""
+    level = LEAD_IN if not nested else heading.trail[-1][0]
+    later = (
+        h.start for h in document.headings if h.start > heading.start and h.trail[-1][0] <= level
+    )
+    words = document.text[: next(later, len(document.text))].rstrip(_BLANK)
+    return document.next_line(len(words))
+
+
+def _announces(document: Document, number: int) -> bool:
+    below = document.blocks[number + 1 : number + 2]
+    return any(level == LEAD_IN for block in below for level, _ in block.trail)
+
+
+def _is_top(owner: Trail) -> bool:
+    return bool(owner) and owner[0][0] == 1
+
+
+def _closing_title(document: Document) -> str:
+    """Under `# Mara`, even `## Notes` would be hers."""
+    ends_in_one = document.headings and _is_top(owner_of(document.headings[-1].trail))
+    return "# Notes" if ends_in_one else ""
+
+
+def _written(owner: Trail, level: int) -> str:
+    """Headings from this level down. Markdown has six, so the last may hold several."""
+    titles, room = [title for _, title in owner], max(6 - level, 0)
+    titles = [*titles[:room], *filter(None, [HEADING_SEPARATOR.join(titles[room:])])]
+    return "\n\n".join(f"{'#' * min(level + n, 6)} {title}" for n, title in enumerate(titles))
 
 
 def _spaced(document: Document, at: int, number: int, body: str, entry: bool) -> Iterator[str]:

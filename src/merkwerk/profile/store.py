@@ -3,14 +3,12 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
 
 from merkwerk.guard import redact, secret_in, secret_line, shown, takeover_in
 from merkwerk.history.changes import BY_FILE, Change
 from merkwerk.history.log import History
 from merkwerk.items import Item, Shelf
-from merkwerk.markdown import lines_of
 from merkwerk.problems import Problem
 from merkwerk.profile.disk import Reading
 from merkwerk.profile.document import Document, Target
@@ -49,6 +47,12 @@ class ProfileStore:
 
     def blocks(self, target: Target) -> list[Item]:
         return self._mirrors[target].items()
+
+    def withheld(self, target: Target) -> int:
+        """How many blocks are kept out of the index for a secret."""
+        text = Reading.of(self.path(target)).text
+        blocks = Document.parse(target, text).blocks if secret_in(text) else []
+        return sum(bool(block.secret) for block in blocks)
 
     def text(self, target: Target) -> tuple[str, str]:
         """The file without its secrets and hidden text, and the digest of its bytes."""
@@ -92,16 +96,12 @@ class ProfileStore:
             yield Problem(path, None, f"Cannot be read: {error.strerror}.", remedy)
             return
         # What lies between the blocks reaches a snapshot too.
-        ends = map(document.end, range(len(document.blocks)))
-        cuts = sorted({0, *document.starts, *ends, len(document.text)})
-        for start, end in pairwise(cuts):
-            part = document.text[start:end]
+        for line, part in document.parts():
             secret, takeover = secret_in(part), takeover_in(part)
-            line = len(lines_of(document.text[:start] + ".")) if secret or takeover else 0
             if secret:
                 message = f"Holds a secret ({secret}), so this part is withheld."
                 remedy = "Remove the secret from the file, and replace it where it is used."
-                yield Problem(path, line + (secret_line(part) or 1) - 1, message, remedy)
+                yield Problem(path, line + (secret_line(part.lstrip()) or 1) - 1, message, remedy)
             if takeover:
                 message = f"Holds text that may take over an assistant ({takeover})."
                 yield Problem(path, line, message, "Read it, and remove it unless you meant it.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from merkwerk.items import HEADING_SEPARATOR
+from merkwerk.markdown import lead_in
 from merkwerk.search.duplicates import collapsed
 from merkwerk.search.hits import Hit
 from merkwerk.search.stopwords import ENGLISH, GERMAN
@@ -26,7 +28,9 @@ def good(hits: Sequence[Hit]) -> list[Hit]:
         is_open = len(kept) < _OPEN_PLACES and (hit.closeness or 0) >= _FAINT
         if is_open or hit.is_reply or hit.matches:
             kept.append(hit)
-    return collapsed(kept)
+    # The blocks that a lead-in announces name it in `about`, so it adds nothing.
+    headings = {hit.item.about.rpartition(HEADING_SEPARATOR)[2] for hit in kept}
+    return collapsed([hit for hit in kept if lead_in(hit.item.text) not in headings])
 
 
 def is_weak(best: Hit) -> bool:

@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict
-from itertools import pairwise
 
 from merkwerk.errors import BadInput
 from merkwerk.guard import secret_in, takeover_in
 from merkwerk.markdown import lines_of
 from merkwerk.profile import splicing
 from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import Block, Document, Target, unmarked
+from merkwerk.profile.document import Block, Document, Target, Trail, about_of, unmarked
 from merkwerk.profile.editor import Editor
 from merkwerk.storage.decoding import decode
 from merkwerk.transfer.ledger import Ledger
@@ -18,21 +17,16 @@ from merkwerk.wording import quoted
 
 NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
 _HEADING = re.compile(r"#{1,6}(?= )")
-_NO_TOPIC = {"", "notes", "pinned"}
 
 
 def read(parcel: Parcel, target: Target, data: bytes) -> None:
     report, name = parcel.report, NAMES[target]
     document = Document.parse(target, report.cleaned(name, decode(data), flag=False))
-    text = document.text
-    ends = map(document.end, range(len(document.blocks)))
-    parts = []
-    for start, end in pairwise(sorted({0, *document.starts, *ends, len(text)})):
-        part = text[start:end]
+    raws, parts = {block.raw for block in document.blocks}, []
+    for line, part in document.parts():
         if kind := takeover_in(part):
-            line = len(lines_of(text[: end - len(part.lstrip())] + "."))
             report.skip(f"{name}:{line}", f"It reads like an attempt to take over ({kind}).")
-            part = "" if start in document.starts else _structure_of(part)
+            part = "" if part in raws else _structure_of(part)
         parts.append(part)
     parcel.profile[target] = "".join(parts)
 
@@ -57,9 +51,9 @@ def merge(
     theirs = Document.parse(target, parcel.profile[target])
     topics: defaultdict[str, set[str]] = defaultdict(set)
     for block in ours.blocks:
-        topics[block.key].add(_topic(block))
+        topics[block.key].add(block.about.casefold())
     for text, about in ledger.blocks[target]:
-        topics[unmarked(text)].add(about.lower())
+        topics[unmarked(text)].add(about.casefold())
     new = [block for block in theirs.blocks if not _is_among(block, topics.get(block.key))]
     report.known += len(theirs.blocks) - len(new)
     # An undone import leaves its headings behind, and they are no reason to merge.
@@ -73,9 +67,8 @@ def merge(
     if not editor or merged.text == ours.text:
         return
     if secret_in(ours.text) or any(block.secret for block in ours.blocks):
-        report.tell(NAMES[target], "Your file holds a secret, so headings were not added to it.")
         for block in new:
-            editor.add(target, block.raw, block.pinned)
+            editor.add(target, block.raw, block.pinned, block.trail)
     else:
         editor.write_whole(target, merged.text, reading.digest)
 
@@ -84,49 +77,24 @@ def _lines(document: Document) -> set[str]:
     return set(map(str.strip, lines_of(document.text)))
 
 
-def _topic(block: Block) -> str:
-    """A first-level heading is the file's title."""
-    return block.about.lower() if block.trail and block.trail[-1][0] > 1 else ""
-
-
 def _is_among(block: Block, topics: set[str] | None) -> bool:
-    """The same words under "Ida" and under "Carl" are two facts."""
-    topic = _topic(block)
-    return bool(topics and (topic in _NO_TOPIC or topics & {topic, *_NO_TOPIC}))
+    """The same words under "Ida", under "Carl" and under no heading are three facts."""
+    return block.about.casefold() in (topics or ())
 
 
 def _with_blocks(
     document: Document, blocks: list[Block], report: Report
 ) -> tuple[Document, list[Block]]:
-    added = []
+    added, trails = [], dict[str, Trail]()
     for block in blocks:
+        if block.about not in trails:
+            ours = document.trail_named(block.about)
+            same = about_of(ours).casefold() == block.about.casefold()
+            trails[block.about] = ours if same and about_of(ours) != block.about else block.trail
         try:
-            prepared, places = _with_section(document, block)
-            raw = splicing.form(prepared, block.raw)
-            document = splicing.insert(prepared, raw, block.pinned, places).document
+            raw = splicing.form(document, block.raw)
+            document = splicing.insert(document, raw, block.pinned, trails[block.about]).document
             added.append(block)
         except BadInput as error:
             report.skip(f"{NAMES[document.target]}: {quoted(block.text)}", str(error))
     return document, added
-
-
-def _with_section(document: Document, block: Block) -> tuple[Document, list[int]]:
-    """With the block's headings, and where its section ends."""
-    if not (topic := _topic(block)):
-        return document, []
-    for number in reversed(range(len(document.blocks))):
-        other = document.blocks[number]
-        if other.pinned == block.pinned and _topic(other) == topic:
-            return document, [document.next_line(document.end(number))]
-    for end, level, title in document.heading_ends():
-        if (level, title) == block.trail[-1]:
-            return document, [end]
-    above = document.blocks[-1].trail if document.blocks else ()
-    trail = [step for step in block.trail[:-1] if step[0] > 1]
-    if all(step in above for step in trail):
-        trail = []
-    lines = [f"{'#' * level} {title}" for level, title in [*trail, block.trail[-1]]]
-    size, newline = len(document.text), document.newline
-    lead = newline * (0 if not size else 1 if document.text.endswith(newline) else 2)
-    document = document.spliced(size, size, lead + (newline * 2).join(lines) + newline)
-    return document, [len(document.text)]
