@@ -20,6 +20,7 @@ from merkwerk.guard import require_text
 from merkwerk.history.queries import Entry, Filter
 from merkwerk.home import Home
 from merkwerk.profile.sessions import Sessions
+from merkwerk.search.backlog import work_off
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
 
@@ -153,9 +154,18 @@ class Memory:
         with self.database.reading():
             return recalling.pinned_facts(view)
 
+    def update_index(self, rebuild: bool = False, *, embed: bool = True) -> tuple[int, list[str]]:
+        """Catch up with all files, and give every item its vector if the model is on this machine.
+
+        Returns the number of items, and what could not be read.
+        """
+        result = self._update_terms(rebuild)
+        if embed:
+            work_off(self.home.index.vectors)
+        return result
+
     @operation
-    def update_index(self, rebuild: bool = False) -> tuple[int, list[str]]:
-        """Catch up with all files. Returns the number of items, and what could not be read."""
+    def _update_terms(self, rebuild: bool) -> tuple[int, list[str]]:
         view = self.stores.view()
         if rebuild:
             with self.database.bulk(), self.database.writing():

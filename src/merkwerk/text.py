@@ -2,12 +2,29 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 """Unlike `str.splitlines`, only what editors, Markdown and JSON count as one."""
 
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+# No script stacks this many marks, and sorting a longer run takes quadratic time.
+_PILE_OF_MARKS = re.compile(r"([^\w\s\0-\u02ff]{30})[^\w\s\0-\u02ff]+")
+
+
+def composed(text: str) -> str:
+    """The form in which texts are compared: `ö` as one character, however it was typed."""
+    return text if text.isascii() else unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
+
+
+def spellings(text: str) -> list[str]:
+    """The text itself, then its other Unicode forms. macOS writes file names decomposed."""
+    if text.isascii() or _PILE_OF_MARKS.search(text):
+        return [text]
+    return list(dict.fromkeys([text, *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))]))
 
 
 def utf16_length(text: str) -> int:

@@ -11,6 +11,7 @@ from merkwerk.notes.mirror import Stored
 from merkwerk.notes.operations import find
 from merkwerk.search import selection
 from merkwerk.search.ranking import rank
+from merkwerk.text import spellings
 from merkwerk.wording import quoted
 
 _MOST_CANDIDATES = 5
@@ -27,9 +28,9 @@ def matching(view: View, match: str) -> Item | Stored:
             raise BadInput(f"The note {text} is already {stored.note.status}.")
         return stored
     texts = [shelf for shelf in shelves if shelf.source != "notes"]
-    found = index.with_ref(text, texts) or index.containing(text, texts)
-    if not found and "\n" in text:
-        found = index.containing(text.replace("\n", "\r\n"), texts)
+    found = index.with_ref(text, texts)
+    for form in dict.fromkeys([*spellings(text), text.replace("\n", "\r\n")]):
+        found = found or index.containing(form, texts)
     if len(found) == 1:
         return found[0]
     if found:

@@ -18,7 +18,7 @@ from merkwerk.profile.sessions import Sessions
 from merkwerk.search import selection
 from merkwerk.search.hits import Hit
 from merkwerk.search.ranking import rank
-from merkwerk.wording import counted
+from merkwerk.wording import counted, listed
 
 DEFAULT_BUDGET = 2000
 DEFAULT_LIMIT = 10
@@ -59,7 +59,7 @@ def recall(stores: Stores, question: Question) -> Recalled:
     if moment:
         with past.rewound(view, moment), vectors.provisional():
             hits = _hits(view, question, vectors.get_ready())
-            return _with_verdict(_answer(view, question, hits, by_meaning), hits)
+            return _with_verdict(stores, view, _answer(view, question, hits, by_meaning), hits)
     with stores.database.reading():
         hits, relations = _hits(view, question, by_meaning), list[Relation]()
         if "graph" in view.places.values():
@@ -68,7 +68,7 @@ def recall(stores: Stores, question: Question) -> Recalled:
             hits = _with_hop(view, question.query, hits, ends, by_meaning)
         result = _answer(view, question, hits, by_meaning)
         result.relations = relations if question.budget and question.limit else []
-        return _with_verdict(result, hits)
+        return _with_verdict(stores, view, result, hits)
 
 
 def hints(stores: Stores, text: str, budget: int, limit: int) -> list[Fact]:
@@ -148,12 +148,21 @@ def _answer(view: View, question: Question, hits: list[Hit], by_meaning: bool) -
     return result
 
 
-def _with_verdict(result: Recalled, hits: list[Hit]) -> Recalled:
+def _with_verdict(stores: Stores, view: View, result: Recalled, hits: list[Hit]) -> Recalled:
     result.weak = not hits or selection.is_weak(hits[0])
     if result.weak and not result.relations:
-        result.notices.append(
-            "Even the best match is weak: the memory may not hold the answer."
-            if hits
-            else "Nothing in the memory matches."
-        )
+        names = stores.left_out(view)
+        if hits:
+            result.notices.append(
+                "Even the best match is weak: the memory may not hold the answer."
+            )
+        elif names or view.incomplete:
+            result.notices.append("Nothing that could be searched matches.")
+        else:
+            result.notices.append("Nothing in the memory matches.")
+        if names and stores.caller.audience == "private":
+            result.notices.append(
+                f"Left out as unreadable or holding a secret: {listed(names)}. "
+                "`merkwerk doctor` says why."
+            )
     return result

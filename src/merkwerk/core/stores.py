@@ -17,6 +17,7 @@ from merkwerk.notes.operations import Notes
 from merkwerk.notes.store import Editor as NotesEditor
 from merkwerk.profile.editor import Editor as ProfileEditor
 from merkwerk.profile.store import Target
+from merkwerk.wording import counted
 
 PINNED = "pinned"
 
@@ -29,6 +30,7 @@ class View:
     places: dict[str, Source] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """Among them, why a store is missing: one that cannot be read does not hide the others."""
+    incomplete: bool = False
     _shelves: dict[int, Shelf] = field(default_factory=dict)
 
     def shelves(self) -> list[Shelf]:
@@ -47,8 +49,7 @@ class View:
     def fact(self, item: Item) -> Fact:
         shelf, day = self._shelves[item.shelf], item.date and item.date[:10]
         pinned = shelf.kind == PINNED
-        about = None if pinned and item.about.lower() == PINNED else item.about or None
-        return Fact(item.ref, shelf.source, item.text, about, pinned, day, item.by)
+        return Fact(item.ref, shelf.source, item.text, item.about or None, pinned, day, item.by)
 
 
 class Stores:
@@ -68,6 +69,7 @@ class Stores:
             else NotesMirror(home.index, [], self.caller)
         )
         view = View(notes, {vault.place: "notes" for vault in notes.vaults.values()}, notices)
+        view.incomplete = bool(notices)
         if targets := [target for target in self.targets() if target in sources]:
             with _reported(view, alone=set(sources) <= {"user", "memory"}):
                 home.profile.refresh()
@@ -80,6 +82,18 @@ class Stores:
                 view.places[home.graph.place] = "graph"
                 notices += home.graph.take_notices()
         return view
+
+    def left_out(self, view: View) -> list[str]:
+        """The files that the view lacks, whole or in part."""
+        home, sources = self.home, view.places.values()
+        names = [str(location) for location, _ in view.notes.faults()]
+        for target in self.targets():
+            with contextlib.suppress(OSError):
+                if target in sources and (count := home.profile.withheld(target)):
+                    names.append(f"{counted(count, 'block')} of {home.profile.path(target).name}")
+        if "graph" in sources and (count := home.graph.left_out()):
+            names.append(f"{counted(count, 'part')} of {home.graph.file.path.name}")
+        return names
 
     def targets(self) -> list[Target]:
         return ["user", "memory"] if self.caller.audience == "private" else ["memory"]
@@ -125,4 +139,5 @@ def _reported(view: View, alone: bool) -> Iterator[None]:
     except MerkwerkError as error:
         if alone:
             raise
+        view.incomplete = True
         view.notices.append(f"Part of the memory could not be searched: {error}")

@@ -37,20 +37,25 @@ def remember(stores: Stores, text: str, target: str, about: str | None, pinned: 
     text, name = _admit(guard, "text", text), about is not None and _admit(guard, "about", about)
     view = stores.view()
     similar = _similar(stores, view, text)
+    heading = ""
     with stores.editing(change, graph=bool(name)) as editors:
         if name:
-            name = about if about and editors.graph.mirror.head(about) else name
+            mirror = editors.graph.mirror
+            head = mirror.head(about or "") or mirror.head_like(name)
+            name = head.about if head else name
             ref, stored = observation_ref(name, text), _observe(editors, name, text, view.notices)
             changed = stored
         else:
             item, stored = editors.profile.add(
                 "user" if target == "user" else "memory", text, pinned
             )
-            ref, changed = item.ref, editors.profile.changed
+            ref, changed, heading = item.ref, editors.profile.changed, item.about
     similar = [fact for fact in similar if fact.ref != ref]
     notices = guard.notices + view.notices
     if not stored:
         notices.append("That was already stored." + " It is pinned now." * changed)
+        if heading:
+            notices.append(f"It stands under {quoted(heading)}. If you mean another, name them.")
     elif similar:
         notices.append("If this replaces one of the similar items, forget that one.")
     return Remembered(stored, ref, change.id if changed else None, similar, notices)

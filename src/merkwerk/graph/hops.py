@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from merkwerk.graph.mirror import Mirror
 from merkwerk.graph.records import Relation
 from merkwerk.search.analysis import Query, analyse
+from merkwerk.text import spellings
 
 _MOST_RELATIONS = 5
 _LONGEST_NAME_WORDS = 4
 _MOST_WORDS = 40
-_WORD = re.compile(r"\w(?:[\w.+#/-]*[\w+#])?")
+_WORD = re.compile(r"\w(?:[\w\u0300-\u036f.+#/-]*[\w\u0300-\u036f+#])?")
 
 
 def relations_asked(
@@ -21,7 +22,8 @@ def relations_asked(
     Of the `likely` entities, a part of the name is enough.
     """
     stems = set(Query.parse(question).stems)
-    named = {name for name in (*_phrases(question), *likely) if stems & _stems(name)}
+    phrases = (phrase for form in spellings(question) for phrase in _phrases(form))
+    named = {name for name in (*phrases, *likely) if stems & _stems(name)}
     touching = mirror.relations_touching(named)
     typed = {kind for kind in {r.relation_type for r in touching} if stems & _stems(kind)}
     asked = [r for r in touching if r.relation_type in typed][:_MOST_RELATIONS]

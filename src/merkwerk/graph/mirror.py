@@ -11,6 +11,7 @@ from merkwerk.graph.edits import ENTITY, OBSERVATION
 from merkwerk.graph.records import Entity, Relation, Triple, entity_ref, observation_ref
 from merkwerk.items import Item
 from merkwerk.search.index import Index
+from merkwerk.text import spellings
 
 _AMONG = "IN (SELECT value FROM json_each(?2))"
 
@@ -34,6 +35,10 @@ class Mirror:
         """The entity's own item: `about` is its name and `text` its type."""
         found = self.index.with_ref(entity_ref(name), [self.entity_shelf])
         return next((item for item in found if item.about == name), None)
+
+    def head_like(self, name: str) -> Item | None:
+        """The entity of exactly this name, else of this name in another Unicode form."""
+        return next(filter(None, map(self.head, spellings(name))), None)
 
     def heads(self, start: int = 0) -> Iterator[Item]:
         return self.index.under(self.entity_shelf.id, 0, start)

@@ -12,6 +12,7 @@ from merkwerk.graph.mirror import Mirror
 from merkwerk.graph.records import Entity, Relation, Subgraph
 from merkwerk.items import Item
 from merkwerk.search.ranking import rank
+from merkwerk.text import spellings
 from merkwerk.wording import counted, listed, quoted
 
 # A ranked entity must score this share of the best one, or one shared word would bring in all.
@@ -26,7 +27,7 @@ class _Match:
 
 
 def search(mirror: Mirror, query: str, limit: int, ranked: bool) -> Subgraph:
-    matches, total = _literal(mirror, query, limit)
+    matches, total = _literal(mirror, spellings(query) if ranked else [query], limit)
     notices = []
     if total > limit:
         notices.append(
@@ -42,14 +43,15 @@ def search(mirror: Mirror, query: str, limit: int, ranked: bool) -> Subgraph:
     return found
 
 
-def _literal(mirror: Mirror, query: str, limit: int) -> tuple[list[_Match], int]:
+def _literal(mirror: Mirror, forms: list[str], limit: int) -> tuple[list[_Match], int]:
     """In file order if all fit. Else the best: exact name, name, whole word, most matches."""
-    if not query:
+    if not (query := forms[0]):
         first = itertools.islice(mirror.heads(), limit)
         return [_Match(head, []) for head in first], mirror.entity_shelf.size
     index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
     heads, texts = {}, defaultdict(list)
-    for key, parent, name, text in index.occurrences(query, *shelves):
+    rows = [row for form in forms for row in index.occurrences(form, *shelves)]
+    for key, parent, name, text in dict.fromkeys(rows):
         if parent:
             texts[parent].append(text)
         else:

@@ -23,6 +23,8 @@ class State:
     revision: int = 0
     """Grows with every change to the content."""
     unreadable_lines: list[int] = field(default_factory=list)
+    withheld: int = 0
+    """How many of the file's texts are kept out of the index for a secret."""
     notice: str | None = None
     """For the next reply, whichever process gives it."""
 

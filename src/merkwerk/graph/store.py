@@ -143,6 +143,10 @@ class GraphStore:
                 state.save(self.database)
         return notices
 
+    def left_out(self) -> int:
+        """How many texts and lines of the file no search reaches."""
+        return self._state.withheld + len(self._state.unreadable_lines)
+
     def problems(self) -> list[Problem]:
         """What `doctor` reports. Pending changes are written first, if that is possible."""
         self._follow_link()
@@ -238,11 +242,14 @@ class GraphStore:
             else:  # under its own author, before the rest is put down to the file
                 with self._editor(entry.change) as editor:
                     editor.apply_all(entry.edits)
+        withheld: list[int] = []
+        entities = visible_entities(document, withheld.append)
         with self.database.bulk(), self._editor(Change(BY_FILE, "edit")) as editor:
             if first_sight:
-                editor.load(visible_entities(document), visible_relations(document))
+                editor.load(entities, visible_relations(document))
             else:
-                outside.follow(editor, visible_entities(document), [*visible_relations(document)])
+                outside.follow(editor, entities, [*visible_relations(document)])
+        state.withheld = sum(withheld)
         if not self.file.is_signed(state.digest):
             state.notice = (
                 describe_loss(self.file, editor, emptied=not len(document)) or state.notice

@@ -1,7 +1,7 @@
 """A file's records as callers may see them. Only this form reaches the database."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from merkwerk.graph.document import Document
@@ -10,14 +10,19 @@ from merkwerk.graph.withheld import DELETED, holds_secret
 from merkwerk.guard import redact, secret_in, shown
 
 
-def visible_entities(document: Document) -> Iterator[Entity]:
+def visible_entities(document: Document, withhold: Callable[[int], None]) -> Iterator[Entity]:
     for entity in document.entities():
-        texts = list(dict.fromkeys(shown(t) for t in entity.observations if not secret_in(t)))
+        open_texts = [text for text in entity.observations if not secret_in(text)]
+        if count := len(entity.observations) - len(open_texts):
+            withhold(count)
+        texts = list(dict.fromkeys(map(shown, open_texts)))
         deleted = entity.extra.pop(DELETED, False) and not texts
         if not deleted and not secret_in(entity.name):
             # Hiding it for its type would leave a name that looks free but is taken in the file.
             entity_type = shown(redact(entity.entity_type))
             yield Entity(shown(entity.name), entity_type, texts, _extra(entity.extra))
+        elif not deleted:
+            withhold(1)
 
 
 def visible_relations(document: Document) -> Iterator[Relation]:

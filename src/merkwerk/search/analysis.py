@@ -8,18 +8,30 @@ from dataclasses import dataclass
 import Stemmer
 
 from merkwerk.search import stopwords
+from merkwerk.text import composed
 
-VERSION = f"1/{Stemmer.version()}"
+VERSION = f"2/{Stemmer.version()}"
 """Raise the first number when a text gets other terms: every index is then rebuilt."""
 
-_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e\u3099\u309a"
+# The vowel marks of Hebrew, Arabic and Syriac, which most writing leaves out.
+_VOWEL_MARKS = (
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670"
+    "\u06d6-\u06dc\u06df-\u06e4\u06e7\u06e8\u06ea-\u06ed\u0730-\u074a"
+)
+_OPTIONAL_MARK = re.compile(f"[\u0300-\u036f{_VOWEL_MARKS}]+")
+_MARKS = f"\u0300-\u036f{_VOWEL_MARKS}\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e\u3099\u309a"
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
 _UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]")
 _IDENTIFIER = re.compile(r"[a-z0-9]+(?:(?:[-_.=/:@]{1,3}[a-z0-9]+)+|\+\+|#)")
 _PUNCTUATION = re.compile(r"[^a-z0-9]")
 _WRITTEN_OUT_UMLAUT = re.compile(r"(?<=[aou])e+")
-_PLAIN_LETTERS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("øæœłđı", "oaoldi")
+_PLAIN_LETTERS = str.maketrans("øæœłđıٱ", "oaoldiا")
+_WORD_SIGN = re.compile("[\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]")
+# What stands alone between these particles, pronouns and kana is a word of one character.
+_BETWEEN_WORDS = re.compile(
+    "[\u3040-\u309f的了是我你他她它们在有和不吗呢吧这那哪个只一什么谁叫里]+"
+)
 # Longer runs are hashes or encoded data: stemming means nothing there, and caching them is waste.
 _LONGEST_WORD = 64
 _MOST_QUERY_WORDS = 32
@@ -31,13 +43,13 @@ _german = Stemmer.Stemmer("german", 0)
 def fold(word: str) -> str:
     """One spelling for Müller, MUELLER and Muller, and for Straße and Strasse."""
     if not word.isascii():
-        word = unicodedata.normalize("NFKD", word.casefold()).translate(_PLAIN_LETTERS).lower()
+        word = _OPTIONAL_MARK.sub("", unicodedata.normalize("NFKD", word.casefold()))
+        word = word.translate(_PLAIN_LETTERS).lower()
     return _WRITTEN_OUT_UMLAUT.sub("", word) if "e" in word else word
 
 
 def stems_of(word: str) -> list[str]:
     if _UNSPACED_RUN.match(word):
-        word = unicodedata.normalize("NFC", word)
         return [word[i : i + 2] for i in range(max(1, len(word) - 1))]
     # Folded before the English stemmer too, or the spellings of an umlaut would stem apart.
     stem = _german.stemWord(fold(_english.stemWord(fold(word[:_LONGEST_WORD]))))
@@ -56,8 +68,11 @@ def _identifiers(token: str) -> list[str]:
 
 
 def _analyse_token(token: str) -> tuple[str, str]:
+    token = composed(token)
     words = _WORD.findall(token)
     stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
+    if not token.isascii():
+        stems += _WORD_SIGN.findall(token)
     return "".join(f"{stem} " for stem in stems), "".join(f"{w} " for w in map(fold, words) if w)
 
 
@@ -115,13 +130,16 @@ class Query:
 
     @classmethod
     def parse(cls, text: str) -> "Query":
-        lowered = unicodedata.normalize("NFC", text.lower())
+        lowered = composed(text.lower())
+        found = _WORD.findall(lowered)
+        parts = (p for run in found if _UNSPACED_RUN.match(run) for p in _BETWEEN_WORDS.split(run))
+        found += [part for part in parts if len(part) == 1]
         words = [
             Word(word, tuple(stems_of(word)), tuple(trigrams_of(f" {fold(word)} ")))
-            for word in _telling(_WORD.findall(lowered))
+            for word in _telling(found)
         ]
-        identifiers = {found: None for token in lowered.split() for found in _identifiers(token)}
-        words += [Word(found, (found,), ()) for found in list(identifiers)[:_MOST_QUERY_WORDS]]
+        identifiers = {term: None for token in lowered.split() for term in _identifiers(token)}
+        words += [Word(term, (term,), ()) for term in list(identifiers)[:_MOST_QUERY_WORDS]]
         return cls(text, tuple(words))
 
     @functools.cached_property

@@ -1,18 +1,14 @@
 """Hits that say the same, or nearly."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from merkwerk.items import Item
-from merkwerk.search.analysis import analyse, fold
+from merkwerk.search.analysis import analyse
 from merkwerk.search.hits import Hit
-from merkwerk.search.index import terms_of
+from merkwerk.text import composed
 
-# Only what never changes a statement. Most stop words can: before and after, is and was.
-_FILLERS = frozenset("the a an der die das den dem ein eine einen einem really wirklich".split())
-_FILLER_STEMS = frozenset(analyse(" ".join(_FILLERS))[0].split())
-_TOKEN = re.compile(r"""\w+(?:[.,:]\d+)*|[^\w\s.,;:"'`*“”„’]""")
+_DECORATION = re.compile(r"\A[-*]\s+(?=[^\W\d])|(?<=\w)\.\Z")
 _COMPARED = 20
 _ALIKE_SHARE = 2 / 3
 _CLOSENESS_GAP = 0.1
@@ -20,16 +16,9 @@ _CLOSENESS_GAP = 0.1
 
 def collapsed(hits: Sequence[Hit]) -> list[Hit]:
     """Of repeats only the newest, in the place of the best. Of near repeats, the newer first."""
-    sketches = {
-        hit.item.id: frozenset(terms_of(hit.item)[0].split()) - _FILLER_STEMS for hit in hits
-    }
-    counts = Counter(sketches.values())
     distinct: dict[tuple[str, ...], Hit] = {}
     for hit in hits:
-        # Repeats have the same stems but for articles, which is far cheaper to see.
-        statement = (
-            _statement(hit.item) if counts[sketches[hit.item.id]] > 1 else (str(hit.item.id),)
-        )
+        statement = _statement(hit.item)
         if statement not in distinct or _is_newer(hit.item, distinct[statement].item):
             distinct[statement] = hit
     kept = list(distinct.values())
@@ -43,11 +32,9 @@ def collapsed(hits: Sequence[Hit]) -> list[Hit]:
 
 
 def _statement(item: Item) -> tuple[str, ...]:
-    """Blind to letter case, punctuation, articles and the spelling of umlauts."""
-    tokens = _TOKEN.findall(item.text.rstrip("!"))
-    # A capital in mid-sentence makes a name of it: plan A, vitamin A.
-    telling = (t for n, t in enumerate(tokens) if (t if n else t.lower()) not in _FILLERS)
-    return item.about, item.context, *(fold(token.lower()) for token in telling)
+    """Blind only to a bullet, spacing and a full stop: one letter's case can change a fact."""
+    text = _DECORATION.sub("", composed(item.text).strip())
+    return item.about, *(text.split() if "\n" not in text else text.splitlines())
 
 
 def _are_versions(a: Hit, b: Hit, stems: dict[int, set[str]]) -> bool:
