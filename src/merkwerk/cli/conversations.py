@@ -67,10 +67,12 @@ def forget(
     as_json: options.Json = False,
 ) -> None:
     """Delete whole conversations, and keep them out of later imports. There is no undo."""
+    names = [part.strip() for name in names or () for part in name.split(",") if part.strip()]
+    source = (source or "").strip() or None
     if sum(map(bool, (names, source, everything))) != 1:
         raise BadInput("Say what to forget with one of: ids or refs, --source, --all.")
     with open_memory() as memory:
-        count = memory.conversations.forget(names or (), source=source, everything=everything)
+        count = memory.conversations.forget(names, source=source, everything=everything)
     if as_json:
         say_json({"forgotten": count})
     else:

@@ -2,15 +2,16 @@
 
 import codecs
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import ijson
 
-from merkwerk.conversations import formats
+from merkwerk.conversations import exports, logs
 from merkwerk.conversations.records import Conversation, json_object
 from merkwerk.errors import NotFound
 
@@ -19,6 +20,13 @@ Skip = Callable[[str, str], None]
 
 DAMAGED = "damaged or cut off"
 _FOREIGN = "no conversations in a known format"
+_BESIDE = "upload or other file beside an export's conversations"
+_SKIPPED_FOLDERS = {
+    "subagents": "folder of subagents' logs",
+    "tool-results": "folder of tool results",
+}
+_CONVERSATIONS = re.compile(r"conversations.*\.(?:json|zip)", re.IGNORECASE)
+_UPLOAD = re.compile(r"file[-_][A-Za-z0-9]{16}")
 _LONGEST_LINE = 16 * 1024 * 1024
 _DEEPEST_ZIP = 2
 _DEEPEST_JSON = 200
@@ -47,9 +55,16 @@ def files_in(paths: Iterable[Path], skip: Skip) -> Iterator[Path]:
             raise NotFound(f"{path} is no file or folder. Name a log, an export or their folder.")
         else:
             for folder, folders, names in os.walk(path, onerror=unreadable):
-                folders[:] = sorted(set(folders) - {"subagents", "tool-results", ".git"})
-                found = (Path(folder, name) for name in sorted(names))
-                yield from filter(os.path.isfile, found)
+                for name in sorted(_SKIPPED_FOLDERS.keys() & folders):
+                    skip(_SKIPPED_FOLDERS[name], str(Path(folder, name)))
+                folders[:] = sorted(set(folders) - {*_SKIPPED_FOLDERS, ".git"})
+                for found in (Path(folder, name) for name in sorted(names)):
+                    if _UPLOAD.match(found.name):
+                        skip(_BESIDE, str(found))
+                    elif os.path.isfile(found):  # noqa: PTH113 (Path.is_file may raise)
+                        yield found
+                    else:
+                        skip("no regular file", str(found))
 
 
 def conversations_in(
@@ -59,19 +74,31 @@ def conversations_in(
     try:
         head = file.read(4096)
         file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
-        first = head.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+        start = b"".join(head.removeprefix(codecs.BOM_UTF8).split())[:2]
         if head.startswith(b"PK") and depth < _DEEPEST_ZIP:
             with zipfile.ZipFile(file) as archive:
-                for member in (m for m in archive.infolist() if not m.is_dir()):
-                    yield from _member(archive, member, f"{place}/{member.filename}", skip, depth)
-        elif first == b"[":
+                yield from _archive(archive, place, skip, depth)
+        elif start == b"[{" or (start.startswith(b"[") and Path(place).suffix in ("", ".json")):
             yield from _export(file, place, skip)
-        elif (first == b"{" or b'\n{"' in head) and (found := _log(file, place, skip)):
-            yield found
+        elif start.startswith(b"{") or b'\n{"' in head:
+            yield from _log(file, place, skip)
         else:
             skip(_FOREIGN, place)
     except _FAULTS:
         skip(DAMAGED, place)
+
+
+def _archive(
+    archive: zipfile.ZipFile, place: str, skip: Skip, depth: int
+) -> Iterator[Conversation]:
+    """An upload may itself be a log or broken JSON, so an export's own file names count first."""
+    names = {m: PurePosixPath(m.filename).name for m in archive.infolist() if not m.is_dir()}
+    is_export = any(map(_CONVERSATIONS.fullmatch, names.values()))
+    for member, name in names.items():
+        if _UPLOAD.match(name) or (is_export and not _CONVERSATIONS.fullmatch(name)):
+            skip(_BESIDE, f"{place}/{member.filename}")
+        else:
+            yield from _member(archive, member, f"{place}/{member.filename}", skip, depth)
 
 
 def _member(
@@ -90,7 +117,7 @@ def _member(
 def _export(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
     known = unknown = 0
     for value in _entries(file):
-        if found := formats.from_export(value):
+        if found := exports.from_export(value, lambda reason: skip(reason, place)):
             known += 1
             yield found
         else:
@@ -113,8 +140,8 @@ def _entries(file: IO[bytes]) -> Iterator[Any]:
                 builder = ijson.ObjectBuilder()
 
 
-def _log(file: IO[bytes], place: str, skip: Skip) -> Conversation | None:
-    faults = []
+def _log(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
+    faults: list[str] = []
 
     def rows() -> Iterator[dict[str, Any]]:
         while line := file.readline(_LONGEST_LINE):
@@ -127,7 +154,9 @@ def _log(file: IO[bytes], place: str, skip: Skip) -> Conversation | None:
             elif line.strip():
                 faults.append("unreadable line")
 
-    found = formats.from_log(rows(), Path(place).stem)
-    for reason in faults if found else ():
-        skip(reason, place)
-    return found
+    if found := logs.from_log(rows(), Path(place).stem, faults.append):
+        for reason in faults:
+            skip(reason, place)
+        yield found
+    else:
+        skip(logs.SUBAGENT if logs.SUBAGENT in faults else _FOREIGN, place)

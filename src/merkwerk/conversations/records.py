@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,9 @@ from merkwerk.items import timestamp
 from merkwerk.wording import shortened
 
 SOURCES = ("claude-code", "codex", "claude-ai", "chatgpt")
+_EPOCH = re.compile(r"[0-9]{9,}(?:\.[0-9]+)?")
+# As seconds this is the year 5138, and as milliseconds 1973.
+_MOST_SECONDS = 1e11
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,15 @@ class Conversation:
 
     @property
     def progress(self) -> tuple[str, int]:
-        """Of two copies, the later one compares higher."""
+        """The last date and the number of messages."""
         return max((m.date or "" for m in self.messages), default=""), len(self.messages)
+
+    def is_behind(self, other: "Conversation") -> bool:
+        """Whether this is an older copy. One that ends at the same time may be a better reading."""
+        date, count = self.progress
+        if date and date == other.progress[0] and self.messages != other.messages[:count]:
+            return False
+        return self.progress < other.progress
 
 
 @dataclass(frozen=True)
@@ -91,11 +102,14 @@ def json_object(line: bytes) -> dict[str, Any] | None:
 
 
 def moment(value: object) -> str | None:
-    """From ISO text or epoch seconds."""
+    """From ISO text, or from epoch seconds, milliseconds or microseconds."""
     try:
-        if isinstance(value, int | float):
-            return timestamp(datetime.fromtimestamp(value, UTC))
-        parsed = datetime.fromisoformat(str(value))
+        if type(value) in (int, float) or _EPOCH.fullmatch(str(value)):
+            seconds = float(str(value))
+            while _MOST_SECONDS < seconds < _MOST_SECONDS * 1e6:
+                seconds /= 1000
+            return timestamp(datetime.fromtimestamp(seconds, UTC))
+        parsed = datetime.fromisoformat(str(value).strip())
         return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
     except (ValueError, OverflowError, OSError):
         return None

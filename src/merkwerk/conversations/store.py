@@ -21,6 +21,8 @@ Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int]
 _LONGEST_PASSAGE = 600
 _SUFFIX = ".jsonl"
 _BATCH_BYTES = 4_000_000
+# Raised when the readers find more in a file, so that unchanged files are read once again.
+_READER = 2
 # The index wants one of recall's sources. In a database with one shelf any will do.
 _SHELF: tuple[Source, str] = ("notes", "conversations")
 _TABLES = (
@@ -63,7 +65,7 @@ class ConversationStore:
             if self._is_forgotten(key):
                 return "forgotten"
             old = self.read(key)
-            if old == conversation or old.progress > conversation.progress:
+            if old == conversation or conversation.is_behind(old):
                 return "unchanged"
             files.replace(self.path(key), conversation.as_bytes())
         return "updated" if old.messages else "added"
@@ -84,13 +86,13 @@ class ConversationStore:
     def was_imported(self, path: Path, signature: files.Signature) -> bool:
         self._make_tables()
         select = "SELECT signature FROM imported WHERE path_digest = ?"
-        return bool(self.database.value(select, _digest(path)) == str(signature))
+        return bool(self.database.value(select, _digest(path)) == f"{signature} {_READER}")
 
     @operation
     def mark_imported(self, path: Path, signature: files.Signature) -> None:
         self._make_tables()
         insert = "INSERT OR REPLACE INTO imported VALUES (?, ?)"
-        self.database.execute(insert, _digest(path), str(signature))
+        self.database.execute(insert, _digest(path), f"{signature} {_READER}")
 
     @operation
     def search(self, query: str, limit: int) -> list[Passage]:
