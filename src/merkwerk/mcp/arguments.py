@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, get_args, get_origin
 
@@ -32,31 +33,37 @@ _JSON_TYPES = {
     int: "a number",
     float: "a number",
 }
+_COMMA = re.compile("[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
+
+COMMA_LIST = object()
+"""Marks a list whose entries never hold a comma, so that it may come comma-separated."""
 
 
 class Record(BaseModel):
     """An object among the arguments."""
 
     model_config = ConfigDict(defer_build=True)
-    takes_null: ClassVar[bool] = True
 
     @model_validator(mode="before")
     @classmethod
     def _mend(cls, value: Any) -> Any:
-        """Models send arrays as JSON strings, and null for what they mean to leave out."""
+        """Models send arrays as JSON strings, and a blank for what they mean to leave out."""
         if not isinstance(value, dict):
             return value
         mended = dict(value)
         for name, field in cls.model_fields.items():
             key = field.alias or name
-            sent = value.get(key)
-            if sent is None and cls.takes_null and not field.is_required():
-                mended.pop(key, None)
-            elif isinstance(sent, str) and _is_array(field.annotation):
+            if key not in value:
+                continue
+            sent = value[key]
+            if isinstance(sent, str) and _is_array(field.annotation):
                 with contextlib.suppress(ValueError, RecursionError):
-                    mended[key] = decoded if isinstance(decoded := json.loads(sent), list) else sent
+                    sent = decoded if isinstance(decoded := json.loads(sent), list) else sent
             elif isinstance(sent, bool) and field.annotation in (int, int | None):
-                mended[key] = [sent]  # or pydantic would take it for 0 or 1
+                sent = [sent]  # or pydantic would take it for 0 or 1
+            mended[key] = _split(sent) if COMMA_LIST in field.metadata else sent
+            if _is_blank(mended[key]) and not field.is_required():
+                del mended[key]
         return mended
 
 
@@ -96,6 +103,19 @@ class Arguments(Record):
 def choices(allowed: Sequence[str]) -> Any:
     """For the schema only. The library checks the values, for the commands too."""
     return Field(json_schema_extra={"enum": list(allowed)})
+
+
+def _is_blank(value: object) -> bool:
+    return not value.strip() if isinstance(value, str) else value in (None, [], {})
+
+
+def _split(value: object) -> object:
+    if not isinstance(value, str | list):
+        return value
+    entries: list[object] = []
+    for entry in [value] if isinstance(value, str) else value:
+        entries += map(str.strip, _COMMA.split(entry)) if isinstance(entry, str) else [entry]
+    return [entry for entry in entries if not _is_blank(entry)]
 
 
 def _is_array(annotation: Any) -> bool:

@@ -7,7 +7,7 @@ from pydantic import Field
 from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
 from merkwerk.core.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT
 from merkwerk.items import SOURCES
-from merkwerk.mcp.arguments import Arguments, choices
+from merkwerk.mcp.arguments import COMMA_LIST, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
 
@@ -22,7 +22,7 @@ class _Recall(Arguments):
     query: str = Field(description="A whole question, in any language")
     budget: int = Field(DEFAULT_BUDGET, description="Characters of text; default 2000")
     limit: int = Field(DEFAULT_LIMIT, description="Default 10")
-    sources: list[Annotated[str, choices(SOURCES)]] | None = None
+    sources: Annotated[list[Annotated[str, choices(SOURCES)]] | None, COMMA_LIST] = None
     session: str | None = Field(None, description="From start_session; leaves out its profile")
     as_of: str | None = Field(None, description="ISO date or time: answer as the memory stood then")
 

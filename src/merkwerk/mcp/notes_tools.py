@@ -1,10 +1,10 @@
 """The four tools of ecc-memory."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
-from merkwerk.mcp.arguments import Arguments, choices
+from merkwerk.mcp.arguments import COMMA_LIST, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
 from merkwerk.notes.drafts import Draft
@@ -15,37 +15,36 @@ toolset = Toolset("notes")
 
 _Kind = Annotated[str, choices(KINDS)]
 _Scope = Annotated[str, choices(SCOPES)]
+_Words = Annotated[list[str], COMMA_LIST]
 
 
-class _Arguments(Arguments):
-    takes_null: ClassVar[bool] = False
-
-
-class _Save(_Arguments):
+class _Save(Arguments):
     title: str = Field(description="Up to 200 characters")
     body: str = Field(description="Markdown, up to 64 KiB")
     kind: _Kind = "note"
     scope: _Scope = Field(
         "project", description="project (default): private; team: in git; user: all projects"
     )
-    targets: list[str] = Field(
+    targets: _Words = Field(
         [EVERYONE], alias="targetHarnesses", description='Who may see it; default ["all"]'
     )
-    tags: list[str] = Field([], description="Single words")
-    links: list[str] = Field([], description="Ids of related notes")
+    tags: _Words = Field([], description="Single words")
+    links: _Words = Field([], description="Ids of related notes")
 
 
-class _Scopes(_Arguments):
-    scopes: list[_Scope] = Field(list(DEFAULT_SCOPES), description="Default project and team")
+class _Scopes(Arguments):
+    scopes: Annotated[list[_Scope], COMMA_LIST] = Field(
+        list(DEFAULT_SCOPES), description="Default project and team"
+    )
 
 
 class _Search(_Scopes):
     query: str = Field("", description="Empty lists the newest")
-    kinds: list[_Kind] = Field(list(KINDS))
+    kinds: Annotated[list[_Kind], COMMA_LIST] = Field(list(KINDS))
     limit: int = Field(20, description="1 to 100; default 20")
 
 
-class _Read(_Arguments):
+class _Read(Arguments):
     id: str
     scope: _Scope = ""
 
