@@ -54,7 +54,8 @@ def test_a_sample_is_read_and_survives_a_rewrite(name, client, graph_file):
     assert (found["entities"], found["relations"]) == (wanted["entities"], wanted["relations"])
     assert ("notice" in found) == bool(wanted["unreadable_lines"])
     client.call("create_entities", entities=[entity("new")])
-    assert len(records_in(graph_file)) == len(wanted["entities"]) + len(wanted["relations"]) + 1
+    records = [r for r in records_in(graph_file) if r["type"] != "_aim"]
+    assert len(records) == len(wanted["entities"]) + len(wanted["relations"]) + 1
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -122,3 +123,21 @@ def test_an_odd_record_is_read_and_can_be_deleted(data, wanted, client, graph_fi
     assert client.call("read_graph")["entities"] == [wanted]
     client.call("delete_entities", entityNames=[wanted["name"]])
     assert records_in(graph_file) == []
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        {"type": "_aim", "source": "mcp-knowledge-graph"},
+        {"type": "meta", "version": "2", "app": "x", "note": "y"},
+        {"_schema": {"version": 1}},
+    ],
+)
+@pytest.mark.parametrize("rest", ["", LINES, as_lines(LINK)])
+def test_a_marker_line_stays_first(marker, rest, client, graph_file):
+    graph_file.write_bytes(lines(marker, marker) + b"\n" + rest.encode())
+    for name in "ab":
+        client.call("create_entities", entities=[entity(name)])
+        assert records_in(graph_file)[0] == marker
+    client.call("delete_entities", entityNames=["a", "b", "Ida", "Kiel"])
+    assert records_in(graph_file) == [marker]

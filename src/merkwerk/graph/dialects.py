@@ -38,7 +38,14 @@ class Unreadable:
     value: object
 
 
-Record = Entity | Relation | Unreadable
+@dataclass(frozen=True)
+class Marker:
+    """A line by which another program knows the file as its own."""
+
+    value: dict[str, Any]
+
+
+Record = Entity | Relation | Marker | Unreadable
 
 
 class _Malformed(Exception):
@@ -68,7 +75,7 @@ def standard_record(value: Any) -> Entity | Relation | None:
 
 
 def records_in(value: Any, kind: str | None = None) -> Iterator[Record]:
-    """The records in a value of any form. A marker or an empty container has none."""
+    """The records in a value of any form. An empty container has none."""
     if isinstance(value, list) and all(isinstance(element, dict) for element in value[:1]):
         for element in value:
             yield from records_in(element, kind)
@@ -133,7 +140,9 @@ def _read(fields: _Fields, kind: str | None) -> Iterator[Record]:
         yield from _members(fields.take(_ENTITIES), "entity")
         yield from _members(fields.take(_RELATIONS), "relation")
         yield from _members(fields.take(("observations",)), "observation")
-    elif fields.rest and not _is_marker(fields, label):
+    elif _is_marker(fields, label):
+        yield Marker(fields.rest)
+    elif fields.rest:
         raise _Malformed
 
 

@@ -18,6 +18,7 @@ from merkwerk.text import compact_json
 
 _quote = json.encoder.encode_basestring
 _ENTITY_START = b'{"type":"entity","name":'
+_RELATION_START = b'{"type":"relation","from":'
 _RELATION_KEY = re.compile(rb'.*?,"relationType":"(?:[^"\\]|\\.)*"')
 
 
@@ -110,6 +111,7 @@ class Document:
     """Records are kept as the lines that we would write, and parsed only when they are needed."""
 
     def __init__(self) -> None:
+        self._markers: dict[bytes, None] = {}
         self._entities = _Lines()
         self._relations = _Lines()
         self._drafts: dict[bytes, Draft] = {}
@@ -126,15 +128,20 @@ class Document:
                 findings.unreadable.append((number, value.text))
                 continue
             standard = dialects.standard_record(value)
-            findings.foreign |= standard is None
-            for record in [standard] if standard else dialects.records_in(value):
-                if isinstance(record, dialects.Unreadable):
+            found = [standard] if standard else list(dialects.records_in(value))
+            findings.foreign |= standard is None and found != [dialects.Marker(value)]
+            for record in found:
+                if isinstance(record, dialects.Marker):
+                    document._markers[_encode(compact_json(record.value))] = None
+                elif isinstance(record, dialects.Unreadable):
                     findings.unreadable.append((number, compact_json(record.value)))
                 else:
                     document._merge(record)
                     records += 1
         findings.is_graph = records > 0 or not findings.unreadable
-        findings.foreign |= values != len(document) or _encode(text) != data
+        findings.foreign |= (
+            values != len(document) + len(document._markers) or _encode(text) != data
+        )
         del text
         findings.tidy = document._keys_match_lines and document.dump() in (data, data + b"\n")
         return document, findings
@@ -148,6 +155,8 @@ class Document:
             # Quotes are escaped inside a string, so these marks cannot be part of a name.
             if line.startswith(_ENTITY_START):
                 entities[line[: line.index(b',"entityType":"')]] = line
+            elif line and not (entities or line.startswith(_RELATION_START)):
+                document._markers[line] = None
             elif line.endswith(b'"}') and line.count(b'":') == 4:
                 relations[line[:-1]] = line
             elif key := _RELATION_KEY.match(line):
@@ -164,7 +173,7 @@ class Document:
 
     def dump(self) -> bytes:
         self._store_drafts()
-        return b"\n".join([*self._entities, *self._relations, b""]) if len(self) else b""
+        return b"\n".join([*self._markers, *self._entities, *self._relations, b""])
 
     def entities(self) -> Iterator[Entity]:
         self._store_drafts()
