@@ -107,3 +107,26 @@ def test_pages_hold_every_record_once(client, graph_file):
 def test_the_resource_is_the_whole_graph(client):
     client.call("create_entities", entities=[entity("A", "x")])
     assert json.loads(client.read("memory://knowledge-graph")) == client.call("read_graph")
+
+
+@pytest.mark.parametrize(
+    "form", ["Fact number {} of a long life.", "{}", "東京都に住んでいる{}" + "。" * 30]
+)
+@pytest.mark.parametrize(("tool", "sent"), [("read_graph", {}), ("open_nodes", {"names": ["A"]})])
+def test_a_long_reply_is_whole_and_starts_with_how_to_page(client, graph_file, tool, sent, form):
+    facts = [form.format(number) for number in range(2500)]
+    relations = [relation("A", str(number)) for number in range(500)]
+    write_graph(graph_file, entity("A", *facts), *relations)
+    whole = client.result(tool, **sent)
+    assert whole.structured_content["entities"] == [entity("A", *facts)]
+    for text in (whole.content[0].text, json.dumps(whole.structured_content)):
+        assert "limit 100, then with each reply's nextCursor" in text[:300]
+    pages = [client.result(tool, **sent, limit=100)]
+    while cursor := pages[-1].structured_content.get("nextCursor"):
+        pages.append(client.result(tool, **sent, cursor=cursor))
+    for page in pages:
+        assert len(page.content[0].text.encode()) <= 30_000
+        assert page.content[0].text.count("\n") < 2000
+    data = [page.structured_content for page in pages]
+    assert [text for page in data for text in page["entities"][0]["observations"]] == facts
+    assert [r for page in data for r in page["relations"]] == relations

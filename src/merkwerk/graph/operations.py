@@ -183,10 +183,10 @@ class Graph:
                 found = paging.page(mirror, None, limit, cursor)
             else:
                 found = Subgraph(list(map(mirror.entity, mirror.heads())), mirror.relations())
-                if len(found.entities) > ADVISE_SEARCH_ABOVE:
+                if len(found.entities) > ADVISE_SEARCH_ABOVE or paging.is_long(found):
                     found.notices.append(
-                        f"The graph has {counted(len(found.entities), 'entity')}. Next time use "
-                        "search_nodes, or page with limit and cursor."
+                        f"The graph has {counted(len(found.entities), 'entity')}, and your client "
+                        f"may cut this reply. Prefer search_nodes. {paging.HOW_TO_PAGE}"
                     )
         return self._with_file_notices(found)
 
@@ -214,6 +214,8 @@ class Graph:
                 found = paging.page(mirror, known, limit, cursor)
             else:
                 found = Subgraph(list(map(mirror.entity, heads)), mirror.relations_touching(known))
+                if paging.is_long(found):
+                    found.notices.append(f"Your client may cut this reply. {paging.HOW_TO_PAGE}")
             unknown = [name for name in names if name not in known]
             if near_misses := [name for name in unknown[:5] if close_names(mirror, name)]:
                 found.notices.append(describe_missing(mirror, near_misses))

@@ -1,7 +1,8 @@
 """Pages of entities. A page ends at `limit` entities, or inside one that would make it large."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from merkwerk.errors import BadInput
@@ -11,7 +12,13 @@ from merkwerk.graph.records import Entity, Relation, Subgraph
 from merkwerk.wording import quoted
 
 DEFAULT_LIMIT = 100
+HOW_TO_PAGE = (
+    f"To page, repeat the call with limit {DEFAULT_LIMIT}, then with each reply's nextCursor as "
+    "cursor. A large entity continues over several pages."
+)
 _AFTER_ALL_ENTITIES = 1 << 60
+# One client cuts at 2,000 lines, so a short line counts as this long.
+_LEAST_LINE = 15
 
 
 @dataclass
@@ -33,15 +40,16 @@ def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str 
         entity = section.entity
         offset = skipped if section.position == start else 0
         rows: list[str | Relation] = [*(entity.observations if entity else ()), *section.relations]
-        needs = [_size(row) for row in rows[offset:]]
-        room -= sizes.of_head(entity) if entity else 0
+        del rows[:offset]
+        room -= _size(entity) if entity else 0
         full = entity is not None and len(result.entities) == (limit or DEFAULT_LIMIT)
-        if result.entities and (full or sum(needs) > room):
+        if result.entities and (full or _exceeds(rows, room)):
             return _continued(result, section.position, offset)
         texts: list[str] = []
         if entity:
             result.entities.append(Entity(entity.name, entity.entity_type, texts))
-        for number, (row, need) in enumerate(zip(rows[offset:], needs, strict=True)):
+        for number, row in enumerate(rows):
+            need = _size(row)
             if number and need > room:
                 return _continued(result, section.position, offset + number)
             room -= need
@@ -50,6 +58,12 @@ def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str 
             else:
                 result.relations.append(row)
     return result
+
+
+def is_long(found: Subgraph) -> bool:
+    """Whether it is more than a page holds, so that clients may cut it."""
+    texts = (text for entity in found.entities for text in entity.observations)
+    return _exceeds(itertools.chain(found.entities, texts, found.relations), sizes.ROOM)
 
 
 def _sections(mirror: Mirror, names: set[str] | None, start: int) -> Iterator[_Section]:
@@ -68,8 +82,19 @@ def _sections(mirror: Mirror, names: set[str] | None, start: int) -> Iterator[_S
             yield _Section(_AFTER_ALL_ENTITIES, None, loose)
 
 
-def _size(row: str | Relation) -> int:
-    return sizes.of_observation(row) if isinstance(row, str) else sizes.of_relation(row)
+def _exceeds(rows: Iterable[str | Entity | Relation], room: int) -> bool:
+    return any(total > room for total in itertools.accumulate(map(_size, rows), initial=0))
+
+
+def _size(row: str | Entity | Relation) -> int:
+    """In bytes, since clients also count bytes and tokens. An entity counts without its texts."""
+    if isinstance(row, str):
+        text, size = row, max(sizes.of_observation(row), _LEAST_LINE)
+    elif isinstance(row, Entity):
+        text, size = row.name + row.entity_type, sizes.of_head(row)
+    else:
+        text, size = "".join(row.triple), sizes.of_relation(row)
+    return size + len(text.encode(errors="replace")) - len(text)
 
 
 def _parse_cursor(cursor: str | None) -> tuple[int, int]:

@@ -91,7 +91,8 @@ class Tool:
         if unknown := self.arguments.unknown(sent):
             notices.append(f"Ignored the unknown argument {listed([quoted(k) for k in unknown])}.")
         notice = " ".join(notices)
-        data = reply.data | {"notice": notice} if notice else reply.data
+        # First, because the start is all that every client keeps of a long reply.
+        data = {"notice": notice} | reply.data if notice else reply.data
         render = as_text if self.toolset == "graph" else _as_rows
         texts = [render(data)] if reply.text is None else [reply.text, notice]
         return types.CallToolResult(
