@@ -2,8 +2,8 @@
 
 from merkwerk.errors import BadInput
 from merkwerk.guard.hidden import require_text, shown
-from merkwerk.guard.secrets import secret_in
-from merkwerk.guard.takeover import takeover_in
+from merkwerk.guard.secrets import describe_secret
+from merkwerk.guard.takeover import describe_takeover
 from merkwerk.wording import listed
 
 _HIDDEN = "hidden text (tag characters, bidirectional overrides or terminal escapes)"
@@ -30,17 +30,21 @@ class Guard:
 
     def admit(self, field: str, text: str) -> str:
         """The text as it may be stored. Raises if the whole call must be refused."""
-        if kind := secret_in(require_text(field, text)):
+        if secret := describe_secret(require_text(field, text)):
             raise BadInput(
-                f"{field} holds what looks like a secret ({kind}), so nothing was stored. "
-                "Leave the value out and say where it is kept instead."
+                f"{field} holds what looks like a secret {secret}, so nothing was stored. "
+                "Leave the value out and say where it is kept instead, or write a placeholder "
+                "such as <value>. If it is no secret, reword that line."
             )
         if (clean := shown(text)) != text:
             if self._refuse_hidden:
                 raise BadInput(f"{field} holds {_HIDDEN}. Send it without such control characters.")
             self._cleaned.append(field)
-        if kind := takeover_in(clean):
+        if words := describe_takeover(clean):
             if self._refuse_takeover:
-                raise BadInput(f"{field} {_TAKEOVER} ({kind}), so nothing was stored.")
+                raise BadInput(
+                    f"{field} {_TAKEOVER} {words}, so nothing was stored. Reword it as a "
+                    "statement, or put those words in backticks if they are an example."
+                )
             self._flagged.append(field)
         return clean

@@ -38,7 +38,7 @@ def require_text(field: str, text: str) -> str:
 
 def shown(text: str) -> str:
     """Stored text as it goes into replies and the index. It keeps its line breaks."""
-    if _is_plain(text):
+    if is_plain(text):
         return text
     if _SUSPECT.search(text):
         text = compiled(_SELECTOR_RUN).sub("", compiled(_HIDDEN).sub(r"\1", text))
@@ -47,10 +47,10 @@ def shown(text: str) -> str:
 
 def bare(text: str) -> str:
     """For detectors: also without the zero-width characters that could split a key or a word."""
-    return text if _is_plain(text) else compiled(_IN_ASCII_WORD).sub("", shown(text))
+    return text if is_plain(text) else compiled(_IN_ASCII_WORD).sub("", shown(text))
 
 
-def _is_plain(text: str) -> bool:
+def is_plain(text: str) -> bool:
     if text.isascii():
         return "\x1b" not in text and "\0" not in text
     return _UNUSUAL.search(text) is None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from merkwerk.guard.patterns import Span, compiled
-from merkwerk.guard.values import is_name, is_placeholder, stands_in
+from merkwerk.guard.patterns import Span, compiled, follows
+from merkwerk.guard.values import is_name, is_placeholder
 
 # A prefix must start a word. In pasted JSON it may follow a written-out line break.
 _START = r"(?a)(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -12,6 +12,7 @@ _ALNUM, _URLSAFE, _BASE64 = "[A-Za-z0-9]", r"[\w-]", "[A-Za-z0-9+/=]"
 # The kind, its prefixes, and what follows. To stay linear, an unbounded run either ends the
 # pattern or cannot hold the prefix again.
 _TOKENS = (
+    ("Merkwerk token", "mwk_", _ALNUM + "{24,}"),
     ("AI provider key", "sk- SK- Sk- sK-", _URLSAFE + "{16,}"),
     ("AI provider key", "gsk_ xai- pplx- r8_ nvapi- csk- tvly- pcsk_ lsv2_", _URLSAFE + "{28,}"),
     ("Hugging Face token", "hf_", _ALNUM + "{20,}"),
@@ -30,24 +31,25 @@ _TOKENS = (
     ("cloud token", "dop_v1_ doo_v1_ dor_v1_ dapi sbp_", "[a-f0-9]{32,}"),
     ("cloud token", "hvs. hvb. dp.pt. tskey- sb_secret_ nfp_ fo1_ glsa_ glc_", r"[\w-]{24,}"),
     ("service token", "lin_api_ ntn_ figd_ sntrys_ sntryu_ PMAK- xkeysib-", _URLSAFE + "{32,}"),
+    ("service token", "pul- ops_eyJ pscale_tkn_ pscale_pw_ rnd_ NRAK-", _URLSAFE + "{27,}"),
+    ("service token", "SK", "[a-f0-9]{32}(?![A-Za-z0-9])"),
     ("SendGrid key", "SG.", r"[\w-]{16,32}\.[\w-]{16,}"),
     ("Slack token", "xoxb- xoxa- xoxp- xoxr- xoxs- xoxc- xoxe- xapp-", "[A-Za-z0-9-]{10,}"),
     ("Slack webhook", "hooks.slack.com/services/", r"\w{1,20}/\w{1,20}/\w{16,}"),
-    ("Discord webhook", "discord.com/api/webhooks/", r"\d{15,22}/[\w-]{30,}"),
+    ("Discord webhook", "api/webhooks/", r"\d{15,22}/[\w-]{30,}"),
     ("private key", "AGE-SECRET-KEY-1", "[A-Z0-9]{40,}"),
 )
+_PREFIXES = "|".join(p.replace(".", r"\.") for _, prefixes, _ in _TOKENS for p in prefixes.split())
 # The kind, a text that must be present, and a pattern whose group is the secret.
 _OTHERS = (
     ("JWT", "eyJ", r"(?a)(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w.-]*)"),
     ("Telegram bot token", ":A", r"(?a)(?<!\d)(\d{8,10}:A[\w-]{32,})"),
     ("Discord bot token", ".", r"(?a)(?<![\w-])([MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,})"),
 )
-_AUTHORIZATION = (
-    r"(?ai)\b(?:bearer|authorization[\"']?: {0,3}[\"']?(?:basic|token))[ \t]{1,9}([\w.~+/=-]{12,})"
-)
-_URL_PASSWORD = r"://[^\s:/@]{0,200}+:([^\s/]{1,200})@[\w\[]"
-_CURL_PASSWORD = r"\bcurl [^\n]{0,200}?(?<= )(?:-u|--user) ['\"]?[^\s:]{1,80}:([^\s'\"]{4,200})"
-_GENERIC_PASSWORDS = {"password", "pass", "passwd", "pw", "pwd", "passwort", "secret", "token"}
+_GENERATED = r"eyJ|\d(?a:[\w:-]){5}"
+# The owner's token and OAuth refresh tokens have no prefix, but no common digest is this long.
+_OWN = r"(?a)(?<![A-Za-z0-9])(?:[0-9a-f]{32}\.)?[0-9a-f]{48}(?![A-Za-z0-9]|\.[a-z]{1,4}\b)"
+_DIGEST = r"(?:sha-?\d*|tiger|hash|digest|checksum|commit|prüfsumme)\W{1,3}(?:is |ist )?|\w/"
 _KEY_HEADER = r"-{4,5} ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _KEY_GAP = r"(?:[\s>\"',]|\\[nr])"
 _KEY_BODY = (
@@ -57,35 +59,25 @@ _KEY_BODY = (
 )
 _KEY_THROUGH_END = r"(?s)(?:(?!----).)*+-{4,5} ?END [A-Z0-9 ]{1,50}-{4,5}"
 
-_RUNS = bytes(32 if byte <= 32 or byte > 126 else 120 for byte in range(256))
-_SHORTEST = b"x" * 15
 
-
-def find(text: str) -> list[Span]:
-    """Ordinary prose has no unbroken run as long as a key, and costs no more than that check."""
-    spans: list[Span] = []
-    if "PRIVATE KEY" in text:
-        spans += _private_keys(text)
-    if _SHORTEST in text.encode("ascii", "replace").translate(_RUNS):
-        spans += _tokens(text)
-    elif "earer" not in text and "curl " not in text and "://" not in text:
-        return spans
-    return [*spans, *_in_requests(text)]
-
-
-def _tokens(text: str) -> Iterator[Span]:
-    for kind, prefixes, rest in _TOKENS:
+def tokens(text: str) -> Iterator[Span]:
+    for kind, prefixes, rest in _TOKENS if compiled(_PREFIXES).search(text) else ():
         for prefix in prefixes.split():
             if prefix in text:
                 pattern = _START + prefix.replace(".", r"\.") + f"({rest})"
                 for found in compiled(pattern).finditer(text):
                     if not _is_harmless(prefix, found[1]):
-                        yield *found.span(), kind
+                        yield Span(*found.span(), kind, prefix)
+    if not compiled(_GENERATED).search(text):
+        return
     for kind, cue, pattern in _OTHERS:
         if cue in text:
             for found in compiled(pattern).finditer(text):
                 if not is_placeholder(found[1][:60]) and not is_name(found[1]):
-                    yield *found.span(1), kind
+                    yield Span(*found.span(1), kind, "")
+    for found in compiled(_OWN).finditer(text):
+        if len(set(found[0])) > 8 and not follows(_DIGEST, text, found.start()):
+            yield Span(*found.span(), "Merkwerk token", "")
 
 
 def _is_harmless(prefix: str, rest: str) -> bool:
@@ -94,20 +86,7 @@ def _is_harmless(prefix: str, rest: str) -> bool:
     return is_placeholder(rest) or (not numbered and is_name(rest))
 
 
-def _in_requests(text: str) -> Iterator[Span]:
-    for found in compiled(_AUTHORIZATION).finditer(text):
-        if not (is_name(found[1]) or is_placeholder(found[1])):
-            yield *found.span(1), "bearer token"
-    for kind, pattern in (("password in a URL", _URL_PASSWORD), ("password", _CURL_PASSWORD)):
-        for found in compiled(pattern).finditer(text):
-            value = found[1]
-            named = value.lower() in _GENERIC_PASSWORDS or (stands_in(value) and "_" not in value)
-            variable = "_" in value and not value.islower() and stands_in(value)
-            if not (named or variable or is_placeholder(value) or value[0] in "$<{"):
-                yield *found.span(1), kind
-
-
-def _private_keys(text: str) -> Iterator[Span]:
+def private_keys(text: str) -> Iterator[Span]:
     for header in compiled(_KEY_HEADER).finditer(text):
         start, end = header.span()
         body = compiled(_KEY_BODY).match(text, end)
@@ -119,4 +98,4 @@ def _private_keys(text: str) -> Iterator[Span]:
         ).match(text, end)
         if found := body or pasted:
             whole = compiled(_KEY_THROUGH_END).match(text, end)
-            yield start, (whole or found).end(), "private key"
+            yield Span(start, (whole or found).end(), "private key", "BEGIN PRIVATE KEY")
