@@ -8,6 +8,7 @@ from support.clients import in_process
 # The model is too large to fetch for each test, so its cache alone is not thrown away.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 _FOREIGN = ("MERKWERK_", "MEMORY_", "SEARCH_", "ECC_", "MCP_", "XDG_", "CLAUDE", "CODEX", "COPILOT")
+_FOREIGN += ("GEMINI_", "CLINE_", "WORKSPACE_")
 
 
 @pytest.fixture(autouse=True)

@@ -120,6 +120,8 @@ def _examine_search(home: Home, report: Report) -> None:
     vectors = home.index.vectors
     if not vectors.name:
         report.search = "by words only, since MERKWERK_MODEL is off"
+    elif reason := model.why_unsupported():
+        report.search = f"by words only, since {reason}"
     elif vectors.model():
         report.mode, report.search = "hybrid", f"by words and meaning, with {vectors.name}"
         with contextlib.suppress(MerkwerkError):

@@ -112,7 +112,7 @@ def test_a_new_fact_names_what_it_may_repeat(small, new, old):
 
 
 def test_of_two_repeats_only_the_newer_is_shown(either):
-    store(either, "The backups are kept 30 days.", "backups are kept 30 days")
+    store(either, "backups  are kept 30 days.", "backups are kept 30 days")
     assert found(either, "backups") == ["backups are kept 30 days"]
 
 

@@ -231,7 +231,9 @@ def _as_harness(harness: str | None) -> dict[str, Any]:
 
 
 def _distinct(values: list[str] | None) -> list[str]:
-    return list(dict.fromkeys(values or ()))
+    """A flag may be repeated, or hold several values between commas."""
+    parts = (part.strip() for value in values or () for part in value.split(","))
+    return list(dict.fromkeys(filter(None, parts)))
 
 
 def _clamped(limit: str) -> int:

@@ -29,6 +29,7 @@ def doctor(project: options.Project = None, as_json: options.Json = False) -> No
         for place in report.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
+        say(f"{'project':15}{report.project}")
         say(f"{'search':15}{report.search}")
         say("", *map(str, report.problems), f"Found {counted(len(report.problems), 'problem')}.")
     raise Exit(bool(report.problems))
@@ -43,7 +44,7 @@ def index(
     from merkwerk.search.backlog import work_off
 
     with open_memory(project) as memory:
-        count, notices = memory.update_index(rebuild)
+        count, notices = memory.update_index(rebuild, embed=False)
         warn(*notices)
         vectors = memory.home.index.vectors
         if by_meaning := fetch_model(memory):

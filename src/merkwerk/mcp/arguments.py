@@ -37,6 +37,8 @@ _COMMA = re.compile("[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
 
 COMMA_LIST = object()
 """Marks a list whose entries never hold a comma, so that it may come comma-separated."""
+EMPTY_MEANS_NONE = object()
+"""Marks a filter for which ecc-memory defines `[]` as matching nothing."""
 
 
 class Record(BaseModel):
@@ -62,7 +64,8 @@ class Record(BaseModel):
             elif isinstance(sent, bool) and field.annotation in (int, int | None):
                 sent = [sent]  # or pydantic would take it for 0 or 1
             mended[key] = _split(sent) if COMMA_LIST in field.metadata else sent
-            if _is_blank(mended[key]) and not field.is_required():
+            meant = field.is_required() or (sent == [] and EMPTY_MEANS_NONE in field.metadata)
+            if _is_blank(mended[key]) and not meant:
                 del mended[key]
         return mended
 

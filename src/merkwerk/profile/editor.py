@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from merkwerk.errors import BadInput, Conflict
-from merkwerk.guard import require_text, secret_in, shown
+from merkwerk.guard import Guard, secret_in
 from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Item
 from merkwerk.profile import splicing
@@ -137,10 +137,7 @@ class Editor:
 
 def _clean(text: str) -> str:
     # At the start of a file, U+FEFF would be read back as a BOM.
-    text = shown(require_text("text", text)).lstrip("\ufeff")
-    if kind := secret_in(text):
-        raise BadInput(f"The text holds a secret ({kind}). Send it without that.")
-    return text
+    return Guard().admit("text", text).lstrip("\ufeff")
 
 
 def _check_pin(target: Target, pinned: bool) -> None:

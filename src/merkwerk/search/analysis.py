@@ -5,12 +5,10 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-import Stemmer
-
-from merkwerk.search import stopwords
+from merkwerk.search import stemming, stopwords
 from merkwerk.text import composed
 
-VERSION = f"2/{Stemmer.version()}"
+VERSION = f"2/{stemming.VERSION}"
 """Raise the first number when a text gets other terms: every index is then rebuilt."""
 
 # The vowel marks of Hebrew, Arabic and Syriac, which most writing leaves out.
@@ -36,8 +34,8 @@ _BETWEEN_WORDS = re.compile(
 _LONGEST_WORD = 64
 _MOST_QUERY_WORDS = 32
 
-_english = Stemmer.Stemmer("english", 0)
-_german = Stemmer.Stemmer("german", 0)
+_english = stemming.stemmer("english")
+_german = stemming.stemmer("german")
 
 
 def fold(word: str) -> str:
@@ -52,7 +50,7 @@ def stems_of(word: str) -> list[str]:
     if _UNSPACED_RUN.match(word):
         return [word[i : i + 2] for i in range(max(1, len(word) - 1))]
     # Folded before the English stemmer too, or the spellings of an umlaut would stem apart.
-    stem = _german.stemWord(fold(_english.stemWord(fold(word[:_LONGEST_WORD]))))
+    stem = _german(fold(_english(fold(word[:_LONGEST_WORD]))))
     return _WORD.findall(stem)
 
 

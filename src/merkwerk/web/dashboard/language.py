@@ -33,7 +33,7 @@ class Translator:
     def problem(self, error: Exception) -> str:
         """The library writes in English and for models, so a plain sentence goes first."""
         message = str(error)
-        if "secret" in message:
+        if "secret" in message and "take over" not in message:
             gist = self("That looks like a password or a key, so it was not saved.")
         elif "take over" in message:
             gist = self("That reads like an order to an assistant, so it was not saved.")
