@@ -11,6 +11,7 @@ from merkwerk.transfer.parcel import Report
 
 MARKDOWN = (".md", ".markdown")
 MOST_TEXT_BYTES = 16 << 20
+_LITTER = (".DS_Store", ".gitignore")
 
 
 def modified(path: Path) -> str:
@@ -31,9 +32,11 @@ def texts_below(
             continue
         for path in entries:
             name = path.relative_to(root).as_posix()
-            if path.name.startswith(".") or path in without:
+            if path.name in _LITTER or path in without:
                 continue
-            if path.is_symlink():
+            if path.name.startswith("."):
+                report.skip(name, "Its name starts with a dot.")
+            elif path.is_symlink():
                 report.skip(name, "Symlinks are not followed.")
             elif path.name == "node_modules":
                 report.skip(name, "It holds installed packages.")
@@ -43,6 +46,15 @@ def texts_below(
                 report.skip(name, "It is not Markdown.")
             elif (text := text_of(path, name, report)) is not None:
                 yield name, text, modified(path)
+
+
+def report_rest(root: Path, taken: Collection[Path], report: Report, reason: str) -> None:
+    """Name what stands in the root beside the files and folders that were taken."""
+    above = {parent for path in taken for parent in path.parents if parent.is_relative_to(root)}
+    beside = {path for folder in above.difference(taken) for path in folder.iterdir()}
+    for path in sorted(beside.difference(above, taken)):
+        if path.name not in _LITTER:
+            report.skip(path.relative_to(root).as_posix(), reason)
 
 
 def text_of(path: Path, name: str, report: Report) -> str | None:

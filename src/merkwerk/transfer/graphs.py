@@ -1,7 +1,9 @@
 """Importing a graph file."""
 
 import json
+import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from merkwerk.graph import edits
@@ -44,6 +46,8 @@ def read(parcel: Parcel, name: str, data: bytes) -> bool:
             source, target, verb = (report.cleaned(where, text) for text in relation.triple)
             extra = _extra(report, where, relation.extra)
             parcel.relations.append(Relation(source, target, verb, extra))
+    if any(record.extra for record in parcel.entities) or any(r.extra for r in parcel.relations):
+        report.tell(name, "Its extra keys are kept in the graph file, but are not searched.")
     return True
 
 
@@ -59,8 +63,41 @@ def missing(parcel: Parcel, mirror: Mirror, ledger: Ledger) -> list[Edit]:
     return wanted
 
 
-def _candidates(parcel: Parcel, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
+def _forms(text: str) -> list[str]:
+    """The text itself comes first, since an exact match wins."""
+    forms = text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
+    return list(dict.fromkeys(forms))
+
+
+def _respelled(parcel: Parcel, mirror: Mirror) -> tuple[list[Entity], list[Relation]]:
+    """With each name in the Unicode form that the graph has, or else that the source has first."""
+    entities: dict[str, Entity] = {}
+    firsts: dict[str, str] = {}
+
+    def spelled(name: str) -> str:
+        if name.isascii():
+            return name
+        if stored := next(filter(mirror.head, _forms(name)), None):
+            return stored
+        first = firsts.setdefault(unicodedata.normalize("NFC", name), name)
+        return name if parcel.keeps_twins else first
+
     for entity in parcel.entities:
+        if first := entities.get(name := spelled(entity.name)):
+            reason = f"It joins its other spelling, of the type {echoed(first.entity_type)}."
+            parcel.report.tell(f"entity {echoed(name)}", reason)
+            texts = list(dict.fromkeys([*first.observations, *entity.observations]))
+            entity = Entity(name, first.entity_type, texts, entity.extra | first.extra)
+        entities[name] = replace(entity, name=name)
+    relations = (
+        replace(r, source=spelled(r.source), target=spelled(r.target)) for r in parcel.relations
+    )
+    return list(entities.values()), list({r.triple: r for r in relations}.values())
+
+
+def _candidates(parcel: Parcel, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
+    entities, relations = _respelled(parcel, mirror)
+    for entity in entities:
         if head := mirror.head(entity.name):
             where, own = f"entity {echoed(entity.name)}", mirror.entity(head)
             if own.entity_type != entity.entity_type:
@@ -71,8 +108,9 @@ def _candidates(parcel: Parcel, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
         first, *rest = edits.add_entity(entity)
         yield first, bool(head)
         for edit in rest:
-            yield edit, bool(head and mirror.observation(entity.name, edit.after or ""))
-    for relation in parcel.relations:
+            held = (mirror.observation(entity.name, text) for text in _forms(edit.after or ""))
+            yield edit, bool(head) and any(held)
+    for relation in relations:
         yield edits.add_relation(relation), mirror.relation_position(relation.triple) is not None
 
 

@@ -38,7 +38,7 @@ def _add(memory: Memory, parcel: Parcel, dry_run: bool) -> None:
     home, change = memory.home, Change(memory.caller.name, ACTION)
     opened = {
         scope: home.notes.open(memory.notes.vault_for_saving(scope), thorough=True)
-        for scope in sorted({note.scope for note in parcel.notes})
+        for scope in sorted({arrival.note.scope for arrival in parcel.notes})
     }
     notes = memory.notes.open()
     if graph := bool(parcel.entities or parcel.relations):

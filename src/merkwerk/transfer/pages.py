@@ -2,25 +2,35 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from merkwerk.graph.records import Entity, Relation
 from merkwerk.items import timestamp
-from merkwerk.notes import frontmatter, values
-from merkwerk.notes.records import Fault, Note
+from merkwerk.notes import values
+from merkwerk.notes.records import Note
 from merkwerk.notes.revising import draft_from
-from merkwerk.transfer.parcel import Parcel, printable
+from merkwerk.transfer import basic_memory, properties, released
+from merkwerk.transfer.parcel import Arrival, Parcel, printable
+from merkwerk.transfer.properties import Property, words
 from merkwerk.transfer.vaults import keep
 
+CLAUDE_CODE = "claude-code"
 _KINDS = {"user": "preference", "feedback": "lesson", "project": "context", "reference": "fact"}
-_TYPE = re.compile(r"^\s*(?:metadata: *\{.*?)?type: *[\"']?(\w+)", re.MULTILINE)
+_REPLACED = re.compile(r"\W*(?:super[sc]eded|deprecated|obsolete|outdated|replaced)\b", re.I)
+_REJECTED = re.compile(r"\W*rejected\b", re.I)
+_CREATED = ("createdat", "created", "datecreated", "date")
+_UPDATED = ("updatedat", "updated", "modified", "datemodified", "lastmod")
 _LINK = re.compile(r"\[\[([^\[\]|#\n]+)[^\[\]\n]*\]\]|\]\(([^()\s:]+\.md)(?:#[^()\s]*)?\)")
-_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_HEADING = re.compile(r"#{1,6}[ \t]+([^\r\n]+)")
+_TITLE = re.compile(r"#[ \t]+([^\r\n]+)")  # a lower heading names only its section
+_FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
+_TAG = re.compile(r"`[^`\n]*`|(?<!\S)#([^\W\d][\w/-]*)")
 _MOST_LINKS = 64
+_PART_TITLE = 90
 
 
 @dataclass(frozen=True)
@@ -30,78 +40,171 @@ class Page:
     text: str
     modified: str
     title: str = ""
+    """For a text whose name is not the user's own."""
+    summary: str = ""
+    """What the source says about it elsewhere, as in an index."""
+
+
+@dataclass(frozen=True)
+class _Read:
+    arrival: Arrival
+    fields: dict[str, Property]
+    prose: str
+    """Its text without frontmatter and fenced code."""
+
+    def field(self, name: str) -> str:
+        return self.fields[name].text if name in self.fields else ""
 
 
 def read(parcel: Parcel, pages: list[Page], harness: str) -> None:
-    made: list[tuple[str, list[Note]]] = []
-    ids: dict[str, str] = {}
+    made: dict[str, _Read] = {}
     for page in pages:
-        note, alias = _note_of(parcel, page, harness)
-        if not note.body:
+        one = _read(parcel, page, harness)
+        if one and one.arrival.note.id in made:  # the same file in another folder
+            one = replace(one, arrival=_with_id(one.arrival, one.arrival.note.id, page.name))
+        if one:
+            made[one.arrival.note.id] = one
+        else:
             parcel.report.skip(page.name, "It is empty.")
-            continue
-        parts = _split(note)
+    # A path names a note before a title does, and a title before an alias.
+    ranked = sorted((*name, key) for key, one in made.items() for name in _names(one))
+    ids = {_link_key(name): key for _, name, key in reversed(ranked)}
+    for one in made.values():
+        parts = _split(one.arrival.note)
         if len(parts) > 1:
-            parcel.report.tell(page.name, f"It is above 64 KiB, so it makes {len(parts)} notes.")
-        made.append((page.name, parts))
-        for name in (page.name, PurePosixPath(page.name).name, alias, note.title):
-            ids.setdefault(_link_key(name), note.id)
-    for name, parts in made:
+            reason = f"It is above 64 KiB, so it makes {len(parts)} notes."
+            parcel.report.tell(one.arrival.where, reason)
         for part in parts:
-            keys = [_link_key(wiki or unquote(path)) for wiki, path in _LINK.findall(part.body)]
-            found = (ids.get(key) or ids.get(key.rpartition("/")[2]) for key in keys)
+            found = (_linked(ids, wiki or unquote(path)) for wiki, path in _LINK.findall(part.body))
             links = dict.fromkeys([*part.links, *(i for i in found if i and i != part.id)])
-            keep(parcel, name, replace(part, links=tuple(links)[:_MOST_LINKS]))
+            keep(parcel, replace(one.arrival, note=replace(part, links=tuple(links)[:_MOST_LINKS])))
+    _read_graph(parcel, made, ids)
+
+
+def _names(one: _Read) -> Iterator[tuple[int, str]]:
+    where, aliases = one.arrival.where, one.fields.get("aliases") or one.fields.get("alias")
+    own = (one.field("name"), one.field("permalink"), one.arrival.note.title)
+    names = (where, PurePosixPath(where).name, *own, *(aliases.texts if aliases else ()))
+    return ((rank, name) for rank, name in enumerate(names) if name)
 
 
 def _link_key(name: str) -> str:
-    return name.strip().casefold().removesuffix(".md")
+    return unicodedata.normalize("NFC", name).strip().casefold().removesuffix(".md")
 
 
-def _note_of(parcel: Parcel, page: Page, harness: str) -> tuple[Note, str]:
-    """Also the name by which others link to it."""
-    text = _CONTROL.sub("", parcel.report.cleaned(page.name, page.text))
+def _linked(ids: dict[str, str], name: str) -> str:
+    return ids.get(key := _link_key(name)) or ids.get(key.rpartition("/")[2], "")
+
+
+def _read_graph(parcel: Parcel, made: dict[str, _Read], ids: dict[str, str]) -> None:
+    """A note of basic-memory is an entity too, unless it is retired."""
+    kept = {arrival.note.id for arrival in parcel.notes if arrival.note.active}
+    entities: dict[str, Entity] = {}
+    titles: dict[str, str] = {}
+    relations: list[tuple[str, str, str]] = []
+    for key, one in made.items():
+        title = one.arrival.note.title
+        if key not in kept:
+            continue
+        texts, targets = basic_memory.read(one.prose, title, "permalink" in one.fields)
+        if titles.setdefault(_link_key(title), key) != key:  # two notes are two things
+            title = f"{title} ({printable(one.arrival.where)})"
+        entities[key] = Entity(title, one.field("type") or "note", list(dict.fromkeys(texts)))
+        relations += [(key, verb, target) for verb, target in targets]
+    related = {end for key, _, target in relations for end in (key, _linked(ids, target))}
+    parcel.entities += [e for key, e in entities.items() if e.observations or key in related]
+    for key, verb, target in relations:
+        other = entities.get(_linked(ids, target))
+        parcel.relations.append(Relation(entities[key].name, other.name if other else target, verb))
+
+
+def _read(parcel: Parcel, page: Page, harness: str) -> _Read | None:
+    cleaned = parcel.report.cleaned(page.name, page.text)
     path = PurePosixPath(printable(page.name))
-    try:
-        matter = frontmatter.read(text)
-    except Fault as fault:
-        parcel.report.tell(page.name, f"{fault.reason} It was kept as part of the text.")
-        matter = None
-    fields = {key: field.value for key, field in matter.fields.items()} if matter else {}
-    words = {key: " ".join(v.split()) for key, v in fields.items() if isinstance(v, str)}
-    body = values.trim(text[matter.body_start if matter else 0 :])
-    if (description := words.get("description", "")) not in body:
-        body = values.trim(f"{description}\n\n{body}")
-    heading = _HEADING.match(text[matter.body_start if matter else 0 :].lstrip())
-    title = words.get("title") or page.title or words.get("name") or (heading and heading[1])
-    title = " ".join((title or path.stem).split()) or "Untitled"
-    # The same text gets the same id, which is how a second import knows it.
-    digest = hashlib.sha256("\0".join([parcel.scope, path.name, body]).encode()).hexdigest()
-    found = _TYPE.search(text[: matter.end]) if matter else None
-    kind = words.get("kind") or _KINDS.get(found[1] if found else "", "")
-    tags = fields.get("tags") or []
-    tags = re.split(r"[,\s]+", tags) if isinstance(tags, str) else tags
-    created = _date(words, ("created_at", "created", "date", "modified")) or page.modified
+    found, text = properties.split(released.CONTROL.sub(" ", cleaned))
+    fields = {p.name: p for p in reversed(found) if p.key}
+    said = {name: p.text for name, p in fields.items() if p.text not in ("null", "~")}
+    text, prose = values.trim(text), _FENCE.sub("", text)
+    if not (text or found or page.summary):
+        return None
+    heading = _TITLE.match(text)
+    title = said.get("title") or page.title or said.get("name") or (heading and heading[1])
+    own_type = next(iter(said.get("type", "").lower().split()), "")
+    kind = said.get("kind", "").lower() or _KINDS.get(own_type, "")
+    tags = [tag for p in found if p.name in ("tags", "tag") for tag in _tags(p)]
+    tags += [own_type] * (harness == CLAUDE_CODE) + _TAG.findall(prose)
+    updated = _date(said, _UPDATED)
+    created = _date(said, _CREATED) or _day_in(path.stem) or updated or page.modified
     note = Note(
-        id=f"mem_import_{digest[:20]}",
-        title=title,
+        id="",
+        title=" ".join((title or path.stem).split()) or "Untitled",
         kind=kind if kind in values.KINDS else "note",
         scope=parcel.scope,
-        status=values.ACTIVE,
+        status=_status(said),
         source_harness=harness,
         target_harnesses=(values.EVERYONE,),
-        tags=tuple(tag.lstrip("#") for tag in tags if isinstance(tag, str)),
+        tags=tuple(filter(None, tags)),
         links=(),
         created_at=created,
-        updated_at=_date(words, ("updated_at", "updated", "modified")) or created,
-        body=body,
+        updated_at=updated or created,
+        body=text,
     )
     fitted = draft_from(note)
-    return replace(note, title=fitted.title, tags=tuple(fitted.tags)), words.get("name", "")
+    note = replace(note, title=fitted.title, tags=tuple(fitted.tags))
+    note = replace(note, body=_whole_body(note, page, found))
+    arrival = Arrival(page.name, note, released.note_id(parcel.scope, path.name, cleaned))
+    return _Read(_with_id(arrival, parcel.scope, path.name, cleaned, page.summary), fields, prose)
 
 
-def _date(words: dict[str, str], keys: tuple[str, ...]) -> str | None:
-    return next(filter(None, (moment(words.get(key)) for key in keys)), None)
+def _whole_body(note: Note, page: Page, found: list[Property]) -> str:
+    """The words that no field holds go first, where they stand under none of the headings."""
+    title = note.title[:_PART_TITLE]
+    held = words(title, *note.tags)
+    fields = {"title": held, "name": held, "tags": held, "tag": held, "type": words(*note.tags)}
+    fields |= {"kind": {note.kind}, "status": {note.status}}
+    descriptions = [p.text for p in found if p.name == "description" and p.text not in note.body]
+    lines = [
+        str(p)
+        for p in found
+        if p.name != "description" and not (p.name in fields and words(p.text) <= fields[p.name])
+    ]
+    held |= words(note.body, *descriptions, *lines)
+    if words(page.summary) - held:
+        descriptions.append(page.summary)
+    path = PurePosixPath(printable(page.name))
+    names = (*path.parent.parts, path.stem)
+    if not page.title and words(*names) - held - words(page.summary):
+        lines.append(f"file: {' / '.join(names)}")
+    lead = released.CONTROL.sub(" ", "\n\n".join(filter(None, [*descriptions, "\n".join(lines)])))
+    return values.trim(f"{lead}\n\n{note.body}") or note.title
+
+
+def _with_id(arrival: Arrival, *texts: str) -> Arrival:
+    """The same file gets the same id, which is how a second import knows it."""
+    named = unicodedata.normalize("NFC", "\0".join(texts)).encode(errors="replace")
+    note = replace(arrival.note, id=f"mem_import_{hashlib.sha256(named).hexdigest()[:20]}")
+    return replace(arrival, note=note)
+
+
+def _tags(written: Property) -> list[str]:
+    texts = written.texts if len(written.texts) > 1 else re.split(r"[,\s]+", written.text)
+    return [text.strip("#[]\"'- ") for text in texts if text != "null"]
+
+
+def _status(said: dict[str, str]) -> str:
+    status = said.get("status", "")
+    if _REPLACED.match(status) or words(said.get("supersededby", "")) - {"none", "false"}:
+        return values.SUPERSEDED
+    return values.REJECTED if _REJECTED.match(status) else values.ACTIVE
+
+
+def _date(said: dict[str, str], names: tuple[str, ...]) -> str | None:
+    texts = (said[name].partition(" #")[0].strip("[]\"' ") for name in names if name in said)
+    return next(filter(None, (moment(text) or _day_in(text) for text in texts)), None)
+
+
+def _day_in(text: str) -> str | None:
+    return moment(found[0]) if (found := re.match(r"\d{4}-\d\d-\d\d(?!\d)", text)) else None
 
 
 def moment(text: object) -> str | None:
@@ -122,7 +225,7 @@ def _split(note: Note) -> list[Note]:
         replace(
             note,
             id=f"{note.id}-{number}" if number > 1 else note.id,
-            title=f"{note.title[:90]} ({number}/{len(bodies)})",
+            title=f"{note.title[:_PART_TITLE]} ({number}/{len(bodies)})",
             links=(note.id,) if number > 1 else (),
             body=body,
         )

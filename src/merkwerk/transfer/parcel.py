@@ -56,6 +56,14 @@ class Report:
         }
 
 
+@dataclass(frozen=True)
+class Arrival:
+    where: str
+    note: Note
+    released_id: str = ""
+    """The id under which the first release would have imported it."""
+
+
 @dataclass
 class Parcel:
     """All that it holds has passed the guard."""
@@ -66,7 +74,9 @@ class Parcel:
     entities: list[Entity] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     profile: dict[Target, str] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Arrival] = field(default_factory=list)
+    keeps_twins: bool = False
+    """Whether its own entities stay apart when their names differ only in Unicode form."""
 
 
 def printable(name: str) -> str:

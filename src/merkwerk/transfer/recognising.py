@@ -11,6 +11,7 @@ from merkwerk.transfer.pages import Page
 from merkwerk.transfer.parcel import Parcel, Report
 
 _PROFILE = "USER.md and MEMORY.md"
+_OUTSIDE = "It is outside the {}. Import it by itself if wanted."
 
 
 def read(path: Path, scope: str | None, default_scope: str) -> Parcel:
@@ -27,9 +28,11 @@ def read(path: Path, scope: str | None, default_scope: str) -> Parcel:
         reasons = "".join(f" {r.where}: {r.reason}" for r in parcel.report.skipped[:3])
         raise BadInput(
             f"{path} holds nothing to import.{reasons} Give a graph file, an ECC vault, USER.md or "
-            "MEMORY.md, a claude.ai export with memories, Markdown, or a Merkwerk export."
+            "MEMORY.md, a claude.ai export with memories (if split, the folder of its parts), "
+            "Markdown, or a Merkwerk export."
         )
     parcel.report.format = name
+    parcel.report.notices = list(dict.fromkeys(parcel.report.notices))
     return parcel
 
 
@@ -60,20 +63,20 @@ def _read_folder(parcel: Parcel, folder: Path) -> str | None:
             data = (folder / GRAPH).read_bytes()
             if not graphs.read(parcel, GRAPH, data) and data.strip():
                 parcel.report.skip(GRAPH, "It holds no graph record.")
-        _read_profile(parcel, folder / PROFILE)
-        roots = ((folder / NOTES / scope, scope) for scope in values.SCOPES)
-        vaults.read(parcel, [(root, scope) for root, scope in roots if root.is_dir()])
+        parcel.keeps_twins = True
+        taken = [folder / MARKER, folder / GRAPH, *_read_profile(parcel, folder / PROFILE)]
+        roots = [root for scope in values.SCOPES if (root := folder / NOTES / scope).is_dir()]
+        vaults.read(parcel, [(root, root.name) for root in roots])
+        folders.report_rest(folder, taken + roots, parcel.report, _OUTSIDE.format("export"))
         return "Merkwerk export"
     if found := vaults.roots_in(folder):
         vaults.read(parcel, found)
+        folders.report_rest(folder, dict(found), parcel.report, _OUTSIDE.format("vault"))
         return "ECC vault"
     for base in (folder, folder / "memory", folder / "memories"):
         if claude.is_auto_memory(base):
             claude.read_auto_memory(parcel, base)
-            for path in sorted(folder.iterdir()) if base != folder else ():
-                if path != base and not path.name.startswith("."):
-                    reason = "It is outside the memory folder. Import it by itself if wanted."
-                    parcel.report.skip(path.name, reason)
+            folders.report_rest(folder, [base], parcel.report, _OUTSIDE.format("memory folder"))
             return "Claude Code auto-memory"
         if taken := _read_profile(parcel, base):
             _read_workspace(parcel, folder, taken)
@@ -97,9 +100,9 @@ def _read_workspace(parcel: Parcel, folder: Path, taken: list[Path]) -> None:
     daily = folder / "memory"
     if daily.is_dir():
         _read_pages(parcel, [Page(*e) for e in folders.texts_below(daily, parcel.report, taken)])
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and path not in (daily, taken[0].parent, *taken):
-            parcel.report.skip(path.name, "It is no profile file. Import it by itself if wanted.")
+        taken = [daily, *(path for path in taken if path.parent != daily)]
+    reason = "It is no profile file. Import it by itself if wanted."
+    folders.report_rest(folder, taken, parcel.report, reason)
 
 
 def _read_pages(parcel: Parcel, found: list[Page]) -> None:

@@ -1,6 +1,7 @@
 """Importing notes: reading another vault, and adding to ours."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from merkwerk.notes import disk, frontmatter, values
@@ -8,9 +9,11 @@ from merkwerk.notes import format as note_format
 from merkwerk.notes.mirror import Mirror, OpenVault
 from merkwerk.notes.records import Fault, Note
 from merkwerk.notes.store import Editor
+from merkwerk.transfer import properties
 from merkwerk.transfer.folders import texts_below
 from merkwerk.transfer.ledger import Ledger
-from merkwerk.transfer.parcel import Parcel, printable
+from merkwerk.transfer.parcel import Arrival, Parcel, printable
+from merkwerk.transfer.properties import words
 
 
 def roots_in(folder: Path) -> list[tuple[Path, str | None]]:
@@ -56,13 +59,23 @@ def read_note(parcel: Parcel, name: str, text: str, modified: str, scope: str | 
         parcel.report.skip(where, fault.reason)
         return
     if note:
-        keep(parcel, where, note)
+        keep(parcel, Arrival(where, note))
+        if lost := _left_out(note, name, text):
+            parcel.report.tell(where, f"A vault's note has no place for all of: {lost}.")
     else:
         parcel.report.skip(where, "It is empty or a README.")
 
 
-def keep(parcel: Parcel, where: str, note: Note) -> None:
+def _left_out(note: Note, name: str, text: str) -> str:
+    kept = words(note_format.dump(note).decode(errors="replace"), f"{note.kind}s", note.scope)
+    found = (p for p in properties.split(text)[0] if p.name not in ("createdat", "updatedat"))
+    parts = {p.key or "comments": p.text for p in found} | {"its path": name.rpartition(".")[0]}
+    return ", ".join(key for key, value in parts.items() if words(value) - kept)
+
+
+def keep(parcel: Parcel, arrival: Arrival) -> None:
     """Take the note, if the vault could read its file back."""
+    where, note = arrival.where, arrival.note
     try:
         data = note_format.dump(note)
         if len(data) > disk.MOST_FILE_BYTES:
@@ -73,7 +86,9 @@ def keep(parcel: Parcel, where: str, note: Note) -> None:
     except UnicodeError:
         parcel.report.skip(where, "It is not valid Unicode.")
     else:
-        parcel.notes.append(note)
+        parcel.notes.append(arrival)
+        if not note.active:
+            parcel.report.tell(where, f"It is {note.status} and stays so: recall leaves it out.")
 
 
 def merge(
@@ -85,17 +100,18 @@ def merge(
 ) -> None:
     """Add the notes that the vaults lack. Without an editor, only count them."""
     report = parcel.report
-    for note in _distinct(parcel):
+    for arrival in _not_from_release(parcel, vaults, mirror, ledger):
+        where, note = arrival.where, arrival.note
         vault, found = vaults[note.scope], mirror.with_id(note.id)
         stored = next((s for s in found if s.note.scope == note.scope), next(iter(found), None))
         if stored is None and not ledger.brought_note(vault.place, note.id):
             if (vault.root / f"{note.kind}s" / f"{note.id}.md").exists():
-                report.skip(note.id, "Another file in the vault has its name.")
+                report.skip(where, "Another file in the vault has its name.")
                 continue
             if editor:
                 editor.create(vault, note)
         elif stored and stored.note.body != note.body:
-            report.skip(note.id, "A note with this id and another text is here already.")
+            report.skip(where, f"It is here already as {note.id}, with another text.")
             continue
         elif (
             stored
@@ -110,11 +126,42 @@ def merge(
         report.added[f"{note.scope} notes"] += 1
 
 
-def _distinct(parcel: Parcel) -> Iterator[Note]:
-    seen: dict[tuple[str, str], Note] = {}
-    for note in parcel.notes:
-        if (first := seen.setdefault((note.scope, note.id), note)) is note:
-            yield note
+def _not_from_release(
+    parcel: Parcel, vaults: dict[str, OpenVault], mirror: Mirror, ledger: Ledger
+) -> Iterator[Arrival]:
+    """What the first release imported has other ids, and may lack words or a status."""
+    fresh, ids = [], {}
+    for arrival in _distinct(parcel):
+        note, old_id = arrival.note, arrival.released_id
+        change = ledger.brought_note(vaults[note.scope].place, old_id)
+        olds = [stored.note for stored in mirror.with_id(old_id)] if old_id else []
+        if not change and not any(old.active for old in olds):
+            fresh.append(arrival)
+            continue
+        ids[note.id] = old_id
+        parcel.report.known += 1
+        lacking = any(o.active and (not note.active or _words(note) - _words(o)) for o in olds)
+        if lacking and "-" not in note.id:  # a long page is named once, by its first part
+            parcel.report.skip(
+                arrival.where,
+                f"An older Merkwerk imported it as {old_id}, perhaps without some words or its "
+                f"status. To get it whole, undo {change or 'that import'} and import again.",
+            )
+    for arrival in fresh:
+        links = tuple(dict.fromkeys(ids.get(link, link) for link in arrival.note.links))
+        yield replace(arrival, note=replace(arrival.note, links=links))
+
+
+def _words(note: Note) -> set[str]:
+    return words(note.title, note.body, *note.tags)
+
+
+def _distinct(parcel: Parcel) -> Iterator[Arrival]:
+    seen: dict[tuple[str, str], Arrival] = {}
+    for arrival in parcel.notes:
+        note = arrival.note
+        if (first := seen.setdefault((note.scope, note.id), arrival)) is arrival:
+            yield arrival
         else:
-            same = first.body == note.body
-            parcel.report.skip(note.id, f"An earlier file has the same {'text' if same else 'id'}.")
+            same = "text" if first.note.body == note.body else "id"
+            parcel.report.skip(arrival.where, f"{printable(first.where)} has the same {same}.")
