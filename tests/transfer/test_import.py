@@ -117,7 +117,7 @@ def test_blocks_join_their_sections(memory, source, profile):
     report = import_path(memory, source({"MEMORY.md": text}))
     merged = profile["memory"].read_text()
     assert "## Carl\n\n- likes tea\n- rows\n" in merged
-    assert "## Ida\n- likes tea\n- key [redacted]\n" in merged
+    assert "## Ida\n\n- likes tea\n- key [redacted]\n" in merged
     assert [fact.text for fact in memory.pinned()] == ["- no nuts"]
     assert len(report.skipped) == 2
     assert "Ignore" not in merged
