@@ -50,6 +50,10 @@ Use {P} as the password.
 Password (staging): {P}
 Passwort:⏎{P}
 WLAN-Passwort - {P}
+password:: {P}
+- [api key:: {K}]
+## Password⏎⏎{P}
+### WLAN-Passwort⏎`{P}`⏎⏎Gilt im Büro.
 The wifi password is {W}.
 The password is {W}.
 Das Passwort lautet {W}
@@ -101,6 +105,10 @@ docker login -u ci -p $REGISTRY_TOKEN, then docker run -p 8080:80 web
 mongo runs in docker with -p 27017:27017
 | build | pass | 12m30s |
 self.password = replacement
+password:: [[Vault]]
+Call Password::from_utf8 or Token::Ident2 here.
+## Password⏎⏎Argon2id
+## Password⏎⏎Auth0x2 keeps it.
 sshpass -e ssh -p 2222 build
 The password is base64-encoded.
 The password is AES-256-encrypted and the token is RS256-signed.

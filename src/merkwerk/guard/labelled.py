@@ -45,8 +45,10 @@ _VERB = (
     r"(?: (?:now|still|currently|just|set to|changed to|jetzt|nun|übrigens|aktuell))?:?"
 )
 _LINK = (
-    rf"(?:{_OF_WHAT}(?:\\?[\"'*`\]]{{0,2}}[ \t]{{0,20}}(?P<sign>:=|=>|=(?!=)|:(?!//))(?:\*\*)?"
-    rf"[ \t]{{0,20}}| (?P<verb>{_VERB})\s{{1,3}}| (?:to|auf|->|[-–—→]) |:\r?\n[ \t]{{0,20}})"
+    rf"(?:{_OF_WHAT}(?:\\?[\"'*`\]]{{0,2}}[ \t]{{0,20}}"
+    r"(?P<sign>:=|=>|=(?!=)|::(?= )|:(?!//|:[a-z]+_))"
+    rf"(?:\*\*)?[ \t]{{0,20}}| (?P<verb>{_VERB})\s{{1,3}}| (?:to|auf|->|[-–—→]) "
+    r"|:\r?\n[ \t]{0,20})"
     r"|[\"'], ?(?=[\"'])| )"
 )
 # Looking ahead consumes nothing, so a harmless value cannot hide a label inside it.

@@ -42,6 +42,7 @@ _PIPED = (
 )
 _ELEMENT = rf">\s{{0,40}}(?:<!\[CDATA\[)?{_TEXT}\s{{0,40}}</"
 _ENTRY = rf"[\"']?,?\s{{1,40}}[\"']?value[\"']?(?:=|: ?)[\"']?{_TEXT}"
+_SECTION = r"[*:]{0,3}[ \t]{0,9}(?:\r?\n){1,2}`?(?P<value>[^\s`]{6,200}+)`?[ \t]{0,9}(?![^\r\n])"
 _Place = tuple[str, str, Callable[[str], bool]]
 # By a text that must be present: the kind, the pattern, and what its value must be like.
 _PLACES: dict[str, list[_Place]] = {
@@ -55,6 +56,7 @@ _PLACES: dict[str, list[_Place]] = {
     "bearer": [("bearer token", _HEADER, is_random)],
     "authorization": [("bearer token", _HEADER, is_random)],
     "identified ": [("password", _SQL, is_literal)],
+    "# ": [("password", rf"# (?:[\w-]{{1,20}}[ -])?(?P<label>{PASSWORD}){_SECTION}", is_strong)],
     "echo ": [("password", _PIPED, is_literal)],
     **{
         cue: [
