@@ -35,6 +35,7 @@ class Block:
     """Those that it stands under, outermost first."""
     is_item: bool = False
     is_paragraph: bool = False
+    continues_list: bool = False
 
 
 def lead_in(text: str) -> str | None:
@@ -73,5 +74,7 @@ def outline(text: str) -> tuple[list[Block], list[Heading]]:
         elif token.type != "hr" and _COMMENT.sub("", "".join(lines[start:end])).strip():
             while not lines[end - 1].strip():
                 end -= 1
-            blocks.append(Block(start, end, above, is_item, token.type == "paragraph_open"))
+            continues = is_item and tokens[number - 1].type == "list_item_close"
+            is_paragraph = token.type == "paragraph_open"
+            blocks.append(Block(start, end, above, is_item, is_paragraph, continues))
     return blocks, headings

@@ -106,7 +106,8 @@ class Memory:
         self, text: str, *, target: str = "memory", about: str | None = None, pinned: bool = False
     ) -> Remembered:
         """Store one statement in MEMORY.md, in USER.md (`target="user"`), or on an entity."""
-        return writing.remember(self.stores, text, target, about, pinned)
+        about = about if about and about.strip() else None
+        return writing.remember(self.stores, text, target.strip() or "memory", about, pinned)
 
     @operation
     def revise(self, match: str, new_text: str) -> Revised:

@@ -20,6 +20,10 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
 
 
+def caseless(text: str) -> str:
+    return composed(text).casefold()
+
+
 def spellings(text: str) -> list[str]:
     """The text itself, then its other Unicode forms. macOS writes file names decomposed."""
     if text.isascii() or _PILE_OF_MARKS.search(text):

@@ -69,3 +69,16 @@ def test_a_lead_in_is_told_with_its_list_and_not_alone(client, profile):
         ("Never on a Friday", "-\xa0Deploy."),
         ("Never on a Friday", "-\xa0Migrate."),
     }
+
+
+def test_a_lead_in_owns_only_the_list_that_it_announces():
+    document = Document.parse("memory", "Kim:\n\n1. cello\n2. oboe\n\n- Pia plays tuba\n")
+    assert [block.about for block in document.blocks] == ["", "Kim", "Kim", ""]
+
+
+def test_an_import_takes_a_heading_in_either_unicode_form(profile, tmp_path):
+    profile["memory"].write_text("## Jo\u0308rg\n\n- tea\n")
+    (source := tmp_path / "MEMORY.md").write_text("## J\u00f6rg\n\n- tea\n- jam\n")
+    with Memory() as memory:
+        import_path(memory, source)
+    assert profile["memory"].read_text() == "## Jo\u0308rg\n\n- tea\n- jam\n"

@@ -15,6 +15,8 @@ def test_a_blank_optional_argument_counts_as_left_out(blank):
             for name in schema.get("required", ())
         }
         sent = dict.fromkeys(schema["properties"], blank) | required
+        if blank == []:  # for these two, ecc-memory gives it a meaning
+            sent = {name: value for name, value in sent.items() if name not in ("scopes", "kinds")}
         assert tool.arguments.parse(sent) == tool.arguments.parse(required)
 
 

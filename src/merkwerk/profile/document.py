@@ -13,7 +13,7 @@ from merkwerk import markdown
 from merkwerk.guard import redact, secret_in, shown
 from merkwerk.items import HEADING_SEPARATOR
 from merkwerk.markdown import SPACES, lead_in, lines_of, outline
-from merkwerk.text import LINE_END
+from merkwerk.text import LINE_END, caseless, composed
 
 Target = Literal["user", "memory"]
 Trail = tuple[tuple[int, str], ...]
@@ -86,7 +86,7 @@ class Block:
     @cached_property
     def key(self) -> str:
         """The text in a form that is equal for duplicates."""
-        return unmarked(self.text)
+        return composed(unmarked(self.text))
 
     @property
     def context(self) -> str:
@@ -133,7 +133,7 @@ class Document:
     def trail_named(self, about: str) -> Trail:
         """The trail with this `about`, whatever the letter case, or with this last heading."""
         trails = [*(h.trail for h in self.headings), *dict.fromkeys(b.trail for b in self.blocks)]
-        same = (trail for trail in trails if about_of(trail).casefold() == about.casefold())
+        same = (trail for trail in trails if caseless(about_of(trail)) == caseless(about))
         ending = (trail for trail in trails if trail and trail[-1][1] == about)
         new = tuple(enumerate(filter(None, about.split(HEADING_SEPARATOR)), 2))
         return next(same, None) or next(ending, new)
@@ -206,7 +206,7 @@ def _scan(
                 start = spans.pop()[0]
             elif previous:
                 above, between = text[spans[-1][0] : spans[-1][1]], text[spans[-1][1] : start]
-                if between.strip() or not (previous.is_item and part.is_item):
+                if not part.continues_list:
                     trail = tuple(step for step in trail if step[0] < LEAD_IN)
                 announced = previous.is_paragraph and not (part.is_paragraph or between.strip())
                 if announced and (title := lead_in(above)):

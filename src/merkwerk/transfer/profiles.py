@@ -11,6 +11,7 @@ from merkwerk.profile.disk import Reading
 from merkwerk.profile.document import Block, Document, Target, Trail, about_of, unmarked
 from merkwerk.profile.editor import Editor
 from merkwerk.storage.decoding import decode
+from merkwerk.text import caseless
 from merkwerk.transfer.ledger import Ledger
 from merkwerk.transfer.parcel import Parcel, Report
 from merkwerk.wording import quoted
@@ -51,9 +52,9 @@ def merge(
     theirs = Document.parse(target, parcel.profile[target])
     topics: defaultdict[str, set[str]] = defaultdict(set)
     for block in ours.blocks:
-        topics[block.key].add(block.about.casefold())
+        topics[block.key].add(caseless(block.about))
     for text, about in ledger.blocks[target]:
-        topics[unmarked(text)].add(about.casefold())
+        topics[unmarked(text)].add(caseless(about))
     new = [block for block in theirs.blocks if not _is_among(block, topics.get(block.key))]
     report.known += len(theirs.blocks) - len(new)
     # An undone import leaves its headings behind, and they are no reason to merge.
@@ -79,7 +80,7 @@ def _lines(document: Document) -> set[str]:
 
 def _is_among(block: Block, topics: set[str] | None) -> bool:
     """The same words under "Ida", under "Carl" and under no heading are three facts."""
-    return block.about.casefold() in (topics or ())
+    return caseless(block.about) in (topics or ())
 
 
 def _with_blocks(
@@ -89,7 +90,7 @@ def _with_blocks(
     for block in blocks:
         if block.about not in trails:
             ours = document.trail_named(block.about)
-            same = about_of(ours).casefold() == block.about.casefold()
+            same = caseless(about_of(ours)) == caseless(block.about)
             trails[block.about] = ours if same and about_of(ours) != block.about else block.trail
         try:
             raw = splicing.form(document, block.raw)
