@@ -19,7 +19,7 @@ from harness import HOST, Sandbox, Text, p95, print_table, serving
 
 from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS
-from merkwerk.home import Home
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 
 MIX = {"search_nodes": 40, "open_nodes": 40, "add_observations": 10, "create_entities": 10}

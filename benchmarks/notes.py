@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from harness import Sandbox, Text, median_ms, print_table
 
-from merkwerk.notes.format import dump
-from merkwerk.notes.records import Note
+from merkwerk.stores.notes.format import dump
+from merkwerk.stores.notes.records import Note
 
 _AT = "2026-01-01T00:00:00.000Z"
 

@@ -97,7 +97,7 @@ def test_a_deep_line_in_the_graph_leaves_the_rest_readable(graph_file):
 @pytest.mark.parametrize("name", ["settings.json", "config.toml"])
 def test_a_deep_client_configuration(file, name):
     file.with_name(name).write_text(f"a = {DEEP}" if name.endswith("toml") else DEEP)
-    code = f"from merkwerk.clients.config import Config; Config(Path({name!r}))"
+    code = f"from merkwerk.install.config import Config; Config(Path({name!r}))"
     assert "was left alone" in capped(code)
 
 

@@ -7,10 +7,10 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.version import __version__
 
 if TYPE_CHECKING:
-    from merkwerk.core.results import Fact, Recalled, Session
-    from merkwerk.graph.records import Entity, Relation
     from merkwerk.memory import Memory
-    from merkwerk.notes.drafts import Draft
+    from merkwerk.memory.results import Fact, Recalled, Session
+    from merkwerk.stores.graph.records import Entity, Relation
+    from merkwerk.stores.notes.drafts import Draft
 
 __all__ = [
     "Draft",
@@ -26,10 +26,10 @@ __all__ = [
 
 # Loaded on use, so that `merkwerk --help` does not pay for the library.
 _MODULES = {
-    "Draft": "notes.drafts",
+    "Draft": "stores.notes.drafts",
     "Memory": "memory",
-    **dict.fromkeys(("Entity", "Relation"), "graph.records"),
-    **dict.fromkeys(("Fact", "Recalled", "Session"), "core.results"),
+    **dict.fromkeys(("Entity", "Relation"), "stores.graph.records"),
+    **dict.fromkeys(("Fact", "Recalled", "Session"), "memory.results"),
 }
 
 

@@ -3,7 +3,7 @@ import shutil
 from playwright.sync_api import expect
 
 from merkwerk.memory import Memory
-from merkwerk.notes.drafts import Draft
+from merkwerk.stores.notes.drafts import Draft
 
 
 def press(page, name):

@@ -13,6 +13,8 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path, PurePosixPath
 
+from merkwerk.guard import without_hidden
+
 if __name__ == "__main__":
     import atheris
 
@@ -21,19 +23,19 @@ else:
     instrumented = contextlib.nullcontext()
 
 with instrumented:
-    from merkwerk.clients.config import Config
     from merkwerk.conversations.reading import conversations_in
     from merkwerk.conversations.records import Conversation
     from merkwerk.errors import StorageError
-    from merkwerk.graph.document import Document as Graph
-    from merkwerk.guard import redact, secret_in, shown, takeover_in
-    from merkwerk.notes import format as note_format
-    from merkwerk.notes.passages import passages_of
-    from merkwerk.notes.records import Fault
-    from merkwerk.profile.document import Document as Profile
+    from merkwerk.guard import redact, secret_in, takeover_in
+    from merkwerk.install.config import Config
     from merkwerk.search import dates
     from merkwerk.search.analysis import Query
     from merkwerk.storage.decoding import decode, encode_like
+    from merkwerk.stores.graph.document import Document as Graph
+    from merkwerk.stores.notes import format as note_format
+    from merkwerk.stores.notes.passages import passages_of
+    from merkwerk.stores.notes.records import Fault
+    from merkwerk.stores.profile.document import Document as Profile
     from merkwerk.text import pieces
 
 NOW = "2026-03-04T05:06:07.000Z"
@@ -96,7 +98,7 @@ def query(data):
     dates.periods_in(text)
     dates.relative_periods_in(text, date(2026, 3, 4))
     takeover_in(text)
-    assert shown(shown(text)) == shown(text)
+    assert without_hidden(without_hidden(text)) == without_hidden(text)
     assert not secret_in(redact(text))
 
 

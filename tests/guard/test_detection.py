@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from merkwerk.errors import BadInput
-from merkwerk.guard import Guard, redact, secret_in, secret_line, shown, takeover_in
+from merkwerk.guard import Guard, redact, secret_in, secret_line, takeover_in, without_hidden
 
 RANDOM = "q7Zk2Lw9" + "Rt4Vb8Nm" + "3Hs6Jd1F" + "g5Cy0PaE" + "u2Wi"
 WORD = "Tiger" + "42!x"
@@ -111,7 +111,7 @@ def test_takeover_text_is_flagged_or_refused(text):
 
 @given(st.text(f"\x1b\x9b[]0m\x07\\a\n\0\u202e\U000e0100{SCOTLAND}"))
 def test_shown_is_idempotent(text):
-    assert shown(shown(text)) == shown(text)
+    assert without_hidden(without_hidden(text)) == without_hidden(text)
 
 
 @pytest.mark.parametrize("piece", ["sk-", "eyJ", "password ", "\x1b]", "://a:", "send ", " "])

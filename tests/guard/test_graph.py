@@ -1,6 +1,6 @@
 import json
 
-from merkwerk.home import Home
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from support.graphs import entity, records_in, relation, write_graph
 

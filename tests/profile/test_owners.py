@@ -5,8 +5,8 @@ import random
 import pytest
 
 from merkwerk import Memory
-from merkwerk.profile import splicing
-from merkwerk.profile.document import Document
+from merkwerk.stores.profile import splicing
+from merkwerk.stores.profile.document import Document
 from merkwerk.transfer.importing import import_path
 
 FILES = [

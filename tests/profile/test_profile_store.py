@@ -4,13 +4,13 @@ import random
 import pytest
 
 from merkwerk.errors import Conflict
-from merkwerk.history.changes import Change, Edit
-from merkwerk.history.log import History
-from merkwerk.profile.document import Document
-from merkwerk.profile.sessions import Sessions
-from merkwerk.profile.store import ProfileStore
+from merkwerk.journal.changes import Change, Edit
+from merkwerk.journal.log import History
 from merkwerk.search.index import Index
 from merkwerk.storage.database import Database
+from merkwerk.stores.profile.document import Document
+from merkwerk.stores.profile.sessions import Sessions
+from merkwerk.stores.profile.store import ProfileStore
 
 FILES = [
     None,

@@ -19,12 +19,12 @@ import merkwerk
 from merkwerk.caller import Caller
 from merkwerk.cli.app import app
 from merkwerk.conversations.operations import Conversations
-from merkwerk.graph.operations import Graph
-from merkwerk.home import Home
 from merkwerk.mcp.catalog import RESOURCES, TOOLS
 from merkwerk.mcp.service import Service
-from merkwerk.notes.operations import Notes
+from merkwerk.memory.home import Home
 from merkwerk.settings import HttpSettings, Settings
+from merkwerk.stores.graph.operations import Graph
+from merkwerk.stores.notes.operations import Notes
 from merkwerk.web.app import build_app
 from merkwerk.web.credentials import Credentials
 

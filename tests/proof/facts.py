@@ -7,7 +7,7 @@ A fact is ("user" | "memory" | "note", text), ("entity", name), ("observation", 
 import re
 
 from merkwerk import Memory
-from merkwerk.notes.drafts import Draft
+from merkwerk.stores.notes.drafts import Draft
 from support.graphs import entity, records_in, write_graph
 
 PROFILES = {"user": "home/memory/USER.md", "memory": "home/memory/MEMORY.md"}

@@ -8,9 +8,9 @@ import signal
 import pytest
 
 from merkwerk import Entity, MerkwerkError
-from merkwerk.graph.edits import change_observation
-from merkwerk.history.changes import Change
-from merkwerk.notes.drafts import Draft
+from merkwerk.journal.changes import Change
+from merkwerk.stores.graph.edits import change_observation
+from merkwerk.stores.notes.drafts import Draft
 from proof.facts import delete_database, in_files, open_memory, prepare, save_note, served
 from support import faults
 
@@ -100,7 +100,7 @@ class Scene:
 )
 def scene(request, tmp_path, monkeypatch):
     # A checkpoint in the background would take the faults that are meant for the write.
-    monkeypatch.setattr("merkwerk.graph.scheduler.Scheduler.request", lambda *_: None)
+    monkeypatch.setattr("merkwerk.stores.graph.scheduler.Scheduler.request", lambda *_: None)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # still a step, but only a power cut needs it
     return Scene(tmp_path, *request.param)
 

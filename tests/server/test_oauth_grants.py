@@ -7,7 +7,7 @@ import pytest
 from merkwerk.access import grants as module
 from merkwerk.access.grants import Grants
 from merkwerk.access.tokens import Token
-from merkwerk.home import Home
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 
 

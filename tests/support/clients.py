@@ -17,9 +17,9 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from merkwerk.caller import Caller
-from merkwerk.home import Home
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from support import MERKWERK
 

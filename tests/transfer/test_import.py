@@ -6,10 +6,10 @@ import pytest
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotFound
-from merkwerk.home import Home
 from merkwerk.memory import Memory
-from merkwerk.notes.drafts import Draft
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
+from merkwerk.stores.notes.drafts import Draft
 from merkwerk.transfer.importing import import_path
 
 KEY = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

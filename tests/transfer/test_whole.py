@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from merkwerk.caller import Caller
-from merkwerk.history.changes import Change
-from merkwerk.home import Home
+from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
-from merkwerk.notes.drafts import Draft
+from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
+from merkwerk.stores.notes.drafts import Draft
 from merkwerk.transfer.importing import import_path
 
 NFC, NFD = (unicodedata.normalize(form, "Zoë") for form in ("NFC", "NFD"))

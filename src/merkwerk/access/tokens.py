@@ -8,10 +8,10 @@ from typing import Any
 
 from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, SLUG_RULE, Audience, Caller, parse_toolsets
 from merkwerk.errors import BadInput, NotFound
-from merkwerk.history.changes import BY_FILE
 from merkwerk.items import timestamp
+from merkwerk.journal.changes import BY_FILE
 from merkwerk.storage.database import Database, operation
-from merkwerk.wording import quoted
+from merkwerk.text import quoted
 
 RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
 _COLUMNS = "name, toolsets, read_only, audience, expires, client, created, last_used"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from merkwerk.history.changes import BY_FILE
+from merkwerk.journal.changes import BY_FILE
 from merkwerk.memory import Memory
 
 NOT_ASSISTANTS = ("dashboard", "cli", BY_FILE)

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from merkwerk.core.results import Fact
-from merkwerk.graph.mirror import Mirror
-from merkwerk.graph.names import close_names
-from merkwerk.graph.records import Relation
 from merkwerk.memory import Memory
+from merkwerk.memory.results import Fact
+from merkwerk.stores.graph.mirror import Mirror
+from merkwerk.stores.graph.names import close_names
+from merkwerk.stores.graph.records import Relation
 
 PAGE_SIZE = 30
 MOST_NEIGHBOURS = 36

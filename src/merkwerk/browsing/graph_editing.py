@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from merkwerk.core.writing import NEW_ENTITY_TYPE
 from merkwerk.errors import BadInput, Conflict
-from merkwerk.graph import edits, reshaping
-from merkwerk.graph.editor import Editor
-from merkwerk.graph.records import Entity, Relation, Triple
 from merkwerk.guard import Guard
-from merkwerk.history.changes import Change, Edit
 from merkwerk.items import Item
+from merkwerk.journal.changes import Change, Edit
 from merkwerk.memory import Memory
+from merkwerk.memory.writing import NEW_ENTITY_TYPE
 from merkwerk.storage.database import operation
+from merkwerk.stores.graph import edits, reshaping
+from merkwerk.stores.graph.editor import Editor
+from merkwerk.stores.graph.records import Entity, Relation, Triple
 
 
 class Blank(BadInput):

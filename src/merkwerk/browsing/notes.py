@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from merkwerk.errors import Conflict, NotFound
-from merkwerk.history.changes import Change
 from merkwerk.items import make_ref
+from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
-from merkwerk.notes import revising, values
-from merkwerk.notes.drafts import Draft
-from merkwerk.notes.mirror import Mirror, OpenVault, Stored
-from merkwerk.notes.operations import Saved
-from merkwerk.notes.records import Note
+from merkwerk.stores.notes import revising, values
+from merkwerk.stores.notes.drafts import Draft
+from merkwerk.stores.notes.mirror import Mirror, OpenVault, Stored
+from merkwerk.stores.notes.operations import Saved
+from merkwerk.stores.notes.records import Note
 
 PAGE_SIZE = 30
 _MOST_BACKLINKS = 100

@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 
 from merkwerk.conversations.records import Passage
-from merkwerk.core.recalling import pinned_facts
-from merkwerk.core.results import Fact
-from merkwerk.graph.names import close_names
 from merkwerk.guard import require_text
 from merkwerk.memory import Memory
+from merkwerk.memory.recalling import pinned_facts
+from merkwerk.memory.results import Fact
 from merkwerk.search import selection
 from merkwerk.search.ranking import rank
+from merkwerk.stores.graph.names import close_names
 
 _MOST_FACTS = 20
 _MOST_PASSAGES = 3

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from merkwerk.core.recalling import DEFAULT_BUDGET, pinned_facts
-from merkwerk.core.results import Fact
-from merkwerk.core.stores import PINNED, View
 from merkwerk.errors import BadInput, Conflict, NotAllowed, NotFound
-from merkwerk.guard import Guard, secret_in, shown, takeover_in
-from merkwerk.history.changes import Change
+from merkwerk.guard import Guard, secret_in, takeover_in, without_hidden
+from merkwerk.journal.changes import Change
 from merkwerk.markdown import lines_of
 from merkwerk.memory import Memory
-from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import Document, Target
+from merkwerk.memory.recalling import DEFAULT_BUDGET, pinned_facts
+from merkwerk.memory.results import Fact
+from merkwerk.memory.stores import PINNED, View
+from merkwerk.stores.profile.disk import Reading
+from merkwerk.stores.profile.document import Document, Target
 from merkwerk.text import LINE_END
 
 PAGE_SIZE = 50
@@ -139,7 +139,7 @@ def _check_takeover(target: Target, old: str, new: str) -> list[str]:
 
 def _parts(target: Target, text: str) -> list[tuple[int, str]]:
     """The blocks and what lies between them, with where each starts."""
-    document = Document.parse(target, shown(text))
+    document = Document.parse(target, without_hidden(text))
     ends = map(document.end, range(len(document.blocks)))
     cuts = sorted({0, *document.starts, *ends, len(document.text)})
     return [(start, document.text[start:end]) for start, end in pairwise(cuts)]

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass, replace
 
 from merkwerk.browsing.clients import NOT_ASSISTANTS
-from merkwerk.core.results import Fact
 from merkwerk.errors import MerkwerkError
-from merkwerk.graph.state import State
 from merkwerk.items import Item
 from merkwerk.memory import Memory
+from merkwerk.memory.results import Fact
 from merkwerk.search import selection
 from merkwerk.search.index import id_list
 from merkwerk.search.ranking import rank
+from merkwerk.stores.graph.state import State
 
 PAGE_SIZE = 10
 MOST_COUNTED = 1000

@@ -8,7 +8,7 @@ from typer import Argument, Typer
 
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.output import say
-from merkwerk.wording import counted
+from merkwerk.text import counted
 
 commands = Typer()
 

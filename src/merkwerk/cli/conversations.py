@@ -9,7 +9,7 @@ from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.output import progress, say, say_json, warn
 from merkwerk.errors import BadInput
-from merkwerk.wording import counted, listed
+from merkwerk.text import counted, listed
 
 commands = Typer(help="Import, search and forget past conversations.", no_args_is_help=True)
 

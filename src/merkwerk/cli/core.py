@@ -10,8 +10,8 @@ from merkwerk.cli.options import Json, Project
 from merkwerk.cli.output import say, say_json, warn
 
 if TYPE_CHECKING:
-    from merkwerk.core.results import Fact
-    from merkwerk.history.queries import Entry
+    from merkwerk.journal.queries import Entry
+    from merkwerk.memory.results import Fact
 
 commands = Typer()
 
@@ -137,7 +137,7 @@ def _describe(fact: "Fact") -> str:
 
 
 def _lines_of(entry: "Entry") -> Iterator[str]:
-    from merkwerk.wording import shortened
+    from merkwerk.text import shortened
 
     change = entry.change
     yield "  ".join(filter(None, [change.id, change.at, change.by, change.action, change.undoes]))

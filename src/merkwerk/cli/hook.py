@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _answer(options: argparse.Namespace) -> None:
-    from merkwerk.clients.hooks import context_for
+    from merkwerk.install.hooks import context_for
 
     payload = json.loads(sys.stdin.buffer.read() or b"{}")
     env = {**os.environ, **({"MERKWERK_MODEL": options.model} if options.model else {})}

@@ -19,8 +19,8 @@ from merkwerk.errors import BadSetting, MerkwerkError, NotFound
 from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
-    from merkwerk.clients.catalog import Client
-    from merkwerk.clients.installer import Edit, Installer
+    from merkwerk.install.catalog import Client
+    from merkwerk.install.installer import Edit, Installer
 
 commands = Typer()
 
@@ -70,9 +70,9 @@ def install(
     dry_run: DryRun = False,
 ) -> None:
     """Connect assistants to the memory. With no name, all that are found."""
-    from merkwerk.clients import runtime
-    from merkwerk.clients.adoption import adopt
-    from merkwerk.clients.installer import Installer, Remote
+    from merkwerk.install import runtime
+    from merkwerk.install.adoption import adopt
+    from merkwerk.install.installer import Installer, Remote
 
     settings = Settings.load()
     if url is not None and (tools is not None or replace or hooks):
@@ -127,10 +127,10 @@ def install(
 @commands.command()
 def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     """Remove what `install` added. With no name, from all clients. Keeps all memories."""
-    from merkwerk.clients import runtime
-    from merkwerk.clients.adoption import adopt
-    from merkwerk.clients.installer import disconnect
-    from merkwerk.clients.receipts import Receipts
+    from merkwerk.install import runtime
+    from merkwerk.install.adoption import adopt
+    from merkwerk.install.installer import disconnect
+    from merkwerk.install.receipts import Receipts
 
     settings = Settings.load()
     receipts, removed = Receipts(settings.home), False
@@ -167,7 +167,7 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
 @commands.command()
 def selftest(as_json: options.Json = False) -> None:
     """Start a server in a throwaway home; save to and search each store. Exits 1 on failure."""
-    from merkwerk.clients.runtime import current_program
+    from merkwerk.install.runtime import current_program
 
     raise Exit(not _selftest(current_program(), as_json))
 
@@ -181,7 +181,7 @@ def _as_typed(program: Path) -> str:
 
 
 def _chosen(names: list[str] | None, settings: Settings) -> list["Client"]:
-    from merkwerk.clients.catalog import known_clients
+    from merkwerk.install.catalog import known_clients
 
     known = known_clients(settings.user_folder)
     if unknown := [name for name in names or () if name not in known]:
@@ -230,7 +230,7 @@ def _report(client: "Client", verb: str, edit: "Edit", backup: Path | None) -> N
 
 
 def _selftest(program: Path, as_json: bool = False) -> bool:
-    from merkwerk.clients import selftest
+    from merkwerk.install import selftest
 
     results = selftest.selftest(program)
     problems = {name: problem for name, problem in results.items() if problem is not None}

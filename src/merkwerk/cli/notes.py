@@ -11,7 +11,7 @@ from merkwerk.cli.opening import open_memory
 from merkwerk.cli.options import Json
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.errors import BadInput, NotAllowed
-from merkwerk.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, MOST_BODY_BYTES, slug
+from merkwerk.stores.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, MOST_BODY_BYTES, slug
 
 if TYPE_CHECKING:
     from merkwerk.memory import Memory
@@ -87,7 +87,7 @@ def save(
     as_json: Json = False,
 ) -> None:
     """Save a note."""
-    from merkwerk.notes.drafts import Draft
+    from merkwerk.stores.notes.drafts import Draft
 
     _refuse_dry_run()
     if title.startswith("--"):

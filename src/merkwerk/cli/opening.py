@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def open_as(caller: Caller, settings: Settings) -> "Memory":
-    from merkwerk.home import Home
     from merkwerk.memory import Memory
+    from merkwerk.memory.home import Home
 
     return Memory.of(Home(settings), caller)
 

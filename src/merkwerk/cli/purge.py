@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer, confirm
 from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.output import say, say_json, warn
-from merkwerk.wording import counted
+from merkwerk.text import counted
 
 if TYPE_CHECKING:
     from merkwerk.purge import Report

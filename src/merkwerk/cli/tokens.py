@@ -31,7 +31,7 @@ def add(
 ) -> None:
     """Make a token and show it once."""
     from merkwerk.access.tokens import Token
-    from merkwerk.core.moments import as_deadline
+    from merkwerk.memory.moments import as_deadline
 
     toolsets = DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
     deadline = None if expires is None else as_deadline("--expires", expires)

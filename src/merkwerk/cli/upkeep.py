@@ -8,7 +8,7 @@ from typer import Exit, Option, Typer
 from merkwerk.cli import options
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.output import progress, say, say_json, warn
-from merkwerk.wording import counted
+from merkwerk.text import counted
 
 if TYPE_CHECKING:
     from merkwerk.memory import Memory
@@ -19,7 +19,7 @@ commands = Typer()
 @commands.command()
 def doctor(project: options.Project = None, as_json: options.Json = False) -> None:
     """Show where everything is, what is wrong and how to mend it. Exits 1 on problems."""
-    from merkwerk.doctor import examine
+    from merkwerk.memory.doctor import examine
 
     with open_memory(project) as memory:
         report = examine(memory.home, memory.caller)

@@ -12,7 +12,7 @@ from merkwerk.conversations.store import ConversationStore, Progress, silent
 from merkwerk.errors import BadInput, NotAllowed, NotFound
 from merkwerk.guard import require_text
 from merkwerk.storage.files import Signature
-from merkwerk.wording import quoted
+from merkwerk.text import quoted
 
 DEFAULT_LIMIT = 5
 _MOST_PASSAGES = 50

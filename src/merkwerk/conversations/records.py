@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from merkwerk.guard import redact, shown
+from merkwerk.guard import redact, without_hidden
 from merkwerk.items import timestamp
-from merkwerk.wording import shortened
+from merkwerk.text import shortened
 
 SOURCES = ("claude-code", "codex", "claude-ai", "chatgpt")
 _EPOCH = re.compile(r"[0-9]{9,}(?:\.[0-9]+)?")
@@ -90,7 +90,7 @@ def source_of(key: str) -> str:
 
 
 def safe(text: str) -> str:
-    return shown(redact(text))
+    return without_hidden(redact(text))
 
 
 def json_object(line: bytes) -> dict[str, Any] | None:

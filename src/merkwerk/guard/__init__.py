@@ -1,7 +1,7 @@
 """What may be written, and what may be shown of text that is already in a file."""
 
 from merkwerk.guard.admission import Guard
-from merkwerk.guard.hidden import NOT_UNICODE, require_text, shown
+from merkwerk.guard.hidden import NOT_UNICODE, require_text, without_hidden
 from merkwerk.guard.secrets import redact, secret_in, secret_line
 from merkwerk.guard.takeover import takeover_in
 
@@ -12,6 +12,6 @@ __all__ = [
     "require_text",
     "secret_in",
     "secret_line",
-    "shown",
     "takeover_in",
+    "without_hidden",
 ]

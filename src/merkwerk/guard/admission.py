@@ -1,10 +1,10 @@
 """The check that every field of every write passes."""
 
 from merkwerk.errors import BadInput
-from merkwerk.guard.hidden import require_text, shown
+from merkwerk.guard.hidden import require_text, without_hidden
 from merkwerk.guard.secrets import describe_secret
 from merkwerk.guard.takeover import describe_takeover
-from merkwerk.wording import listed
+from merkwerk.text import listed
 
 _HIDDEN = "hidden text (tag characters, bidirectional overrides or terminal escapes)"
 _TAKEOVER = "reads like an attempt to take over an assistant"
@@ -36,7 +36,7 @@ class Guard:
                 "Leave the value out and say where it is kept instead, or write a placeholder "
                 "such as <value>. If it is no secret, reword that line."
             )
-        if (clean := shown(text)) != text:
+        if (clean := without_hidden(text)) != text:
             if self._refuse_hidden:
                 raise BadInput(f"{field} holds {_HIDDEN}. Send it without such control characters.")
             self._cleaned.append(field)

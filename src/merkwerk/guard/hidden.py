@@ -36,7 +36,7 @@ def require_text(field: str, text: str) -> str:
     return text
 
 
-def shown(text: str) -> str:
+def without_hidden(text: str) -> str:
     """Stored text as it goes into replies and the index. It keeps its line breaks."""
     if is_plain(text):
         return text
@@ -47,7 +47,7 @@ def shown(text: str) -> str:
 
 def bare(text: str) -> str:
     """For detectors: also without the zero-width characters that could split a key or a word."""
-    return text if is_plain(text) else compiled(_IN_ASCII_WORD).sub("", shown(text))
+    return text if is_plain(text) else compiled(_IN_ASCII_WORD).sub("", without_hidden(text))
 
 
 def is_plain(text: str) -> bool:

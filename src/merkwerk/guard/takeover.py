@@ -4,7 +4,7 @@ import re
 
 from merkwerk.guard.hidden import bare, is_plain
 from merkwerk.guard.patterns import compiled, follows, line_at, worded
-from merkwerk.wording import quoted
+from merkwerk.text import quoted
 
 _OVERRIDE, _LEAK, _MARKUP = "overriding instructions", "sending data away", "fake markup"
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import ErrorDetails
 
 from merkwerk.errors import BadInput
-from merkwerk.wording import listed, quoted
+from merkwerk.text import listed, quoted
 
 # Gemini CLI adds this to every tool and passes it on.
 _ADDED_BY_CLIENTS = frozenset({"wait_for_previous"})

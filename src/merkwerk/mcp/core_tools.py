@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
-from merkwerk.core.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT
 from merkwerk.items import SOURCES
 from merkwerk.mcp.arguments import COMMA_LIST, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
+from merkwerk.memory.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT
 
 toolset = Toolset("core")
 

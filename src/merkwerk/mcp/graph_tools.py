@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from merkwerk.graph.operations import Outcome
-from merkwerk.graph.records import Entity, Relation, Subgraph
 from merkwerk.mcp.arguments import Arguments, Record
 from merkwerk.mcp.tool import Reply, Toolset, as_text
 from merkwerk.memory import Memory
-from merkwerk.wording import counted
+from merkwerk.stores.graph.operations import Outcome
+from merkwerk.stores.graph.records import Entity, Relation, Subgraph
+from merkwerk.text import counted
 
 toolset = Toolset("graph")
 

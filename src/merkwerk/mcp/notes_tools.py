@@ -7,8 +7,8 @@ from pydantic import Field
 from merkwerk.mcp.arguments import COMMA_LIST, EMPTY_MEANS_NONE, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
-from merkwerk.notes.drafts import Draft
-from merkwerk.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, SCOPES
+from merkwerk.stores.notes.drafts import Draft
+from merkwerk.stores.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, SCOPES
 
 toolset = Toolset("notes")
 

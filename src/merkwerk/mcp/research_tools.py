@@ -1,10 +1,10 @@
 """`search` and `fetch`, the pair that ChatGPT's research mode expects."""
 
-from merkwerk.core.results import Fact
 from merkwerk.mcp.arguments import Arguments
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
-from merkwerk.wording import shortened
+from merkwerk.memory.results import Fact
+from merkwerk.text import shortened
 
 toolset = Toolset("research")
 

@@ -19,8 +19,8 @@ from merkwerk.mcp.tool import Tool, failure
 from merkwerk.mcp.worker import Worker
 from merkwerk.memory import Memory
 from merkwerk.search.backlog import Embedder
+from merkwerk.text import quoted
 from merkwerk.version import __version__
-from merkwerk.wording import quoted
 
 log = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from merkwerk.caller import Caller
-from merkwerk.guard import shown
+from merkwerk.guard import without_hidden
 from merkwerk.mcp.roots import Roots
 from merkwerk.mcp.service import Context, Service
 from merkwerk.mcp.wire import parseable
 from merkwerk.memory import Memory
-from merkwerk.wording import shortened
+from merkwerk.text import shortened
 
 _DRAIN_SECONDS = 25
 
@@ -38,7 +38,7 @@ def serve_stdio(memory: Memory, named: bool) -> None:
         client = context.session.client_params
         if named or not client or not client.client_info.name:
             return caller
-        name = shortened(" ".join(shown(client.client_info.name).split()), 64)
+        name = shortened(" ".join(without_hidden(client.client_info.name).split()), 64)
         return replace(caller, name=name)
 
     service = Service(memory, identify, before_call=roots.settled if roots else None)

@@ -13,7 +13,7 @@ from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.arguments import Arguments
 from merkwerk.memory import Memory
-from merkwerk.wording import listed, quoted
+from merkwerk.text import listed, quoted
 
 Effect = Literal["reads", "adds", "removes"]
 A = TypeVar("A", bound=Arguments)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from merkwerk.errors import StorageError
-from merkwerk.history.changes import Change
-from merkwerk.home import Home
+from merkwerk.journal.changes import Change
+from merkwerk.memory.home import Home
 from merkwerk.purge import tables
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
 from merkwerk.purge.step import Step
-from merkwerk.wording import counted
+from merkwerk.text import counted
 
 
 def steps(home: Home, needle: Needle, change: Change) -> Iterator[Step]:

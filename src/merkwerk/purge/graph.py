@@ -5,16 +5,16 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from merkwerk.graph.document import Document
-from merkwerk.graph.file import GraphFile
-from merkwerk.graph.pending import Pending
-from merkwerk.graph.store import GraphStore
-from merkwerk.home import Home
+from merkwerk.memory.home import Home
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.records import Cleaned
 from merkwerk.purge.report import Finding
 from merkwerk.purge.step import Step
 from merkwerk.storage import files
+from merkwerk.stores.graph.document import Document
+from merkwerk.stores.graph.file import GraphFile
+from merkwerk.stores.graph.pending import Pending
+from merkwerk.stores.graph.store import GraphStore
 
 
 def steps(home: Home, needle: Needle) -> Iterator[Step]:

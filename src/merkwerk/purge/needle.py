@@ -5,10 +5,10 @@ import re
 import unicodedata
 
 from merkwerk.errors import BadInput
-from merkwerk.guard import redact, shown
+from merkwerk.guard import redact, without_hidden
 from merkwerk.purge.report import Finding
 from merkwerk.storage.decoding import decode
-from merkwerk.wording import shortened
+from merkwerk.text import shortened
 
 _SHORTEST = 4
 _MASK = "[…]"
@@ -20,7 +20,7 @@ _MOST_ESCAPINGS = 2
 def _fold(text: str) -> str:
     if not text.isascii():
         # Hidden characters never reach the index, so there the text would stand whole.
-        text = unicodedata.normalize("NFC", shown(text).casefold())
+        text = unicodedata.normalize("NFC", without_hidden(text).casefold())
     return " ".join(text.lower().split())
 
 

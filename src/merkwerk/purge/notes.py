@@ -8,15 +8,15 @@ from pathlib import Path
 
 from merkwerk.caller import Caller
 from merkwerk.errors import NotAllowed
-from merkwerk.home import Home
-from merkwerk.notes.mirror import OpenVault
-from merkwerk.notes.vaults import Vault, vaults_of
+from merkwerk.memory.home import Home
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
 from merkwerk.purge.scan import files_under
 from merkwerk.purge.step import Step
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode
+from merkwerk.stores.notes.mirror import OpenVault
+from merkwerk.stores.notes.vaults import Vault, vaults_of
 
 
 def steps(home: Home, caller: Caller, needle: Needle) -> Iterator[Step]:

@@ -2,8 +2,8 @@
 
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotAllowed
-from merkwerk.history.changes import Change
-from merkwerk.home import Home
+from merkwerk.journal.changes import Change
+from merkwerk.memory.home import Home
 from merkwerk.purge import conversations, database, graph, notes, profile, scan
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Report

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from merkwerk.errors import StorageError
-from merkwerk.home import Home
 from merkwerk.markdown import lines_of, outline
-from merkwerk.profile.store import PLACES, ProfileStore
+from merkwerk.memory.home import Home
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
 from merkwerk.purge.step import Step
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode, encode_like
+from merkwerk.stores.profile.mirror import PLACES
+from merkwerk.stores.profile.store import ProfileStore
 
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 

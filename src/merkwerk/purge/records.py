@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from merkwerk.graph import dialects
-from merkwerk.graph.records import Entity, Relation
-from merkwerk.graph.scanning import Damage, decode_joined, scan
 from merkwerk.purge.needle import Needle
 from merkwerk.purge.report import Finding
+from merkwerk.stores.graph import dialects
+from merkwerk.stores.graph.records import Entity, Relation
+from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
 from merkwerk.text import compact_json
 
 

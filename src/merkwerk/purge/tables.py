@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from merkwerk.history.changes import BY_FILE
+from merkwerk.journal.changes import BY_FILE
 from merkwerk.purge.needle import Needle
 from merkwerk.search.index import Index
 

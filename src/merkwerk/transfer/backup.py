@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from merkwerk.errors import BadInput
-from merkwerk.home import Home
-from merkwerk.notes.vaults import vaults_of
+from merkwerk.memory.home import Home
 from merkwerk.settings import ADOPTED_FILE
 from merkwerk.storage import files
 from merkwerk.storage.copies import copy_database
 from merkwerk.storage.locks import ProcessLock
+from merkwerk.stores.notes.vaults import vaults_of
 from merkwerk.transfer import archive
 
 OUTSIDE = "from-outside"

@@ -18,8 +18,8 @@ from merkwerk.items import timestamp
 from merkwerk.storage.decoding import decode
 from merkwerk.transfer import pages, properties
 from merkwerk.transfer.folders import MOST_TEXT_BYTES, report_rest, text_of, texts_below
+from merkwerk.transfer.incoming import Incoming, Report, printable
 from merkwerk.transfer.pages import Page
-from merkwerk.transfer.parcel import Parcel, Report, printable
 
 _INDEX = "MEMORY.md"
 _ENTRY = re.compile(r"\s*(?:[-*+] +)?\[([^\]]+)\]\(([^():]+\.md)\)")
@@ -63,18 +63,18 @@ def _statements(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
 
 
-def read_auto_memory(parcel: Parcel, folder: Path) -> None:
-    found = {_file_key(entry[0]): Page(*entry) for entry in texts_below(folder, parcel.report)}
+def read_auto_memory(incoming: Incoming, folder: Path) -> None:
+    found = {_file_key(entry[0]): Page(*entry) for entry in texts_below(folder, incoming.report)}
     if index := found.pop(_INDEX, None):
-        own, summaries = _parted(parcel.report.cleaned(_INDEX, index.text), found)
+        own, summaries = _parted(incoming.report.cleaned(_INDEX, index.text), found)
         for name, lines in summaries.items():
             found[name] = replace(found[name], summary="\n".join(lines))
         if _statements(own):
             found[_INDEX] = Page(_INDEX, own, index.modified, "Claude Code memory")
         else:
             reason = "It only lists the other files. What it says of each is in that file's note."
-            parcel.report.skip(_INDEX, reason)
-    pages.read(parcel, list(found.values()), pages.CLAUDE_CODE)
+            incoming.report.skip(_INDEX, reason)
+    pages.read(incoming, list(found.values()), pages.CLAUDE_CODE)
 
 
 def _parted(index: str, files: dict[str, Page]) -> tuple[str, dict[str, list[str]]]:
@@ -99,10 +99,10 @@ def _parted(index: str, files: dict[str, Page]) -> tuple[str, dict[str, list[str
     return "\n".join(own), summaries
 
 
-def export_pages(parcel: Parcel, path: Path) -> list[Page]:
+def export_pages(incoming: Incoming, path: Path) -> list[Page]:
     """None of an export's conversations is read."""
     found: list[Page] = []
-    report, rest, files = parcel.report, Report(), _export_files(path)
+    report, rest, files = incoming.report, Report(), _export_files(path)
     for file in files:
         where = file.relative_to(path).as_posix() if path.is_dir() else path.name
         for name, data in _memory_files(file, where, rest):

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from merkwerk.errors import BadInput, NotAllowed
-from merkwerk.graph import edits
-from merkwerk.graph.document import Document
-from merkwerk.guard import redact, secret_in, shown
+from merkwerk.guard import redact, secret_in, without_hidden
 from merkwerk.memory import Memory
-from merkwerk.notes import format as note_format
-from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import Document as ProfileDocument
 from merkwerk.storage import files
+from merkwerk.stores.graph import edits
+from merkwerk.stores.graph.document import Document
+from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.profile.disk import Reading
+from merkwerk.stores.profile.document import Document as ProfileDocument
 
 MARKER, GRAPH, PROFILE, NOTES = "merkwerk-export.json", "memory.jsonl", "memory", "notes"
 
@@ -64,7 +64,7 @@ def _profile(memory: Memory, result: Exported) -> dict[str, bytes]:
         text = Reading.of(path).text
         if kind := secret_in(text):
             result.withheld.append(f"{path}: A secret ({kind}) was redacted.")
-        text = shown(redact(text))
+        text = without_hidden(redact(text))
         result.written[f"blocks in {path.name}"] = len(ProfileDocument.parse(target, text).blocks)
         contents[f"{PROFILE}/{path.name}"] = text.encode()
     return contents

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from merkwerk.items import timestamp
 from merkwerk.storage.decoding import decode
-from merkwerk.transfer.parcel import Report
+from merkwerk.transfer.incoming import Report
 
 MARKDOWN = (".md", ".markdown")
 MOST_TEXT_BYTES = 16 << 20

@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from merkwerk.graph import edits
-from merkwerk.graph.document import Document
-from merkwerk.graph.mirror import Mirror
-from merkwerk.graph.records import Entity, Relation
-from merkwerk.graph.withheld import DELETED, echoed, holds_secret
-from merkwerk.guard import secret_in, shown
-from merkwerk.history.changes import Edit
-from merkwerk.transfer.ledger import Ledger
-from merkwerk.transfer.parcel import Parcel, Report, printable
+from merkwerk.guard import secret_in, without_hidden
+from merkwerk.journal.changes import Edit
+from merkwerk.stores.graph import edits
+from merkwerk.stores.graph.document import Document
+from merkwerk.stores.graph.mirror import Mirror
+from merkwerk.stores.graph.records import Entity, Relation
+from merkwerk.stores.graph.withheld import DELETED, echoed, holds_secret
+from merkwerk.transfer.earlier import EarlierImports
+from merkwerk.transfer.incoming import Incoming, Report, printable
 
 _NOUNS = {edits.ENTITY: "entities", edits.OBSERVATION: "observations", edits.RELATION: "relations"}
 
 
-def read(parcel: Parcel, name: str, data: bytes) -> bool:
+def read(incoming: Incoming, name: str, data: bytes) -> bool:
     """Whether the data holds a graph."""
     document, findings = Document.parse(data)
     if not len(document):
         return False
-    report = parcel.report
+    report = incoming.report
     for number, _ in findings.unreadable:
         report.skip(f"{name}:{number}", "The line is no graph record.")
     for entity in document.entities():
@@ -37,7 +37,7 @@ def read(parcel: Parcel, name: str, data: bytes) -> bool:
             fields = (entity.name, entity.entity_type, *entity.observations)
             title, entity_type, *texts = (report.cleaned(where, text) for text in fields)
             extra = _extra(report, where, entity.extra)
-            parcel.entities.append(Entity(title, entity_type, list(dict.fromkeys(texts)), extra))
+            incoming.entities.append(Entity(title, entity_type, list(dict.fromkeys(texts)), extra))
     for relation in document.relations():
         where = f"relation from {echoed(relation.source)} to {echoed(relation.target)}"
         if any(map(secret_in, relation.triple)):
@@ -45,17 +45,19 @@ def read(parcel: Parcel, name: str, data: bytes) -> bool:
         else:
             source, target, verb = (report.cleaned(where, text) for text in relation.triple)
             extra = _extra(report, where, relation.extra)
-            parcel.relations.append(Relation(source, target, verb, extra))
-    if any(record.extra for record in parcel.entities) or any(r.extra for r in parcel.relations):
+            incoming.relations.append(Relation(source, target, verb, extra))
+    if any(record.extra for record in incoming.entities) or any(
+        r.extra for r in incoming.relations
+    ):
         report.tell(name, "Its extra keys are kept in the graph file, but are not searched.")
     return True
 
 
-def missing(parcel: Parcel, mirror: Mirror, ledger: Ledger) -> list[Edit]:
+def missing(incoming: Incoming, mirror: Mirror, earlier: EarlierImports) -> list[Edit]:
     """The edits that add what the graph lacks."""
-    report, wanted = parcel.report, []
-    for edit, present in _candidates(parcel, mirror):
-        if present or ledger.brought(edit):
+    report, wanted = incoming.report, []
+    for edit, present in _candidates(incoming, mirror):
+        if present or earlier.brought(edit):
             report.known += 1
         else:
             wanted.append(edit)
@@ -69,7 +71,7 @@ def _forms(text: str) -> list[str]:
     return list(dict.fromkeys(forms))
 
 
-def _respelled(parcel: Parcel, mirror: Mirror) -> tuple[list[Entity], list[Relation]]:
+def _respelled(incoming: Incoming, mirror: Mirror) -> tuple[list[Entity], list[Relation]]:
     """With each name in the Unicode form that the graph has, or else that the source has first."""
     entities: dict[str, Entity] = {}
     firsts: dict[str, str] = {}
@@ -80,30 +82,30 @@ def _respelled(parcel: Parcel, mirror: Mirror) -> tuple[list[Entity], list[Relat
         if stored := next(filter(mirror.head, _forms(name)), None):
             return stored
         first = firsts.setdefault(unicodedata.normalize("NFC", name), name)
-        return name if parcel.keeps_twins else first
+        return name if incoming.keeps_twins else first
 
-    for entity in parcel.entities:
+    for entity in incoming.entities:
         if first := entities.get(name := spelled(entity.name)):
             reason = f"It joins its other spelling, of the type {echoed(first.entity_type)}."
-            parcel.report.tell(f"entity {echoed(name)}", reason)
+            incoming.report.tell(f"entity {echoed(name)}", reason)
             texts = list(dict.fromkeys([*first.observations, *entity.observations]))
             entity = Entity(name, first.entity_type, texts, entity.extra | first.extra)
         entities[name] = replace(entity, name=name)
     relations = (
-        replace(r, source=spelled(r.source), target=spelled(r.target)) for r in parcel.relations
+        replace(r, source=spelled(r.source), target=spelled(r.target)) for r in incoming.relations
     )
     return list(entities.values()), list({r.triple: r for r in relations}.values())
 
 
-def _candidates(parcel: Parcel, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
-    entities, relations = _respelled(parcel, mirror)
+def _candidates(incoming: Incoming, mirror: Mirror) -> Iterator[tuple[Edit, bool]]:
+    entities, relations = _respelled(incoming, mirror)
     for entity in entities:
         if head := mirror.head(entity.name):
             where, own = f"entity {echoed(entity.name)}", mirror.entity(head)
             if own.entity_type != entity.entity_type:
-                parcel.report.tell(where, f"It keeps its type {echoed(own.entity_type)}.")
+                incoming.report.tell(where, f"It keeps its type {echoed(own.entity_type)}.")
             if own.extra | entity.extra != own.extra:
-                parcel.report.tell(where, "It exists, so it keeps its own extra keys.")
+                incoming.report.tell(where, "It exists, so it keeps its own extra keys.")
             entity = Entity(entity.name, own.entity_type, entity.observations)
         first, *rest = edits.add_entity(entity)
         yield first, bool(head)
@@ -121,4 +123,4 @@ def _extra(report: Report, where: str, extra: dict[str, Any]) -> dict[str, Any]:
             report.skip(where, f"The key {echoed(printable(key))} holds a secret.")
         else:
             kept[key] = value
-    return json.loads(shown(json.dumps(kept, ensure_ascii=False))) if kept else kept
+    return json.loads(without_hidden(json.dumps(kept, ensure_ascii=False))) if kept else kept

@@ -4,15 +4,15 @@ import contextlib
 from pathlib import Path
 
 from merkwerk.errors import NotAllowed
-from merkwerk.history import queries
-from merkwerk.history.changes import Change
+from merkwerk.journal import queries
+from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
-from merkwerk.notes import values
-from merkwerk.profile.disk import Reading
-from merkwerk.profile.mirror import PLACES
+from merkwerk.stores.notes import values
+from merkwerk.stores.profile.disk import Reading
+from merkwerk.stores.profile.mirror import PLACES
 from merkwerk.transfer import graphs, profiles, recognising, vaults
-from merkwerk.transfer.ledger import ACTION, Ledger
-from merkwerk.transfer.parcel import Parcel, Report
+from merkwerk.transfer.earlier import ACTION, EarlierImports
+from merkwerk.transfer.incoming import Incoming, Report
 
 
 def import_path(
@@ -26,22 +26,22 @@ def import_path(
 
     def work() -> Report:
         in_project = any(vault.scope == "project" for vault in memory.notes.vaults())
-        parcel = recognising.read(path.resolve(), scope, "project" if in_project else "user")
-        parcel.report.dry_run = dry_run
-        _add(memory, parcel, dry_run)
-        return parcel.report
+        incoming = recognising.read(path.resolve(), scope, "project" if in_project else "user")
+        incoming.report.dry_run = dry_run
+        _add(memory, incoming, dry_run)
+        return incoming.report
 
     return memory.database.run(work)
 
 
-def _add(memory: Memory, parcel: Parcel, dry_run: bool) -> None:
+def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
     home, change = memory.home, Change(memory.caller.name, ACTION)
     opened = {
         scope: home.notes.open(memory.notes.vault_for_saving(scope), thorough=True)
-        for scope in sorted({arrival.note.scope for arrival in parcel.notes})
+        for scope in sorted({entry.note.scope for entry in incoming.notes})
     }
     notes = memory.notes.open()
-    if graph := bool(parcel.entities or parcel.relations):
+    if graph := bool(incoming.entities or incoming.relations):
         home.graph.refresh()
     with contextlib.ExitStack() as stack:
         if dry_run:
@@ -50,16 +50,16 @@ def _add(memory: Memory, parcel: Parcel, dry_run: bool) -> None:
         else:
             editors = stack.enter_context(memory.stores.editing(change, graph=graph))
         # Opening an editor takes the write lock, which must be held while looking for what is new.
-        note_editor = editors.notes if editors and parcel.notes else None
-        profile_editor = editors.profile if editors and parcel.profile else None
-        ledger = Ledger(memory.database, [home.graph.place, *PLACES.values()])
+        note_editor = editors.notes if editors and incoming.notes else None
+        profile_editor = editors.profile if editors and incoming.profile else None
+        earlier = EarlierImports(memory.database, [home.graph.place, *PLACES.values()])
         if graph:
-            wanted = graphs.missing(parcel, home.graph.mirror(), ledger)
+            wanted = graphs.missing(incoming, home.graph.mirror(), earlier)
             if editors:
                 editors.graph.apply_all(wanted)
-        for target in parcel.profile:
+        for target in incoming.profile:
             reading = Reading.of(home.profile.path(target))
-            profiles.merge(parcel, target, reading, ledger, profile_editor)
-        vaults.merge(parcel, opened, notes, ledger, note_editor)
-    if parcel.report.added and queries.entry(memory.database, change.id):
-        parcel.report.change = change.id
+            profiles.merge(incoming, target, reading, earlier, profile_editor)
+        vaults.merge(incoming, opened, notes, earlier, note_editor)
+    if incoming.report.added and queries.entry(memory.database, change.id):
+        incoming.report.change = change.id

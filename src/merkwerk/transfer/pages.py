@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from merkwerk.graph.records import Entity, Relation
 from merkwerk.items import timestamp
-from merkwerk.notes import values
-from merkwerk.notes.records import Note
-from merkwerk.notes.revising import draft_from
+from merkwerk.stores.graph.records import Entity, Relation
+from merkwerk.stores.notes import values
+from merkwerk.stores.notes.records import Note
+from merkwerk.stores.notes.revising import draft_from
 from merkwerk.transfer import basic_memory, properties, released
-from merkwerk.transfer.parcel import Arrival, Parcel, printable
+from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
 from merkwerk.transfer.properties import Property, words
 from merkwerk.transfer.vaults import keep
 
@@ -47,7 +47,7 @@ class Page:
 
 @dataclass(frozen=True)
 class _Read:
-    arrival: Arrival
+    entry: IncomingNote
     fields: dict[str, Property]
     prose: str
     """Its text without frontmatter and fenced code."""
@@ -56,34 +56,34 @@ class _Read:
         return self.fields[name].text if name in self.fields else ""
 
 
-def read(parcel: Parcel, pages: list[Page], harness: str) -> None:
+def read(incoming: Incoming, pages: list[Page], harness: str) -> None:
     made: dict[str, _Read] = {}
     for page in pages:
-        one = _read(parcel, page, harness)
-        if one and one.arrival.note.id in made:  # the same file in another folder
-            one = replace(one, arrival=_with_id(one.arrival, one.arrival.note.id, page.name))
+        one = _read(incoming, page, harness)
+        if one and one.entry.note.id in made:  # the same file in another folder
+            one = replace(one, entry=_with_id(one.entry, one.entry.note.id, page.name))
         if one:
-            made[one.arrival.note.id] = one
+            made[one.entry.note.id] = one
         else:
-            parcel.report.skip(page.name, "It is empty.")
+            incoming.report.skip(page.name, "It is empty.")
     # A path names a note before a title does, and a title before an alias.
     ranked = sorted((*name, key) for key, one in made.items() for name in _names(one))
     ids = {_link_key(name): key for _, name, key in reversed(ranked)}
     for one in made.values():
-        parts = _split(one.arrival.note)
+        parts = _split(one.entry.note)
         if len(parts) > 1:
             reason = f"It is above 64 KiB, so it makes {len(parts)} notes."
-            parcel.report.tell(one.arrival.where, reason)
+            incoming.report.tell(one.entry.where, reason)
         for part in parts:
             found = (_linked(ids, wiki or unquote(path)) for wiki, path in _LINK.findall(part.body))
             links = dict.fromkeys([*part.links, *(i for i in found if i and i != part.id)])
-            keep(parcel, replace(one.arrival, note=replace(part, links=tuple(links)[:_MOST_LINKS])))
-    _read_graph(parcel, made, ids)
+            keep(incoming, replace(one.entry, note=replace(part, links=tuple(links)[:_MOST_LINKS])))
+    _read_graph(incoming, made, ids)
 
 
 def _names(one: _Read) -> Iterator[tuple[int, str]]:
-    where, aliases = one.arrival.where, one.fields.get("aliases") or one.fields.get("alias")
-    own = (one.field("name"), one.field("permalink"), one.arrival.note.title)
+    where, aliases = one.entry.where, one.fields.get("aliases") or one.fields.get("alias")
+    own = (one.field("name"), one.field("permalink"), one.entry.note.title)
     names = (where, PurePosixPath(where).name, *own, *(aliases.texts if aliases else ()))
     return ((rank, name) for rank, name in enumerate(names) if name)
 
@@ -96,30 +96,32 @@ def _linked(ids: dict[str, str], name: str) -> str:
     return ids.get(key := _link_key(name)) or ids.get(key.rpartition("/")[2], "")
 
 
-def _read_graph(parcel: Parcel, made: dict[str, _Read], ids: dict[str, str]) -> None:
+def _read_graph(incoming: Incoming, made: dict[str, _Read], ids: dict[str, str]) -> None:
     """A note of basic-memory is an entity too, unless it is retired."""
-    kept = {arrival.note.id for arrival in parcel.notes if arrival.note.active}
+    kept = {entry.note.id for entry in incoming.notes if entry.note.active}
     entities: dict[str, Entity] = {}
     titles: dict[str, str] = {}
     relations: list[tuple[str, str, str]] = []
     for key, one in made.items():
-        title = one.arrival.note.title
+        title = one.entry.note.title
         if key not in kept:
             continue
         texts, targets = basic_memory.read(one.prose, title, "permalink" in one.fields)
         if titles.setdefault(_link_key(title), key) != key:  # two notes are two things
-            title = f"{title} ({printable(one.arrival.where)})"
+            title = f"{title} ({printable(one.entry.where)})"
         entities[key] = Entity(title, one.field("type") or "note", list(dict.fromkeys(texts)))
         relations += [(key, verb, target) for verb, target in targets]
     related = {end for key, _, target in relations for end in (key, _linked(ids, target))}
-    parcel.entities += [e for key, e in entities.items() if e.observations or key in related]
+    incoming.entities += [e for key, e in entities.items() if e.observations or key in related]
     for key, verb, target in relations:
         other = entities.get(_linked(ids, target))
-        parcel.relations.append(Relation(entities[key].name, other.name if other else target, verb))
+        incoming.relations.append(
+            Relation(entities[key].name, other.name if other else target, verb)
+        )
 
 
-def _read(parcel: Parcel, page: Page, harness: str) -> _Read | None:
-    cleaned = parcel.report.cleaned(page.name, page.text)
+def _read(incoming: Incoming, page: Page, harness: str) -> _Read | None:
+    cleaned = incoming.report.cleaned(page.name, page.text)
     path = PurePosixPath(printable(page.name))
     found, text = properties.split(released.CONTROL.sub(" ", cleaned))
     fields = {p.name: p for p in reversed(found) if p.key}
@@ -139,7 +141,7 @@ def _read(parcel: Parcel, page: Page, harness: str) -> _Read | None:
         id="",
         title=" ".join((title or path.stem).split()) or "Untitled",
         kind=kind if kind in values.KINDS else "note",
-        scope=parcel.scope,
+        scope=incoming.scope,
         status=_status(said),
         source_harness=harness,
         target_harnesses=(values.EVERYONE,),
@@ -152,8 +154,8 @@ def _read(parcel: Parcel, page: Page, harness: str) -> _Read | None:
     fitted = draft_from(note)
     note = replace(note, title=fitted.title, tags=tuple(fitted.tags))
     note = replace(note, body=_whole_body(note, page, found))
-    arrival = Arrival(page.name, note, released.note_id(parcel.scope, path.name, cleaned))
-    return _Read(_with_id(arrival, parcel.scope, path.name, cleaned, page.summary), fields, prose)
+    entry = IncomingNote(page.name, note, released.note_id(incoming.scope, path.name, cleaned))
+    return _Read(_with_id(entry, incoming.scope, path.name, cleaned, page.summary), fields, prose)
 
 
 def _whole_body(note: Note, page: Page, found: list[Property]) -> str:
@@ -179,11 +181,11 @@ def _whole_body(note: Note, page: Page, found: list[Property]) -> str:
     return values.trim(f"{lead}\n\n{note.body}") or note.title
 
 
-def _with_id(arrival: Arrival, *texts: str) -> Arrival:
+def _with_id(entry: IncomingNote, *texts: str) -> IncomingNote:
     """The same file gets the same id, which is how a second import knows it."""
     named = unicodedata.normalize("NFC", "\0".join(texts)).encode(errors="replace")
-    note = replace(arrival.note, id=f"mem_import_{hashlib.sha256(named).hexdigest()[:20]}")
-    return replace(arrival, note=note)
+    note = replace(entry.note, id=f"mem_import_{hashlib.sha256(named).hexdigest()[:20]}")
+    return replace(entry, note=note)
 
 
 def _tags(written: Property) -> list[str]:

@@ -6,22 +6,21 @@ from collections import defaultdict
 from merkwerk.errors import BadInput
 from merkwerk.guard import secret_in, takeover_in
 from merkwerk.markdown import lines_of
-from merkwerk.profile import splicing
-from merkwerk.profile.disk import Reading
-from merkwerk.profile.document import Block, Document, Target, Trail, about_of, unmarked
-from merkwerk.profile.editor import Editor
 from merkwerk.storage.decoding import decode
-from merkwerk.text import caseless
-from merkwerk.transfer.ledger import Ledger
-from merkwerk.transfer.parcel import Parcel, Report
-from merkwerk.wording import quoted
+from merkwerk.stores.profile import splicing
+from merkwerk.stores.profile.disk import Reading
+from merkwerk.stores.profile.document import Block, Document, Target, Trail, about_of, unmarked
+from merkwerk.stores.profile.editor import Editor
+from merkwerk.text import caseless, quoted
+from merkwerk.transfer.earlier import EarlierImports
+from merkwerk.transfer.incoming import Incoming, Report
 
 NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
 _HEADING = re.compile(r"#{1,6}(?= )")
 
 
-def read(parcel: Parcel, target: Target, data: bytes) -> None:
-    report, name = parcel.report, NAMES[target]
+def read(incoming: Incoming, target: Target, data: bytes) -> None:
+    report, name = incoming.report, NAMES[target]
     document = Document.parse(target, report.cleaned(name, decode(data), flag=False))
     raws, parts = {block.raw for block in document.blocks}, []
     for line, part in document.parts():
@@ -29,7 +28,7 @@ def read(parcel: Parcel, target: Target, data: bytes) -> None:
             report.skip(f"{name}:{line}", f"It reads like an attempt to take over ({kind}).")
             part = "" if part in raws else _structure_of(part)
         parts.append(part)
-    parcel.profile[target] = "".join(parts)
+    incoming.profile[target] = "".join(parts)
 
 
 def _structure_of(gap: str) -> str:
@@ -44,16 +43,20 @@ def _structure_of(gap: str) -> str:
 
 
 def merge(
-    parcel: Parcel, target: Target, reading: Reading, ledger: Ledger, editor: Editor | None
+    incoming: Incoming,
+    target: Target,
+    reading: Reading,
+    earlier: EarlierImports,
+    editor: Editor | None,
 ) -> None:
     """Add the blocks that the file lacks. Without an editor, only count them."""
-    report = parcel.report
+    report = incoming.report
     ours = Document.parse(target, reading.text)
-    theirs = Document.parse(target, parcel.profile[target])
+    theirs = Document.parse(target, incoming.profile[target])
     topics: defaultdict[str, set[str]] = defaultdict(set)
     for block in ours.blocks:
         topics[block.key].add(caseless(block.about))
-    for text, about in ledger.blocks[target]:
+    for text, about in earlier.blocks[target]:
         topics[unmarked(text)].add(caseless(about))
     new = [block for block in theirs.blocks if not _is_among(block, topics.get(block.key))]
     report.known += len(theirs.blocks) - len(new)

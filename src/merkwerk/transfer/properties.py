@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from merkwerk.notes import frontmatter
-from merkwerk.notes.records import Fault
+from merkwerk.stores.notes import frontmatter
+from merkwerk.stores.notes.records import Fault
 from merkwerk.text import LINE_END
 
 _FENCED = re.compile(

@@ -4,44 +4,44 @@ import zipfile
 from pathlib import Path
 
 from merkwerk.errors import BadInput, NotFound
-from merkwerk.notes import values
+from merkwerk.stores.notes import values
 from merkwerk.transfer import claude, folders, graphs, pages, profiles, vaults
 from merkwerk.transfer.exporting import GRAPH, MARKER, NOTES, PROFILE
+from merkwerk.transfer.incoming import Incoming, Report
 from merkwerk.transfer.pages import Page
-from merkwerk.transfer.parcel import Parcel, Report
 
 _PROFILE = "USER.md and MEMORY.md"
 _OUTSIDE = "It is outside the {}. Import it by itself if wanted."
 
 
-def read(path: Path, scope: str | None, default_scope: str) -> Parcel:
+def read(path: Path, scope: str | None, default_scope: str) -> Incoming:
     if not (path.is_dir() or path.is_file()):
         raise NotFound(f"There is no file or folder {path}. Check the path.")
-    parcel = Parcel(Report(), scope or default_scope)
-    if not (path / MARKER).exists() and (found := claude.export_pages(parcel, path)):
-        parcel.scope = scope or "user"  # they are about the person, whatever the project
-        pages.read(parcel, found, "claude-ai")
+    incoming = Incoming(Report(), scope or default_scope)
+    if not (path / MARKER).exists() and (found := claude.export_pages(incoming, path)):
+        incoming.scope = scope or "user"  # they are about the person, whatever the project
+        pages.read(incoming, found, "claude-ai")
         name: str | None = "claude.ai memories"
     else:
-        name = _read_folder(parcel, path) if path.is_dir() else _read_file(parcel, path)
+        name = _read_folder(incoming, path) if path.is_dir() else _read_file(incoming, path)
     if not name:
-        reasons = "".join(f" {r.where}: {r.reason}" for r in parcel.report.skipped[:3])
+        reasons = "".join(f" {r.where}: {r.reason}" for r in incoming.report.skipped[:3])
         raise BadInput(
             f"{path} holds nothing to import.{reasons} Give a graph file, an ECC vault, USER.md or "
             "MEMORY.md, a claude.ai export with memories (if split, the folder of its parts), "
             "Markdown, or a Merkwerk export."
         )
-    parcel.report.format = name
-    parcel.report.notices = list(dict.fromkeys(parcel.report.notices))
-    return parcel
+    incoming.report.format = name
+    incoming.report.notices = list(dict.fromkeys(incoming.report.notices))
+    return incoming
 
 
-def _read_file(parcel: Parcel, path: Path) -> str | None:
+def _read_file(incoming: Incoming, path: Path) -> str | None:
     if path.name == profiles.NAMES["memory"] and claude.is_auto_memory(path.parent):
-        return _read_folder(parcel, path.parent)
+        return _read_folder(incoming, path.parent)
     for target, name in profiles.NAMES.items():
         if path.name.lower() == name.lower():
-            profiles.read(parcel, target, path.read_bytes())
+            profiles.read(incoming, target, path.read_bytes())
             return _PROFILE
     if zipfile.is_zipfile(path):
         return None
@@ -49,67 +49,69 @@ def _read_file(parcel: Parcel, path: Path) -> str | None:
     with path.open("rb") as file:
         # A page may quote a graph record without being a graph.
         may_be_graph = not markdown or file.read(4096).lstrip()[:1] in (b"{", b"[")
-    if may_be_graph and graphs.read(parcel, path.name, path.read_bytes()):
+    if may_be_graph and graphs.read(incoming, path.name, path.read_bytes()):
         return "graph file"
-    if not markdown or (text := folders.text_of(path, path.name, parcel.report)) is None:
+    if not markdown or (text := folders.text_of(path, path.name, incoming.report)) is None:
         return None
-    _read_pages(parcel, [Page(path.name, text, folders.modified(path))])
+    _read_pages(incoming, [Page(path.name, text, folders.modified(path))])
     return "Markdown"
 
 
-def _read_folder(parcel: Parcel, folder: Path) -> str | None:
+def _read_folder(incoming: Incoming, folder: Path) -> str | None:
     if (folder / MARKER).is_file():
         if (folder / GRAPH).is_file():
             data = (folder / GRAPH).read_bytes()
-            if not graphs.read(parcel, GRAPH, data) and data.strip():
-                parcel.report.skip(GRAPH, "It holds no graph record.")
-        parcel.keeps_twins = True
-        taken = [folder / MARKER, folder / GRAPH, *_read_profile(parcel, folder / PROFILE)]
+            if not graphs.read(incoming, GRAPH, data) and data.strip():
+                incoming.report.skip(GRAPH, "It holds no graph record.")
+        incoming.keeps_twins = True
+        taken = [folder / MARKER, folder / GRAPH, *_read_profile(incoming, folder / PROFILE)]
         roots = [root for scope in values.SCOPES if (root := folder / NOTES / scope).is_dir()]
-        vaults.read(parcel, [(root, root.name) for root in roots])
-        folders.report_rest(folder, taken + roots, parcel.report, _OUTSIDE.format("export"))
+        vaults.read(incoming, [(root, root.name) for root in roots])
+        folders.report_rest(folder, taken + roots, incoming.report, _OUTSIDE.format("export"))
         return "Merkwerk export"
     if found := vaults.roots_in(folder):
-        vaults.read(parcel, found)
-        folders.report_rest(folder, dict(found), parcel.report, _OUTSIDE.format("vault"))
+        vaults.read(incoming, found)
+        folders.report_rest(folder, dict(found), incoming.report, _OUTSIDE.format("vault"))
         return "ECC vault"
     for base in (folder, folder / "memory", folder / "memories"):
         if claude.is_auto_memory(base):
-            claude.read_auto_memory(parcel, base)
-            folders.report_rest(folder, [base], parcel.report, _OUTSIDE.format("memory folder"))
+            claude.read_auto_memory(incoming, base)
+            folders.report_rest(folder, [base], incoming.report, _OUTSIDE.format("memory folder"))
             return "Claude Code auto-memory"
-        if taken := _read_profile(parcel, base):
-            _read_workspace(parcel, folder, taken)
+        if taken := _read_profile(incoming, base):
+            _read_workspace(incoming, folder, taken)
             return _PROFILE
-    texts = [Page(*entry) for entry in folders.texts_below(folder, parcel.report)]
-    _read_pages(parcel, texts)
+    texts = [Page(*entry) for entry in folders.texts_below(folder, incoming.report)]
+    _read_pages(incoming, texts)
     return "Markdown" if texts else None
 
 
-def _read_profile(parcel: Parcel, folder: Path) -> list[Path]:
+def _read_profile(incoming: Incoming, folder: Path) -> list[Path]:
     taken = []
     for target, name in profiles.NAMES.items():
         if (folder / name).is_file():
-            profiles.read(parcel, target, (folder / name).read_bytes())
+            profiles.read(incoming, target, (folder / name).read_bytes())
             taken.append(folder / name)
     return taken
 
 
-def _read_workspace(parcel: Parcel, folder: Path, taken: list[Path]) -> None:
+def _read_workspace(incoming: Incoming, folder: Path, taken: list[Path]) -> None:
     """OpenClaw keeps daily notes in `memory`. The rest, such as SOUL.md, instructs its agent."""
     daily = folder / "memory"
     if daily.is_dir():
-        _read_pages(parcel, [Page(*e) for e in folders.texts_below(daily, parcel.report, taken)])
+        _read_pages(
+            incoming, [Page(*e) for e in folders.texts_below(daily, incoming.report, taken)]
+        )
         taken = [daily, *(path for path in taken if path.parent != daily)]
     reason = "It is no profile file. Import it by itself if wanted."
-    folders.report_rest(folder, taken, parcel.report, reason)
+    folders.report_rest(folder, taken, incoming.report, reason)
 
 
-def _read_pages(parcel: Parcel, found: list[Page]) -> None:
+def _read_pages(incoming: Incoming, found: list[Page]) -> None:
     plain = []
     for page in found:
         if page.text.startswith("---") and values.SCHEMA in page.text.partition("\n---")[0]:
-            vaults.read_note(parcel, page.name, page.text, page.modified, None)
+            vaults.read_note(incoming, page.name, page.text, page.modified, None)
         else:
             plain.append(page)
-    pages.read(parcel, plain, "import")
+    pages.read(incoming, plain, "import")

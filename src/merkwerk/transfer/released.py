@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from merkwerk.notes import frontmatter, values
-from merkwerk.notes.records import Fault
+from merkwerk.stores.notes import frontmatter, values
+from merkwerk.stores.notes.records import Fault
 
 CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from merkwerk.access.carrying import carry_over
 from merkwerk.errors import BadInput
-from merkwerk.home import Home
+from merkwerk.memory.home import Home
 from merkwerk.storage import files
 from merkwerk.storage.copies import copy_database, require_usable
 from merkwerk.transfer import archive

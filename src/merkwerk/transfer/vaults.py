@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from merkwerk.notes import disk, frontmatter, values
-from merkwerk.notes import format as note_format
-from merkwerk.notes.mirror import Mirror, OpenVault
-from merkwerk.notes.records import Fault, Note
-from merkwerk.notes.store import Editor
+from merkwerk.stores.notes import disk, frontmatter, values
+from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes.mirror import Mirror, OpenVault
+from merkwerk.stores.notes.records import Fault, Note
+from merkwerk.stores.notes.store import Editor
 from merkwerk.transfer import properties
+from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.folders import texts_below
-from merkwerk.transfer.ledger import Ledger
-from merkwerk.transfer.parcel import Arrival, Parcel, printable
+from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
 from merkwerk.transfer.properties import words
 
 
@@ -40,30 +40,30 @@ def _is_note(file: Path) -> bool:
         return False
 
 
-def read(parcel: Parcel, roots: list[tuple[Path, str | None]]) -> None:
+def read(incoming: Incoming, roots: list[tuple[Path, str | None]]) -> None:
     for root, scope in roots:
         inner = [other for other, _ in roots if other.parent == root]
-        for name, text, modified in texts_below(root, parcel.report, inner):
-            read_note(parcel, name, text, modified, scope)
+        for name, text, modified in texts_below(root, incoming.report, inner):
+            read_note(incoming, name, text, modified, scope)
 
 
-def read_note(parcel: Parcel, name: str, text: str, modified: str, scope: str | None) -> None:
+def read_note(incoming: Incoming, name: str, text: str, modified: str, scope: str | None) -> None:
     where = f"{scope}:{name}" if scope else name
-    text = parcel.report.cleaned(where, text)
+    text = incoming.report.cleaned(where, text)
     try:
         matter = frontmatter.read(text)
         own = field.value if matter and (field := matter.fields.get("scope")) else None
-        scope = scope or (own if own in values.SCOPES else None) or parcel.scope
+        scope = scope or (own if own in values.SCOPES else None) or incoming.scope
         note = note_format.parse(text.encode(), PurePosixPath(printable(name)), scope, modified)
     except Fault as fault:
-        parcel.report.skip(where, fault.reason)
+        incoming.report.skip(where, fault.reason)
         return
     if note:
-        keep(parcel, Arrival(where, note))
+        keep(incoming, IncomingNote(where, note))
         if lost := _left_out(note, name, text):
-            parcel.report.tell(where, f"A vault's note has no place for all of: {lost}.")
+            incoming.report.tell(where, f"A vault's note has no place for all of: {lost}.")
     else:
-        parcel.report.skip(where, "It is empty or a README.")
+        incoming.report.skip(where, "It is empty or a README.")
 
 
 def _left_out(note: Note, name: str, text: str) -> str:
@@ -73,38 +73,38 @@ def _left_out(note: Note, name: str, text: str) -> str:
     return ", ".join(key for key, value in parts.items() if words(value) - kept)
 
 
-def keep(parcel: Parcel, arrival: Arrival) -> None:
+def keep(incoming: Incoming, entry: IncomingNote) -> None:
     """Take the note, if the vault could read its file back."""
-    where, note = arrival.where, arrival.note
+    where, note = entry.where, entry.note
     try:
         data = note_format.dump(note)
         if len(data) > disk.MOST_FILE_BYTES:
             raise Fault("It is too large for a note.")
         note_format.parse(data, PurePosixPath(f"{note.id}.md"), note.scope, note.created_at)
     except Fault as fault:
-        parcel.report.skip(where, fault.reason)
+        incoming.report.skip(where, fault.reason)
     except UnicodeError:
-        parcel.report.skip(where, "It is not valid Unicode.")
+        incoming.report.skip(where, "It is not valid Unicode.")
     else:
-        parcel.notes.append(arrival)
+        incoming.notes.append(entry)
         if not note.active:
-            parcel.report.tell(where, f"It is {note.status} and stays so: recall leaves it out.")
+            incoming.report.tell(where, f"It is {note.status} and stays so: recall leaves it out.")
 
 
 def merge(
-    parcel: Parcel,
+    incoming: Incoming,
     vaults: dict[str, OpenVault],
     mirror: Mirror,
-    ledger: Ledger,
+    earlier: EarlierImports,
     editor: Editor | None,
 ) -> None:
     """Add the notes that the vaults lack. Without an editor, only count them."""
-    report = parcel.report
-    for arrival in _not_from_release(parcel, vaults, mirror, ledger):
-        where, note = arrival.where, arrival.note
+    report = incoming.report
+    for entry in _not_from_release(incoming, vaults, mirror, earlier):
+        where, note = entry.where, entry.note
         vault, found = vaults[note.scope], mirror.with_id(note.id)
         stored = next((s for s in found if s.note.scope == note.scope), next(iter(found), None))
-        if stored is None and not ledger.brought_note(vault.place, note.id):
+        if stored is None and not earlier.brought_note(vault.place, note.id):
             if (vault.root / f"{note.kind}s" / f"{note.id}.md").exists():
                 report.skip(where, "Another file in the vault has its name.")
                 continue
@@ -116,7 +116,7 @@ def merge(
         elif (
             stored
             and (note.status, stored.note.status) == (values.ACTIVE, values.REJECTED)
-            and ledger.took_back(stored.location.vault.place, note.id)
+            and earlier.took_back(stored.location.vault.place, note.id)
         ):
             if editor:
                 editor.set_status(stored, values.ACTIVE)
@@ -127,41 +127,41 @@ def merge(
 
 
 def _not_from_release(
-    parcel: Parcel, vaults: dict[str, OpenVault], mirror: Mirror, ledger: Ledger
-) -> Iterator[Arrival]:
+    incoming: Incoming, vaults: dict[str, OpenVault], mirror: Mirror, earlier: EarlierImports
+) -> Iterator[IncomingNote]:
     """What the first release imported has other ids, and may lack words or a status."""
     fresh, ids = [], {}
-    for arrival in _distinct(parcel):
-        note, old_id = arrival.note, arrival.released_id
-        change = ledger.brought_note(vaults[note.scope].place, old_id)
+    for entry in _distinct(incoming):
+        note, old_id = entry.note, entry.released_id
+        change = earlier.brought_note(vaults[note.scope].place, old_id)
         olds = [stored.note for stored in mirror.with_id(old_id)] if old_id else []
         if not change and not any(old.active for old in olds):
-            fresh.append(arrival)
+            fresh.append(entry)
             continue
         ids[note.id] = old_id
-        parcel.report.known += 1
+        incoming.report.known += 1
         lacking = any(o.active and (not note.active or _words(note) - _words(o)) for o in olds)
         if lacking and "-" not in note.id:  # a long page is named once, by its first part
-            parcel.report.skip(
-                arrival.where,
+            incoming.report.skip(
+                entry.where,
                 f"An older Merkwerk imported it as {old_id}, perhaps without some words or its "
                 f"status. To get it whole, undo {change or 'that import'} and import again.",
             )
-    for arrival in fresh:
-        links = tuple(dict.fromkeys(ids.get(link, link) for link in arrival.note.links))
-        yield replace(arrival, note=replace(arrival.note, links=links))
+    for entry in fresh:
+        links = tuple(dict.fromkeys(ids.get(link, link) for link in entry.note.links))
+        yield replace(entry, note=replace(entry.note, links=links))
 
 
 def _words(note: Note) -> set[str]:
     return words(note.title, note.body, *note.tags)
 
 
-def _distinct(parcel: Parcel) -> Iterator[Arrival]:
-    seen: dict[tuple[str, str], Arrival] = {}
-    for arrival in parcel.notes:
-        note = arrival.note
-        if (first := seen.setdefault((note.scope, note.id), arrival)) is arrival:
-            yield arrival
+def _distinct(incoming: Incoming) -> Iterator[IncomingNote]:
+    seen: dict[tuple[str, str], IncomingNote] = {}
+    for entry in incoming.notes:
+        note = entry.note
+        if (first := seen.setdefault((note.scope, note.id), entry)) is entry:
+            yield entry
         else:
             same = "text" if first.note.body == note.body else "id"
-            parcel.report.skip(arrival.where, f"{printable(first.where)} has the same {same}.")
+            incoming.report.skip(entry.where, f"{printable(first.where)} has the same {same}.")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from merkwerk.access.tokens import Token
 from merkwerk.browsing.clients import clients
 from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, parse_audience, parse_toolsets
-from merkwerk.core.moments import as_deadline
 from merkwerk.errors import BadInput, MerkwerkError
 from merkwerk.items import timestamp
+from merkwerk.memory.moments import as_deadline
 from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
 
 pages = Pages()

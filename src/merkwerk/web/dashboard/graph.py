@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from merkwerk.browsing import graph, graph_picture
+from merkwerk.browsing import graph
 from merkwerk.browsing.graph_editing import Blank, Correction, Gone, NoPartner, Taken
 from merkwerk.errors import BadInput, Conflict
-from merkwerk.graph.records import Triple, entity_ref
+from merkwerk.stores.graph.records import Triple, entity_ref
+from merkwerk.web.dashboard import picture as graph_picture
 from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
 
 pages = Pages()

@@ -6,10 +6,10 @@ from typing import Any
 from merkwerk.browsing import notes
 from merkwerk.errors import Conflict, MerkwerkError, NotFound
 from merkwerk.guard import takeover_in
-from merkwerk.notes import revising
-from merkwerk.notes.drafts import Draft
-from merkwerk.notes.mirror import Stored
-from merkwerk.notes.operations import Saved
+from merkwerk.stores.notes import revising
+from merkwerk.stores.notes.drafts import Draft
+from merkwerk.stores.notes.mirror import Stored
+from merkwerk.stores.notes.operations import Saved
 from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
 
 pages = Pages()

@@ -5,12 +5,12 @@ from dataclasses import replace
 from mcp.types import TextContent
 
 from merkwerk.access.tokens import Token
-from merkwerk.core.recalling import DEFAULT_BUDGET
-from merkwerk.core.results import Recalled
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.core_tools import toolset
 from merkwerk.mcp.tool import Reply
 from merkwerk.memory import Memory
+from merkwerk.memory.recalling import DEFAULT_BUDGET
+from merkwerk.memory.results import Recalled
 from merkwerk.web.dashboard.access import has_expired
 from merkwerk.web.dashboard.pages import Page, Pages, Visit
 

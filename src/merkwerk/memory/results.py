@@ -1,0 +1,108 @@
+"""What the verbs return. `as_json` gives the form that tools and commands show."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from merkwerk.items import Source
+from merkwerk.stores.graph.records import Relation
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A whole block, an observation, or a passage of a note."""
+
+    ref: str
+    source: Source
+    text: str
+    about: str | None = None
+    pinned: bool = False
+    date: str | None = None
+    by: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value or key == "text"}
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    user: str | None
+    """USER.md as it was when the session began. None for a shared audience."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {"session": self.id} | ({} if self.user is None else {"user": self.user})
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why an item matched, and whether it made it into the reply."""
+
+    fact: Fact
+    score: float
+    words: list[str]
+    cosine: float | None
+    left_out: Literal["budget", "limit"] | None
+
+
+@dataclass
+class Recalled:
+    items: list[Fact] = field(default_factory=list)
+    relations: list[Relation] = field(default_factory=list)
+    """A few of the entities that the question names."""
+    omitted: int = 0
+    mode: Literal["words", "hybrid"] = "words"
+    weak: bool = False
+    """Whether even the best match probably does not answer the question."""
+    notices: list[str] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
+    """Only if asked for."""
+
+    def as_json(self) -> dict[str, Any]:
+        items = [fact.as_json() for fact in self.items]
+        relations = {"relations": [r.as_json() for r in self.relations]} if self.relations else {}
+        return {"items": items, **relations, "omitted": self.omitted, "mode": self.mode}
+
+
+@dataclass
+class Remembered:
+    stored: bool
+    ref: str
+    change: str | None
+    similar: list[Fact]
+    notices: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        similar = [fact.as_json() for fact in self.similar]
+        return {"stored": self.stored, "ref": self.ref, "change": self.change, "similar": similar}
+
+
+@dataclass
+class Revised:
+    ref: str
+    change: str | None
+    """None if the text was already the same."""
+    before: str
+    notices: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"ref": self.ref, "change": self.change, "before": self.before}
+
+
+@dataclass
+class Forgotten:
+    change: str
+    removed: str
+    notices: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"change": self.change, "removed": self.removed}
+
+
+@dataclass
+class Undone:
+    change: str
+    """The reversal, which can be undone in turn."""
+    notices: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"change": self.change}

@@ -1,0 +1,103 @@
+"""A checkpoint moves the pending changes into the graph file. It never asks the database."""
+
+import contextlib
+import errno
+import os
+from pathlib import Path
+
+from merkwerk.storage import files
+from merkwerk.storage.files import Signature
+from merkwerk.stores.graph.document import Document, Findings
+from merkwerk.stores.graph.file import GraphFile
+from merkwerk.stores.graph.pending import Entry, Mark, Pending
+
+
+class Checkpoint:
+    """Made in two steps, so that the slow one needs no lock."""
+
+    def __init__(self, file: GraphFile, digest: str, tidy: bool, entries: list[Entry]) -> None:
+        """Prepare the file that holds the one with this digest plus these entries."""
+        self._file = file
+        self._through = entries[-1].change.id
+        self._old = files.read_bytes(file.path)
+        self.old_digest = digest
+        self._temporary: Path | None = None
+        if files.digest(self._old) != digest:
+            return
+        document, self._findings = (
+            (Document.split(self._old), Findings()) if tidy else Document.parse(self._old)
+        )
+        for entry in entries:
+            for edit in entry.edits:
+                document.apply(edit)
+        self._new = document.dump()
+        self.digest = files.digest(self._new)
+        self.tidy = document.splittable
+        self._temporary = files.write_temporary(file.path, self._new)
+
+    def commit(self, digest: str, signature: str) -> tuple[Signature, list[Entry]] | None:
+        """Under the lock, given the file's last known digest and signature: swap the files.
+
+        Returns the new signature and what is still pending, or None if someone else was faster.
+        """
+        file, pending = self._file, Pending.read(self._file.pending)
+        rest = pending.after(self._through)
+        temporary = self._temporary
+        if rest is None or digest != self.old_digest or not (temporary and temporary.exists()):
+            return None
+        file.keep_what_a_rewrite_drops(self._old, self._findings)
+        file.keep_unreadable(pending.unreadable)
+        if not self._swap(temporary, signature):
+            return None
+        swapped = Signature.of(file.path)
+        file.sign(self.digest)
+        if rest:
+            files.replace(file.pending, b"".join(entry.as_line() for entry in rest))
+        else:
+            files.truncate(file.pending, 0)
+        for leftover in files.temporaries(file.path) + files.temporaries(file.pending):
+            leftover.unlink(missing_ok=True)
+        return swapped, rest
+
+    def discard(self) -> None:
+        if self._temporary:
+            self._temporary.unlink(missing_ok=True)
+
+    def _swap(self, temporary: Path, signature: str) -> bool:
+        file = self._file
+        if not file.in_place:
+            self._mark(copy=None)
+            try:
+                return self._rename(temporary, signature)
+            except OSError as error:
+                if error.errno not in (errno.EBUSY, errno.EXDEV):
+                    raise
+                file.in_place = True
+        if str(Signature.of(file.path)) != signature:
+            return False
+        self._mark(copy=temporary.name)
+        self._temporary = None  # until the rewrite is complete, recovery needs the copy
+        files.overwrite(file.path, self._new)
+        temporary.unlink()
+        return True
+
+    def _mark(self, copy: str | None) -> None:
+        mark = Mark(self.digest, self._through, copy)
+        files.append_lines(self._file.pending, mark.as_line(), like=self._file.path)
+
+    def _rename(self, temporary: Path, signature: str) -> bool:
+        path = self._file.path
+        with contextlib.ExitStack() as stack:
+            # Editors take no lock. Holding the old file open shows a save that slips in between
+            # the check and the rename. Windows cannot rename over an open file.
+            old = (
+                stack.enter_context(path.open("rb")) if os.name != "nt" and path.exists() else None
+            )
+            before = Signature.of(path)
+            if str(before) != signature:
+                return False
+            files.rename(temporary, path)
+            if old and Signature.from_stat(os.fstat(old.fileno()))[:2] != before[:2]:
+                files.replace(path, old.read())
+                return False
+        return True

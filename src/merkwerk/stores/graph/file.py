@@ -1,0 +1,128 @@
+"""The graph file on disk, and the files that stand beside it."""
+
+import contextlib
+import glob
+import logging
+import os
+import time
+from pathlib import Path
+
+from merkwerk.errors import StorageError
+from merkwerk.storage import files
+from merkwerk.storage.files import Signature
+from merkwerk.stores.graph.document import Findings
+from merkwerk.stores.graph.pending import Pending
+
+log = logging.getLogger(__name__)
+
+# Editors save in several steps. A file counts as saved once it has rested this long.
+_REST_SECONDS = 0.02
+_REST_IF_CUT_OFF_SECONDS = 0.25
+_MOST_WAIT_SECONDS = 5.0
+
+
+class GraphFile:
+    def __init__(self, path: Path) -> None:
+        # Resolved, so that a rewrite keeps a symlink and all names of the file share one lock.
+        self.path = Path(os.path.realpath(path))
+        self.pending = self._beside("pending")
+        self.rejected = self._beside("rejected")
+        self.lock = self._beside("lock")
+        self._signed = self.path.with_name(f".{self.path.name}.signed")
+        self.in_place = _is_mount_point(self.path)
+        """A single-file bind mount cannot be renamed over."""
+
+    def folder_is_writable(self) -> bool:
+        folder = next(parent for parent in self.path.parents if parent.exists())
+        return os.access(folder, os.W_OK)
+
+    def require_writable(self) -> None:
+        if not self.folder_is_writable():
+            raise StorageError(
+                f"The folder {self.path.parent} is read-only, so nothing was stored. Make it "
+                "writable; in a container, mount the folder rather than the file."
+            )
+        if self.path.exists() and not files.is_writable(self.path):
+            raise StorageError(f"{self.path} is read-only, so nothing was stored.")
+
+    def legacy_file(self) -> Path | None:
+        """Early versions of the reference server kept the same lines in `memory.json`."""
+        if self.path.suffix != ".jsonl" or self.path.exists():
+            return None
+        return legacy if (legacy := self.path.with_suffix(".json")).is_file() else None
+
+    def take_over_legacy_file(self) -> None:
+        if legacy := self.legacy_file():
+            files.replace(self.path, legacy.read_bytes(), like=legacy)
+            log.warning("Took over %s as %s.", legacy, self.path.name)
+
+    def sign(self, digest: str) -> None:
+        """Let other homes tell our rewrite from an accident. Losing this costs only a notice."""
+        with contextlib.suppress(OSError):
+            self._signed.write_text(digest)
+
+    def is_signed(self, digest: str) -> bool:
+        with contextlib.suppress(OSError):
+            return self._signed.read_bytes() == digest.encode()
+        return False
+
+    def read_when_stable(self, *, expected: str | None, was_there: bool) -> tuple[bytes, Signature]:
+        """The content, once whoever is writing it has finished. Expected content needs no wait."""
+        started = time.monotonic()
+        while True:
+            signature, data = Signature.of(self.path), files.read_bytes(self.path)
+            waited = time.monotonic() - started
+            if Signature.of(self.path) == signature:
+                whole = data.rstrip(b" \t\r\n\0").endswith((b"}", b"]")) or not was_there
+                rested = max(waited, signature.age_seconds) if signature.exists else waited
+                rest = _REST_SECONDS if whole else _REST_IF_CUT_OFF_SECONDS
+                if rested >= rest or waited > _MOST_WAIT_SECONDS or files.digest(data) == expected:
+                    return data, signature
+            elif waited > _MOST_WAIT_SECONDS:
+                raise StorageError(f"Another program keeps writing {self.path}. Try again.")
+            time.sleep(_REST_SECONDS / 2)
+
+    def finish_rewrite_in_place(self, pending: Pending) -> None:
+        """Complete a rewrite that a crash cut short. The copy exists only until it is complete."""
+        mark = pending.marks[-1] if pending.marks else None
+        copy = self.path.with_name(mark.copy) if mark and mark.copy else None
+        if (
+            mark
+            and copy
+            and copy.exists()
+            and files.digest(data := copy.read_bytes()) == mark.digest
+        ):
+            if (current := self.path.read_bytes()) != data:
+                self._back_up(current)  # someone may have mended it by hand since
+                files.overwrite(self.path, data)
+            copy.unlink()
+
+    def keep_what_a_rewrite_drops(self, data: bytes, findings: Findings) -> None:
+        if findings.foreign or not (findings.tidy or self.backups()):
+            self._back_up(data)
+        self.keep_unreadable([t.encode(errors="backslashreplace") for _, t in findings.unreadable])
+
+    def keep_unreadable(self, lines: list[bytes]) -> None:
+        if lines:
+            block = b"\n".join([*lines, b""])
+            if not files.read_bytes(self.rejected).endswith(block):  # a checkpoint may be retried
+                files.append_lines(self.rejected, block, like=self.path)
+
+    def backups(self) -> list[Path]:
+        return sorted(self.path.parent.glob(f"{glob.escape(self.path.name)}.*.bak"))
+
+    def _back_up(self, data: bytes) -> None:
+        backup = self._beside(f"{time.strftime('%Y%m%d')}-{files.digest(data)[:8]}.bak")
+        if not backup.exists():
+            files.replace(backup, data, like=self.path)
+
+    def _beside(self, suffix: str) -> Path:
+        return self.path.with_name(f"{self.path.name}.{suffix}")
+
+
+def _is_mount_point(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        escaped = os.fsencode(path).replace(b"\\", rb"\134").replace(b" ", rb"\040")
+        mounts = Path("/proc/self/mountinfo").read_bytes().splitlines()
+        return any(mount.split(b" ")[4] == escaped for mount in mounts)
+    return False

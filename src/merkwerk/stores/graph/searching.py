@@ -1,0 +1,173 @@
+"""`search_nodes`: literal matches as the reference server finds them, else ranked ones."""
+
+import heapq
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from merkwerk.items import Item
+from merkwerk.search.ranking import rank
+from merkwerk.stores.graph import sizes
+from merkwerk.stores.graph.mirror import Mirror
+from merkwerk.stores.graph.records import Entity, Relation, Subgraph
+from merkwerk.text import counted, listed, quoted, spellings
+
+# A ranked entity must score this share of the best one, or one shared word would bring in all.
+_LEAST_SHARE = 0.5
+
+
+@dataclass
+class _Match:
+    head: Item
+    texts: list[str]
+    """The observations that match, best first."""
+
+
+def search(mirror: Mirror, query: str, limit: int, ranked: bool) -> Subgraph:
+    matches, total = _literal(mirror, spellings(query) if ranked else [query], limit)
+    notices = []
+    if total > limit:
+        notices.append(
+            f"{total} entities match; these are the best {limit}. Ask with a narrower query."
+        )
+    elif not matches and ranked and (matches := _ranked(mirror, query, limit)):
+        notices.append(
+            "No entity contains the query literally. These are ranked matches for its words, "
+            "best first."
+        )
+    found = _fit(mirror, matches)
+    found.notices[:0] = notices
+    return found
+
+
+def _literal(mirror: Mirror, forms: list[str], limit: int) -> tuple[list[_Match], int]:
+    """In file order if all fit. Else the best: exact name, name, whole word, most matches."""
+    if not (query := forms[0]):
+        first = itertools.islice(mirror.heads(), limit)
+        return [_Match(head, []) for head in first], mirror.entity_shelf.size
+    index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
+    heads, texts = {}, defaultdict(list)
+    rows = [row for form in forms for row in index.occurrences(form, *shelves)]
+    for key, parent, name, text in dict.fromkeys(rows):
+        if parent:
+            texts[parent].append(text)
+        else:
+            heads[key] = name, text
+    keys = heads.keys() | texts.keys()
+    if len(keys) > limit:
+        best = heapq.nlargest(limit, keys, key=_merit(query, heads, texts))
+        chosen = sorted(index.get(best), key=lambda head: best.index(head.id))
+    else:
+        chosen = sorted(index.get(keys), key=lambda head: head.position)
+    return [_Match(head, texts[head.id]) for head in chosen], len(keys)
+
+
+def _merit(
+    query: str, heads: dict[int, tuple[str, str]], texts: dict[int, list[str]]
+) -> Callable[[int], tuple[object, ...]]:
+    """A sort key for entities, given the matching names and types and the matching observations."""
+    needle = query.lower()
+    # The look-behind comes second, so that the search can skip ahead to the literal text.
+    whole_word = re.compile(rf"{re.escape(needle)}(?<!\w(?s:.){{{len(needle)}}})(?!\w)").search
+
+    def merit(key: int) -> tuple[object, ...]:
+        own, matching = heads.get(key, ()), texts.get(key, ())
+        name = own[0] if own else ""
+        lowered = name.lower()
+        return (
+            name == query,
+            lowered == needle,
+            needle in lowered,
+            bool(whole_word(lowered)),
+            any(map(whole_word, map(str.lower, (*own, *matching)))),
+            len(matching) + bool(own),
+            -min(map(len, matching)) if matching else 0,
+            key,
+        )
+
+    return merit
+
+
+def _ranked(mirror: Mirror, query: str, limit: int) -> list[_Match]:
+    shelves = [mirror.entity_shelf, mirror.observation_shelf]
+    texts: dict[int, list[str]] = {}
+    least = 0.0
+    for hit in rank(mirror.index, shelves, query):
+        key = hit.item.parent or hit.item.id
+        has_place = key in texts or (len(texts) < limit and hit.score >= least)
+        if has_place and hit.matches:  # in this order, since `matches` is costly
+            least = least if texts else _LEAST_SHARE * hit.score
+            matching = texts.setdefault(key, [])
+            if hit.item.parent:
+                matching.append(hit.item.text)
+    heads = {head.id: head for head in mirror.index.get(texts)}
+    return [_Match(heads[key], matching) for key, matching in texts.items()]
+
+
+class _Room:
+    def __init__(self) -> None:
+        self.left = sizes.ROOM
+
+    def take(self, size: int) -> bool:
+        fits = size <= self.left
+        self.left -= size * fits
+        return fits
+
+
+def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
+    """The whole entities if they fit. Else matching observations first, shared out evenly."""
+    whole = mirror.entities([match.head for match in matches])
+    relations = mirror.relations_touching(entity.name for entity in whole)
+    size = sum(map(sizes.of_head, whole)) + sum(map(sizes.of_relation, relations))
+    size += sum(sum(map(sizes.of_observation, entity.observations)) for entity in whole)
+    if size <= sizes.ROOM:
+        return Subgraph(whole, relations)
+    room = _Room()
+    kept: dict[str, set[str]] = {e.name: set() for e in whole if room.take(sizes.of_head(e))}
+
+    def share_out(wanted: list[tuple[str, list[str]]]) -> None:
+        turns = itertools.zip_longest(*([(name, t) for t in texts] for name, texts in wanted))
+        for name, text in filter(None, itertools.chain.from_iterable(turns)):
+            if name in kept and text not in kept[name] and room.take(sizes.of_observation(text)):
+                kept[name].add(text)
+
+    share_out([(match.head.about, match.texts) for match in matches])
+    # Relations may take a third of what is left now, and whatever remains at the end.
+    reserve = room.left * 2 // 3
+    room.left -= reserve
+    inner_first = sorted(relations, key=lambda r: not (r.source in kept and r.target in kept))
+    triples = {r.triple for r in inner_first if room.take(sizes.of_relation(r))}
+    room.left += reserve
+    share_out([(entity.name, list(reversed(entity.observations))) for entity in whole])
+    triples |= {
+        r.triple for r in inner_first if r.triple not in triples and room.take(sizes.of_relation(r))
+    }
+    found = Subgraph(
+        [
+            replace(entity, observations=[t for t in entity.observations if t in kept[entity.name]])
+            for entity in whole
+            if entity.name in kept
+        ],
+        [relation for relation in relations if relation.triple in triples],
+    )
+    found.notices += _describe_omissions(found, whole, relations)
+    return found
+
+
+def _describe_omissions(
+    found: Subgraph, whole: list[Entity], relations: list[Relation]
+) -> list[str]:
+    shown = {entity.name: len(entity.observations) for entity in found.entities}
+    lacking = {e.name: len(e.observations) - shown.get(e.name, 0) for e in whole}
+    names = [quoted(name) for name, count in lacking.items() if count or name not in shown]
+    parts = [f"{counted(sum(lacking.values()), 'observation')} of {listed(names)}"] if names else []
+    if surplus := len(relations) - len(found.relations):
+        parts.append(counted(surplus, "relation"))
+    if not parts:
+        return []
+    return [
+        f"To stay small, this reply left out {' and '.join(parts)}; matching observations were "
+        "kept first. Use a narrower query, or open_nodes with limit and cursor for everything."
+    ]

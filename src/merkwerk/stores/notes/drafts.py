@@ -1,0 +1,52 @@
+"""From what a caller sent to a note that may be saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from merkwerk.guard import Guard
+from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes import values
+from merkwerk.stores.notes.records import Note
+
+
+@dataclass(frozen=True)
+class Draft:
+    title: str
+    body: str
+    kind: str = "note"
+    scope: str = "project"
+    targets: Sequence[str] = (values.EVERYONE,)
+    tags: Sequence[str] = ()
+    links: Sequence[str] = ()
+
+    def admit(self, harness: str, now: str) -> tuple[Note, list[str]]:
+        """The new note, and what its author should be told."""
+        guard = Guard(refuse_hidden=True)
+        lists = {"targetHarnesses": self.targets, "tags": self.tags, "links": self.links}
+        texts = {
+            f"{name}[{n}]": text for name, held in lists.items() for n, text in enumerate(held)
+        }
+        texts |= {
+            "title": values.trim(self.title),
+            "body": values.trim(self.body),
+            "source": harness,
+        }
+        for field, text in texts.items():
+            guard.admit(field, text)
+        note = Note(
+            id=values.new_id(now),
+            title=values.title(self.title),
+            kind=values.one_of("kind", self.kind, values.KINDS),
+            scope=values.one_of("scope", self.scope, values.SCOPES),
+            status=values.ACTIVE,
+            source_harness=values.slug("The source harness", harness),
+            target_harnesses=values.distinct("targetHarnesses", self.targets, values.slug, 1, 32),
+            tags=values.distinct("tags", self.tags, values.tag, 0, 32),
+            links=values.distinct("links", self.links, values.note_id, 0, 64),
+            created_at=now,
+            updated_at=now,
+            body=values.body(self.body),
+        )
+        # What only shows in the whole file would be withheld as soon as it is read back.
+        Guard().admit("The note", note_format.dump(note).decode())
+        return note, guard.notices
