@@ -1,17 +1,29 @@
 """Who is asking. The library filters every read and checks every write against this."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from merkwerk.errors import BadSetting, NotAllowed
+from merkwerk.text import fingerprint
 
 Audience = Literal["private", "shared"]
-TOOLSETS = ("core", "graph", "notes", "research")
+TOOLSETS = ("core", "graph", "notes", "research", "upkeep")
 DEFAULT_TOOLSETS = frozenset({"core", "graph", "notes"})
 SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 SLUG_RULE = "1 to 64 of a-z, 0-9, dot, underscore and hyphen, starting with a letter or digit"
+EVERYONE = "all"
+
+Right = Literal["write", "user", "user notes", "conversations", "past", "pins", "upkeep"]
+_CLOSED_TO_SHARED: dict[Right, str] = {
+    "user": "USER.md is closed to a shared audience.",
+    "user notes": "The user scope is closed to a shared audience.",
+    "conversations": "Past conversations are closed to a shared audience.",
+    "past": "A shared audience cannot look into the past.",
+    "pins": "A shared audience cannot change pinned blocks or a whole file.",
+    "upkeep": "A shared audience cannot import, export, purge or review.",
+}
 
 
 def slugified(name: str) -> str:
@@ -48,7 +60,9 @@ class Caller:
     """Whether it also sees notes that are meant for others."""
     user_scope: bool = False
     all_projects: bool = False
-    """Whether it also reaches the notes of every other project that the database knows."""
+    """Whether it also reaches the notes of every other project that the home knows."""
+    credential: str = ""
+    """What tells its token from any other, also from an earlier one of the same name."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":
@@ -58,6 +72,42 @@ class Caller:
     def __post_init__(self) -> None:
         parse_audience(self.audience)
 
-    def require_write(self) -> None:
-        if self.read_only:
-            raise NotAllowed("This connection is read-only, so nothing was changed.")
+    @property
+    def identity(self) -> str:
+        """Who made a change. Anyone can claim a name, so the audience and the token count too."""
+        return fingerprint(self.audience, self.credential, self.name)
+
+    def narrowed(self, audience: Audience, read_only: bool, toolsets: frozenset[str]) -> "Caller":
+        """This caller with no more than these rights."""
+        return replace(
+            self,
+            audience="shared" if "shared" in (audience, self.audience) else "private",
+            read_only=read_only or self.read_only,
+            toolsets=toolsets & self.toolsets,
+        )
+
+    def may(self, right: Right) -> bool:
+        return not self._refusal(right)
+
+    def require(self, *rights: Right) -> None:
+        for right in rights:
+            if refusal := self._refusal(right):
+                raise NotAllowed(refusal)
+
+    def may_undo(self, identity: str | None) -> bool:
+        return self.may("past") or identity == self.identity
+
+    def is_among(self, readers: str) -> bool:
+        """Whether something meant for these comma-separated harnesses is meant for it."""
+        return self.all_harnesses or not {EVERYONE, self.harness}.isdisjoint(readers.split(","))
+
+    def _refusal(self, right: Right) -> str | None:
+        if right == "write":
+            return "This connection is read-only, so nothing was changed." * self.read_only
+        if self.audience == "shared":
+            return _CLOSED_TO_SHARED[right]
+        if right == "user notes" and not self.user_scope:
+            return (
+                "The user scope is locked. The user can open it with ECC_MEMORY_ALLOW_USER_SCOPE=1."
+            )
+        return None

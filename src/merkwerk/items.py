@@ -1,13 +1,21 @@
 """Items: what the stores turn their files into, and all that search knows of them."""
 
-import hashlib
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
+
+from merkwerk.text import fingerprint
 
 Source = Literal["user", "memory", "graph", "notes"]
 SOURCES: tuple[Source, ...] = ("user", "memory", "graph", "notes")
+PINNED = "pinned"
+"""The kind of a shelf whose items are part of every recall."""
 HEADING_SEPARATOR = " › "
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +23,7 @@ class Shelf:
     """Items that the same callers may see. A search looks at a set of shelves and nowhere else."""
 
     id: int
-    source: Source
+    source: str
     place: str
     """The file or folder that the items come from."""
     kind: str
@@ -40,10 +48,41 @@ class Item:
     """Further words that find it: headings and tags."""
     id: int = 0
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        return {"by": self.by, "date": self.date}
 
-def make_ref(prefix: str, *parts: str) -> str:
-    """A short name that depends on the content alone, so it outlives the database."""
-    return prefix + hashlib.blake2b("\0".join(parts).encode(), digest_size=5).hexdigest()
+    @property
+    def mark(self) -> str:
+        """What a review mark is kept under. A rename or an undo keeps it, a new writing not."""
+        return make_ref("", self.text, self.by or "", self.date or "")
+
+
+@dataclass
+class Paged(Generic[T]):
+    total: int
+    number: int
+    """Counted from 1. One that is out of range becomes the nearest that exists."""
+    size: int
+    rows: list[T] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.last = max(1, -(-self.total // self.size))
+        self.number = min(max(self.number, 1), self.last)
+        self.offset = (self.number - 1) * self.size
+
+    def of(self, rows: Iterable[R]) -> "Paged[R]":
+        """The same page with other rows."""
+        return Paged(self.total, self.number, self.size, list(rows))
+
+
+def make_ref(prefix: str, *parts: str, within: str = "") -> str:
+    """A name that depends on the content alone, so it outlives the index.
+
+    Its first eleven characters are the whole ref of format 1, which therefore still finds it.
+    """
+    more = zlib.crc32("\0".join([within, *parts]).encode()) & 0xFFFFFF
+    return f"{prefix}{fingerprint(*parts)}{more:06x}"
 
 
 def timestamp(moment: datetime | None = None) -> str:

@@ -1,8 +1,10 @@
 """What all formats do to text in the same way, and helpers for the sentences of replies."""
 
+import hashlib
 import json
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 LINE_END = re.compile(r"\r\n|\r|\n")
@@ -13,6 +15,11 @@ compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encod
 
 # No script stacks this many marks, and sorting a longer run takes quadratic time.
 _PILE_OF_MARKS = re.compile(r"([^\w\s\0-\u02ff]{30})[^\w\s\0-\u02ff]+")
+
+
+def fingerprint(*parts: str) -> str:
+    """Ten hex digits that depend on the texts alone. Ids in users' files are made of them."""
+    return hashlib.blake2b("\0".join(parts).encode(), digest_size=5).hexdigest()
 
 
 def composed(text: str) -> str:
@@ -29,6 +36,16 @@ def spellings(text: str) -> list[str]:
     if text.isascii() or _PILE_OF_MARKS.search(text):
         return [text]
     return list(dict.fromkeys([text, *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))]))
+
+
+def common_ends(one: Sequence[object], other: Sequence[object]) -> tuple[int, int]:
+    """How many elements at the start, and then at the end, two texts or lists share."""
+    most = min(len(one), len(other))
+    # Comparing slices runs in C, which beats one loop in Python.
+    start = bisect_left(range(1, most + 1), True, key=lambda n: one[:n] != other[:n])
+    return start, bisect_left(
+        range(1, most - start + 1), True, key=lambda n: one[-n:] != other[-n:]
+    )
 
 
 def utf16_length(text: str) -> int:

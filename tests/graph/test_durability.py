@@ -20,7 +20,7 @@ def stored(memory):
 def test_a_kill_at_each_step_of_a_checkpoint_loses_nothing(
     in_place, without_database, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("merkwerk.stores.graph.scheduler.Scheduler.request", lambda *_: None)
+    monkeypatch.setattr("merkwerk.stores.graph.checkpoint.Scheduler.request", lambda *_: None)
     for step in itertools.count():
         home = tmp_path / str(step)
         home.mkdir()

@@ -11,7 +11,7 @@ def test_the_next_call_sees_an_edit_that_keeps_the_size(client, graph_file):
 
 
 def test_pending_changes_replay_on_top_of_an_edit(client, graph_file, monkeypatch):
-    monkeypatch.setattr("merkwerk.stores.graph.scheduler.Scheduler.request", lambda *_: None)
+    monkeypatch.setattr("merkwerk.stores.graph.checkpoint.Scheduler.request", lambda *_: None)
     write_graph(graph_file, *filler(), entity("Ida", "old", kind="person"))
     client.call("add_observations", observations=[{"entityName": "Ida", "contents": ["new"]}])
     write_graph(graph_file, *filler(), entity("by hand"))

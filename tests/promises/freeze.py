@@ -51,7 +51,7 @@ def fill(memory, scratch):
     # As if the process had died between its reply and the checkpoint.
     with (
         mock.patch("merkwerk.stores.graph.store.GraphStore.try_checkpoint", return_value=False),
-        mock.patch("merkwerk.stores.graph.scheduler.Scheduler.request"),
+        mock.patch("merkwerk.stores.graph.checkpoint.Scheduler.request"),
     ):
         pending = memory.remember("Repairs accordions", about="Jörg").change
         memory.close()

@@ -100,7 +100,7 @@ class Scene:
 )
 def scene(request, tmp_path, monkeypatch):
     # A checkpoint in the background would take the faults that are meant for the write.
-    monkeypatch.setattr("merkwerk.stores.graph.scheduler.Scheduler.request", lambda *_: None)
+    monkeypatch.setattr("merkwerk.stores.graph.checkpoint.Scheduler.request", lambda *_: None)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # still a step, but only a power cut needs it
     return Scene(tmp_path, *request.param)
 

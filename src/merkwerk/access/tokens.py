@@ -1,7 +1,9 @@
 """Named tokens. Only their hashes are stored; they are random, so a fast hash is enough."""
 
+import contextlib
 import hashlib
 import secrets
+import sqlite3
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,6 +15,23 @@ from merkwerk.journal.changes import BY_FILE
 from merkwerk.storage.database import Database, operation
 from merkwerk.text import quoted
 
+SCHEMA = """
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, toolsets TEXT NOT NULL,
+    read_only INTEGER NOT NULL, audience TEXT NOT NULL, expires TEXT, client TEXT,
+    created TEXT NOT NULL, last_used TEXT
+);
+CREATE TABLE oauth_clients (
+    serial INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, secret TEXT, metadata TEXT NOT NULL
+);
+CREATE TABLE oauth_grants (
+    name TEXT PRIMARY KEY, client TEXT NOT NULL, request TEXT NOT NULL, ends REAL NOT NULL,
+    code TEXT NOT NULL UNIQUE, family TEXT UNIQUE, refresh TEXT, previous TEXT, issued REAL
+);
+CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
+    DELETE FROM oauth_grants WHERE name = old.name;
+END;
+"""
 RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
 _COLUMNS = "name, toolsets, read_only, audience, expires, client, created, last_used"
 _NOTE_USE_EVERY = timedelta(minutes=1)
@@ -33,14 +52,8 @@ class Token:
 
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
-        return replace(
-            server,
-            name=self.name,
-            harness=self.name,
-            toolsets=self.toolsets & server.toolsets,
-            read_only=self.read_only or server.read_only,
-            audience="shared" if "shared" in (self.audience, server.audience) else "private",
-        )
+        narrowed = server.narrowed(self.audience, self.read_only, self.toolsets)
+        return replace(narrowed, name=self.name, harness=self.name, credential=self.created)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -117,7 +130,12 @@ class Tokens:
             if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
                 # On a full disk, reading must go on.
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
-                self.database.attempt(update, timestamp(now), token.name)
+                with (
+                    contextlib.suppress(sqlite3.OperationalError),
+                    self.database.writing_if_free() as free,
+                ):
+                    if free:
+                        self.database.execute(update, timestamp(now), token.name)
             return token
         return None
 

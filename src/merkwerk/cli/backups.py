@@ -38,7 +38,7 @@ def restore(
     source: Annotated[Path, Argument(metavar="ARCHIVE", exists=True, dir_okay=False)],
 ) -> None:
     """Verify a backup and put it in place. What was there is kept."""
-    from merkwerk.transfer.restore import restore as restore_from
+    from merkwerk.transfer.backup import restore as restore_from
 
     with open_memory() as memory:
         done = restore_from(memory.home, source)

@@ -10,7 +10,7 @@ from merkwerk.cli.options import Json, Project
 from merkwerk.cli.output import say, say_json, warn
 
 if TYPE_CHECKING:
-    from merkwerk.journal.queries import Entry
+    from merkwerk.journal.changes import Entry
     from merkwerk.memory.results import Fact
 
 commands = Typer()

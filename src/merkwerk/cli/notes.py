@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
+from merkwerk.caller import EVERYONE
 from merkwerk.cli.opening import open_memory
 from merkwerk.cli.options import Json
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.errors import BadInput, NotAllowed
-from merkwerk.stores.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, MOST_BODY_BYTES, slug
+from merkwerk.stores.notes.values import DEFAULT_SCOPES, KINDS, MOST_BODY_BYTES, slug
 
 if TYPE_CHECKING:
     from merkwerk.memory import Memory

@@ -11,7 +11,7 @@ from merkwerk.cli.output import say, say_json, warn
 from merkwerk.text import counted
 
 if TYPE_CHECKING:
-    from merkwerk.purge import Report
+    from merkwerk.erasing import Report
 
 commands = Typer()
 
@@ -24,12 +24,12 @@ def purge(
     as_json: options.Json = False,
 ) -> None:
     """Erase every item that holds a text, from history too. This cannot be undone."""
-    from merkwerk.purge import OUT_OF_REACH, erase, find
+    from merkwerk.erasing import OUT_OF_REACH
 
     show = warn if as_json else say
     with open_memory(project) as memory:
         if not yes:
-            report, can_ask = find(memory.home, memory.caller, text), sys.stdin.isatty()
+            report, can_ask = memory.purge(text, dry_run=True), sys.stdin.isatty()
             if can_ask or not as_json:
                 show(*_findings(report), *report.left)
             if not (can_ask and confirm("Erase for good?", err=True)):
@@ -37,7 +37,7 @@ def purge(
                     say_json(report.as_json())
                 warn("Nothing was changed." + ("" if can_ask else " Add --yes to erase."))
                 raise Exit(1)
-        report = erase(memory.home, memory.caller, text)
+        report = memory.purge(text)
     if as_json:
         say_json(report.as_json())
     else:

@@ -19,10 +19,8 @@ commands = Typer()
 @commands.command()
 def doctor(project: options.Project = None, as_json: options.Json = False) -> None:
     """Show where everything is, what is wrong and how to mend it. Exits 1 on problems."""
-    from merkwerk.memory.doctor import examine
-
     with open_memory(project) as memory:
-        report = examine(memory.home, memory.caller)
+        report = memory.doctor()
     if as_json:
         say_json(report.as_json())
     else:

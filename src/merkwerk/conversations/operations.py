@@ -9,7 +9,7 @@ from typing import Any
 from merkwerk.caller import Caller
 from merkwerk.conversations.records import SOURCES, Conversation, Passage, id_of, source_of
 from merkwerk.conversations.store import ConversationStore, Progress, silent
-from merkwerk.errors import BadInput, NotAllowed, NotFound
+from merkwerk.errors import BadInput, NotFound
 from merkwerk.guard import require_text
 from merkwerk.storage.files import Signature
 from merkwerk.text import quoted
@@ -42,7 +42,7 @@ class Conversations:
         self._store, self._caller = store, caller
 
     def search(self, query: str, limit: int = DEFAULT_LIMIT) -> list[Passage]:
-        self._require_private()
+        self._caller.require("conversations")
         if not require_text("query", query).strip():
             raise BadInput("query is empty. Send a question or a few words.")
         if limit < 0:
@@ -53,13 +53,13 @@ class Conversations:
 
     def latest(self, start: int, count: int) -> tuple[list[Conversation], int]:
         """One page, the last imported first, and how many there are."""
-        self._require_private()
+        self._caller.require("conversations")
         store = self._store
         keys = sorted(store.ids(), key=lambda key: -Signature.of(store.path(key)).modified_ns)
         return [store.read(key) for key in keys[start : start + count]], len(keys)
 
     def read(self, key: str) -> Conversation:
-        self._require_private()
+        self._caller.require("conversations")
         if key not in self._store.ids():
             raise NotFound(f"There is no conversation {quoted(key)}.")
         return self._store.read(key)
@@ -70,8 +70,7 @@ class Conversations:
         """Without paths, from the usual folders of Claude Code and Codex."""
         from merkwerk.conversations import reading  # a server never needs ijson or zipfile
 
-        self._require_private()
-        self._caller.require_write()
+        self._caller.require("conversations", "write")
         report, store = Imported(), self._store
         found = reading.files_in(list(paths) or reading.usual_folders(), report.skip)
         signatures = {path: Signature.of(path) for path in found}
@@ -93,8 +92,7 @@ class Conversations:
         self, names: Iterable[str] = (), *, source: str | None = None, everything: bool = False
     ) -> int:
         """A name is a conversation's id, ours or its client's, or the ref of a passage in it."""
-        self._require_private()
-        self._caller.require_write()
+        self._caller.require("conversations", "write")
         if source is not None and source not in SOURCES:
             raise BadInput(f"The source must be one of: {', '.join(SOURCES)}.")
         stored = set(self._store.ids())
@@ -132,7 +130,3 @@ class Conversations:
             report.skip(str(error.strerror or error), str(path))
             return False
         return damaged == report.skipped.get(DAMAGED, Counter()).total()
-
-    def _require_private(self) -> None:
-        if self._caller.audience != "private":
-            raise NotAllowed("Past conversations are closed to a shared audience.")

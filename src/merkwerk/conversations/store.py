@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from merkwerk.conversations.records import Conversation, Passage, safe, source_of
-from merkwerk.errors import StorageError
-from merkwerk.items import Item, Source
+from merkwerk.erasing import Finding, Needle, Step
+from merkwerk.items import Item
 from merkwerk.search import selection
 from merkwerk.search.index import Index, Writer
 from merkwerk.search.ranking import rank
 from merkwerk.storage import files
-from merkwerk.storage.database import Database, operation
+from merkwerk.storage.database import operation
 from merkwerk.text import pieces
 
 Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
@@ -23,12 +23,13 @@ _SUFFIX = ".jsonl"
 _BATCH_BYTES = 4_000_000
 # Raised when the readers find more in a file, so that unchanged files are read once again.
 _READER = 2
-# The index wants one of recall's sources. In a database with one shelf any will do.
-_SHELF: tuple[Source, str] = ("notes", "conversations")
-_TABLES = (
-    "conversations (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL)",
-    "imported (path_digest TEXT PRIMARY KEY, signature TEXT NOT NULL)",
-)
+_SHELF = "conversations", "conversations"
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS conversations (
+    key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS imported (path_digest TEXT PRIMARY KEY, signature TEXT NOT NULL);
+"""
 
 
 def silent(label: str, total: int) -> contextlib.AbstractContextManager[Callable[[int], None]]:
@@ -40,8 +41,8 @@ class ConversationStore:
 
     def __init__(self, home: Path) -> None:
         self.folder = home / "conversations"
-        self.database = Database(self.folder / "index.db")
-        self._index = Index(self.database)
+        self._index = Index(self.folder / "index.db", schema=_SCHEMA)
+        self.database = self._index.database
         self._forgotten_file = self.folder / "forgotten.txt"
         self._forgotten = files.Signature(), frozenset[bytes]()
 
@@ -84,13 +85,11 @@ class ConversationStore:
 
     @operation
     def was_imported(self, path: Path, signature: files.Signature) -> bool:
-        self._make_tables()
         select = "SELECT signature FROM imported WHERE path_digest = ?"
         return bool(self.database.value(select, _digest(path)) == f"{signature} {_READER}")
 
     @operation
     def mark_imported(self, path: Path, signature: files.Signature) -> None:
-        self._make_tables()
         insert = "INSERT OR REPLACE INTO imported VALUES (?, ?)"
         self.database.execute(insert, _digest(path), f"{signature} {_READER}")
 
@@ -108,7 +107,6 @@ class ConversationStore:
     @operation
     def catch_up(self, progress: Progress = silent) -> None:
         """In batches, which bound the memory and let other processes in between."""
-        self._make_tables()
         known = dict(self.database.execute("SELECT id, signature FROM conversations"))
         now = {key: files.Signature.of(self.path(key)) for key in {*self.ids(), *known}}
         stale = sorted(key for key in now if str(now[key]) != known.get(key))
@@ -128,11 +126,28 @@ class ConversationStore:
         self.catch_up()
         with self.database.writing():
             self._index.rebuild_terms()
-        self.database.execute("VACUUM")
-        if self.database.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise StorageError(
-                f"Another program keeps reading {self.database.path}. End it and try again."
-            )
+        self.database.scrub()
+
+    def erase(self, needle: Needle) -> Iterator[Step]:
+        """One that holds the text is forgotten whole, so that no import brings it back."""
+
+        def holding() -> Iterator[tuple[str, str]]:
+            for found in map(self.read, self.ids()):
+                texts = [found.title, *(m.text for m in found.messages), *found.unreadable]
+                if text := next(filter(needle.in_text, texts), None):
+                    yield found.id, text
+
+        def find() -> list[Finding]:
+            return [needle.finding(self.path(k), "whole conversation", t) for k, t in holding()]
+
+        def erase() -> None:
+            if keys := [key for key, _ in holding()]:
+                self.forget(keys)
+            self.scrub()  # always: the text of one that was forgotten earlier may lie in free pages
+
+        if self.folder.is_dir():
+            yield needle.in_temporaries(self.folder.glob(".*.tmp"))
+            yield Step([self.folder], find, erase)
 
     def _follow(self, key: str, shelf: int, writer: Writer) -> int:
         """Index what differs in one file. Returns the size of the work."""
@@ -154,10 +169,6 @@ class ConversationStore:
         if not signature.exists:
             self.database.execute("DELETE FROM conversations WHERE key = ?", parent)
         return work
-
-    def _make_tables(self) -> None:
-        for table in _TABLES:
-            self.database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
 
     def _is_forgotten(self, key: str) -> bool:
         if (signature := files.Signature.of(self._forgotten_file)) != self._forgotten[0]:

@@ -6,6 +6,7 @@ from merkwerk.guard.secrets import describe_secret
 from merkwerk.guard.takeover import describe_takeover
 from merkwerk.text import listed
 
+MOST_CHARACTERS = 65_536
 _HIDDEN = "hidden text (tag characters, bidirectional overrides or terminal escapes)"
 _TAKEOVER = "reads like an attempt to take over an assistant"
 
@@ -34,7 +35,8 @@ class Guard:
             raise BadInput(
                 f"{field} holds what looks like a secret {secret}, so nothing was stored. "
                 "Leave the value out and say where it is kept instead, or write a placeholder "
-                "such as <value>. If it is no secret, reword that line."
+                "such as <value>. If it is no secret, reword that line.",
+                "secret",
             )
         if (clean := without_hidden(text)) != text:
             if self._refuse_hidden:
@@ -44,7 +46,16 @@ class Guard:
             if self._refuse_takeover:
                 raise BadInput(
                     f"{field} {_TAKEOVER} {words}, so nothing was stored. Reword it as a "
-                    "statement, or put those words in backticks if they are an example."
+                    "statement, or put those words in backticks if they are an example.",
+                    "takeover",
                 )
             self._flagged.append(field)
+        return clean
+
+    def admit_line(self, field: str, text: str) -> str:
+        """Like `admit`, for one statement or name, which is trimmed and may not be empty."""
+        if len(text) > MOST_CHARACTERS:
+            raise BadInput(f"{field} is longer than {MOST_CHARACTERS} characters. Shorten it.")
+        if not (clean := self.admit(field, text).strip()):
+            raise BadInput(f"{field} is empty. Send a whole statement or name.", "blank")
         return clean

@@ -1,1 +1,1 @@
-"""Who changed what, and when."""
+"""The journal: every change in its order, and what else cannot be made again from the files."""

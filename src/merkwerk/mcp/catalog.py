@@ -44,7 +44,7 @@ _USER = Resource(
         description="Who the user is",
         mime_type="text/markdown",
     ),
-    is_open_to=lambda caller: "core" in caller.toolsets and caller.audience == "private",
+    is_open_to=lambda caller: "core" in caller.toolsets and caller.may("user"),
     read=Memory.user_profile,
     revision=Memory.user_profile,
 )

@@ -7,7 +7,7 @@ from pydantic import Field
 from merkwerk.mcp.arguments import Arguments, Record
 from merkwerk.mcp.tool import Reply, Toolset, as_text
 from merkwerk.memory import Memory
-from merkwerk.stores.graph.operations import Outcome
+from merkwerk.memory.results import Outcome
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
 from merkwerk.text import counted
 

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from merkwerk.caller import EVERYONE
 from merkwerk.mcp.arguments import COMMA_LIST, EMPTY_MEANS_NONE, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
 from merkwerk.stores.notes.drafts import Draft
-from merkwerk.stores.notes.values import DEFAULT_SCOPES, EVERYONE, KINDS, SCOPES
+from merkwerk.stores.notes.values import DEFAULT_SCOPES, KINDS, SCOPES
 
 toolset = Toolset("notes")
 

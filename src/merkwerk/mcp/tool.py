@@ -77,7 +77,7 @@ class Tool:
         )
 
     def is_open_to(self, caller: Caller) -> bool:
-        if self.private and caller.audience != "private":
+        if self.private and not caller.may("conversations"):
             return False
         return self.toolset in caller.toolsets and (self.effect == "reads" or not caller.read_only)
 

@@ -9,26 +9,33 @@ from merkwerk.caller import Audience, Caller, slugified
 from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
 from merkwerk.conversations.operations import Conversations
 from merkwerk.conversations.records import Passage
-from merkwerk.errors import NotAllowed
+from merkwerk.erasing import Report
+from merkwerk.errors import NotFound
 from merkwerk.guard import require_text
-from merkwerk.journal.queries import Entry, Filter
-from merkwerk.memory import recalling, undoing, writing
+from merkwerk.journal.changes import Entry, Filter
+from merkwerk.memory import history, overview, recalling, writing
+from merkwerk.memory.doctor import Diagnosis, examine
+from merkwerk.memory.graph import Graph
 from merkwerk.memory.home import Home
 from merkwerk.memory.moments import Moment, as_timestamp
+from merkwerk.memory.notes import Notes
+from merkwerk.memory.profile import Profile
+from merkwerk.memory.purge import purge
 from merkwerk.memory.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
 from merkwerk.memory.results import Fact, Forgotten, Recalled, Remembered, Revised, Session, Undone
-from merkwerk.memory.stores import Stores
+from merkwerk.memory.review import Review
+from merkwerk.memory.view import View
 from merkwerk.search.backlog import work_off
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
-from merkwerk.stores.graph.operations import Graph
-from merkwerk.stores.profile.sessions import Sessions
+from merkwerk.stores.profile.store import ProfileStore
 
 
 class Memory:
     """A home as one caller sees it. Safe to use from several threads and processes.
 
-    `graph` and `notes` hold the operations of those two stores. Failures raise `MerkwerkError`.
+    `graph`, `notes`, `profile`, `conversations` and `review` hold further verbs. Failures raise
+    `MerkwerkError`.
     """
 
     def __init__(
@@ -56,19 +63,20 @@ class Memory:
 
     def _bind(self, home: Home, caller: Caller) -> None:
         self.home, self.caller, self.database = home, caller, home.database
-        self.stores = Stores(home, caller)
-        self.graph = Graph(home.graph, caller, home.settings)
-        self.notes = self.stores.notes
+        self._stores = stores = home.stores
+        self.graph, self.notes = Graph(stores, caller), Notes(stores, caller)
+        self.profile, self.review = Profile(stores, caller), Review(stores, caller)
         self.conversations = Conversations(home.conversations, caller)
 
     @operation
     def start_session(self, session: str | None = None, *, create: bool = False) -> Session:
         """Begin a session, or resume one. With `create`, a host may choose the id itself."""
-        private, wanted = (
-            self.caller.audience == "private",
-            session and require_text("session", session),
-        )
-        return Session(*Sessions(self.home.profile).start(private, wanted or None, create))
+        if session and require_text("session", session) and not create:
+            self._require_session(session)
+        # A session that began as shared has no snapshot, and never gets one.
+        snapshot = self.user_profile if self.caller.may("user") else None
+        session, user = self.home.journal.start_session(session, snapshot)
+        return Session(session, user if snapshot else None)
 
     @operation
     def recall(
@@ -83,14 +91,22 @@ class Memory:
         explain: bool = False,
     ) -> Recalled:
         """The pinned blocks, then the best matches, in at most `budget` characters of text."""
-        session = require_text("session", session) if session else None
-        question = Question(query, budget, limit, sources, session, as_of or None, explain)
-        return recalling.recall(self.stores, question)
+        if session:
+            self._require_session(require_text("session", session))
+        wanted = self._beyond_session(sources) if session else sources or None
+        question = Question(query, budget, limit, wanted, as_of or None, explain)
+        return recalling.recall(self._stores, self.caller, question)
 
     @operation
     def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
         """Only the strong matches for a message, without USER.md and the pinned blocks."""
-        return recalling.hints(self.stores, require_text("text", text), budget, limit)
+        view = View(self._stores, self.caller, self._beyond_session())
+        return recalling.hints(view, require_text("text", text), budget, limit)
+
+    @operation
+    def notices(self) -> list[str]:
+        """What the user should be told about the files, such as a loss from outside."""
+        return View(self._stores, self.caller).notices()
 
     def search_conversations(self, query: str, *, limit: int = DEFAULT_PASSAGES) -> list[Passage]:
         """Passages of imported conversations, which `recall` never returns."""
@@ -99,7 +115,11 @@ class Memory:
     @operation
     def fetch(self, ref: str) -> Fact:
         """One item by its ref. For a note, its whole body."""
-        return recalling.fetch(self.stores, require_text("id", ref).strip())
+        view = View(self._stores, self.caller)
+        with self.database.reading():
+            if items := view.with_ref(require_text("id", ref).strip()):
+                return view.fact(items[0])
+        raise NotFound("No item has this id. It changes with the text, so search again.")
 
     @operation
     def remember(
@@ -107,22 +127,25 @@ class Memory:
     ) -> Remembered:
         """Store one statement in MEMORY.md, in USER.md (`target="user"`), or on an entity."""
         about = about if about and about.strip() else None
-        return writing.remember(self.stores, text, target.strip() or "memory", about, pinned)
+        return writing.remember(
+            self.home, self.caller, text, target.strip() or "memory", about, pinned
+        )
 
     @operation
     def revise(self, match: str, new_text: str) -> Revised:
         """Replace the item with this ref, or the only one that holds this text."""
-        return writing.revise(self.stores, match, new_text)
+        return writing.revise(self._stores, self.caller, match, new_text)
 
     @operation
     def forget(self, match: str) -> Forgotten:
         """Remove the item with this ref, or the only one that holds this text."""
-        return writing.forget(self.stores, match)
+        done = writing.revise(self._stores, self.caller, match, None)
+        return Forgotten(done.change or "", done.before, done.notices)
 
     @operation
     def undo(self, change: str) -> Undone:
         """Reverse a change. Later unrelated changes stay."""
-        return undoing.undo(self.stores, change)
+        return history.undo(self._stores, self.caller, change)
 
     @operation
     def history(
@@ -140,20 +163,48 @@ class Memory:
         start = as_timestamp("since", since, time.min) if since else None
         end = as_timestamp("until", until) if until else None
         wanted = Filter(by and require_text("by", by), source, item, start, end, before_serial)
-        return undoing.history(self.stores, wanted, limit)
+        return history.history(self._stores, self.caller, wanted, limit)
 
     @operation
+    def changes(self, after: int = 0) -> list[Entry]:
+        """The changes after one `serial`, oldest first and whole, for `replay` in another home."""
+        return history.changes(self._stores, self.caller, after)
+
+    @operation
+    def replay(self, entry: Entry) -> bool:
+        """Apply another home's change by its content. Returns whether it changed anything."""
+        return history.replay(self._stores, self.caller, entry)
+
     def user_profile(self) -> str:
         """USER.md as it is now."""
-        if self.caller.audience == "shared":
-            raise NotAllowed("USER.md is closed to a shared audience.")
-        return self.home.profile.text("user")[0]
+        return self.profile.whole("user").text
 
     @operation
     def pinned(self) -> list[Fact]:
-        view = self.stores.view(["memory"])
+        view = View(self._stores, self.caller, ProfileStore.sources)
         with self.database.reading():
-            return recalling.pinned_facts(view)
+            return view.pinned()
+
+    @operation
+    def summary(self) -> overview.Summary:
+        """The memory at a glance."""
+        return overview.summary(self._stores, self.caller)
+
+    @operation
+    def search(self, query: str) -> overview.Found:
+        """The best matches for a person to look through, with no budget and no pinned blocks."""
+        return overview.search(self._stores, self.caller, query)
+
+    @operation
+    def purge(self, text: str, *, dry_run: bool = False) -> Report:
+        """Erase every item that holds the text, from the journal too. Check the report's `left`."""
+        return purge(self.home, self.caller, text, dry_run)
+
+    @operation
+    def doctor(self) -> Diagnosis:
+        """Where everything is, and what is wrong with it."""
+        self.caller.require("upkeep")
+        return examine(self.home, self.caller)
 
     def update_index(self, rebuild: bool = False, *, embed: bool = True) -> tuple[int, list[str]]:
         """Catch up with all files, and give every item its vector if the model is on this machine.
@@ -167,13 +218,24 @@ class Memory:
 
     @operation
     def _update_terms(self, rebuild: bool) -> tuple[int, list[str]]:
-        view = self.stores.view()
+        view = View(self._stores, self.caller)
         if rebuild:
             with self.database.bulk(), self.database.writing():
                 self.home.index.rebuild_terms()
         if rebuild or not self.home.settings.model:
             self.home.index.vectors.drop()
-        return sum(shelf.size for shelf in view.shelves()), view.notices
+        return sum(shelf.size for shelf in view.shelves()), view.notices()
+
+    def _require_session(self, session: str) -> None:
+        if not self.home.journal.has_session(session):
+            raise NotFound(
+                "There is no such session. Send the id that an earlier reply gave, or leave "
+                "`session` out to start a new one."
+            )
+
+    def _beyond_session(self, sources: Collection[str] | None = None) -> set[str]:
+        """A session begins with all of USER.md."""
+        return set(sources or self._stores.sources) - {"user"}
 
     def close(self) -> None:
         self.home.close()

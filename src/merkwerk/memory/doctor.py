@@ -9,10 +9,9 @@ from merkwerk import model
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.home import Home
-from merkwerk.problems import Problem
 from merkwerk.projects import find_project, project_root
-from merkwerk.stores.notes.operations import Notes
-from merkwerk.stores.profile.document import Target
+from merkwerk.stores.collection import HOW_TO_DISMISS
+from merkwerk.stores.protocol import Problem, Store
 from merkwerk.text import counted
 
 
@@ -24,7 +23,7 @@ class Place:
 
 
 @dataclass
-class Report:
+class Diagnosis:
     places: list[Place] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     mode: str = "words"
@@ -44,51 +43,53 @@ class Report:
         }
 
 
-def examine(home: Home, caller: Caller) -> Report:
-    report = Report([Place("home", home.settings.home), Place("database", home.database.path)])
-    _examine_graph(home, report)
-    _examine_profile(home, report)
+def examine(home: Home, caller: Caller) -> Diagnosis:
+    report, folder = Diagnosis([Place("home", home.settings.home)]), home.settings.home
+    for name, database in (
+        ("database", home.journal.database),
+        ("index", home.database),
+        ("access", home.tokens.database),
+    ):
+        report.places.append(Place(name, database.path))
+        if database.path.exists() or database.was_made():
+            database.check()
     caller = replace(caller, project=_examine_project(home, report))
-    _examine_notes(Notes(home.notes, caller, home.settings), report)
-    if caller.audience == "private" and (ids := home.conversations.ids()):
+    stores = home.stores.of(caller)
+    failures = {store: _refresh(home, store) for store in stores}
+    for store, failure in failures.items():
+        found = failure
+        with contextlib.suppress(MerkwerkError, OSError):  # `failure` says why
+            found = list(store.problems(caller)) or failure
+        if store.label not in (place.name for place in report.places):
+            report.places.append(
+                Place(store.label, store.path, {} if failure else store.counts(caller))
+            )
+        message = "A sync tool keeps the other side of a conflict here, where no search looks."
+        remedy = "Take over what you need, by hand or with `merkwerk import`, and delete this copy."
+        report.problems += [
+            *found,
+            *(Problem(p, None, message, remedy) for p in store.conflicted_copies()),
+        ]
+    report.problems += [
+        Problem(folder, None, loss.message, HOW_TO_DISMISS) for loss in home.stores.losses(stores)
+    ]
+    if caller.may("conversations") and (ids := home.conversations.ids()):
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)
     return report
 
 
-def _examine_graph(home: Home, report: Report) -> None:
-    def count() -> dict[str, int]:
-        with home.graph.reading() as mirror:
-            return {
-                "entities": mirror.entity_shelf.size,
-                "observations": mirror.observation_shelf.size,
-                "relations": len(mirror.relations()),
-            }
-
-    problems = home.graph.problems()
-    report.places.append(place := Place("graph", home.graph.file.path))
+def _refresh(home: Home, store: Store) -> list[Problem]:
     try:
-        place.counts = home.database.run(count)
-    except MerkwerkError as error:
-        problems = problems or [Problem(place.path, None, str(error), "Mend that and run again.")]
-    report.problems += problems
+        store.distrust()
+        home.stores.refresh(store)
+    except (MerkwerkError, OSError) as error:
+        message = f"Cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
+        return [Problem(store.path, None, message, "Mend that and run again.")]
+    return []
 
 
-def _examine_profile(home: Home, report: Report) -> None:
-    def count() -> None:
-        home.profile.refresh()
-        for target, place in places.items():
-            place.counts = {"blocks": len(home.profile.blocks(target))}
-
-    targets: tuple[Target, ...] = ("user", "memory")
-    places = {t: Place(home.profile.path(t).name, home.profile.path(t)) for t in targets}
-    report.places += places.values()
-    report.problems += home.database.run(home.profile.problems)
-    with contextlib.suppress(MerkwerkError):  # it is among the problems
-        home.database.run(count)
-
-
-def _examine_project(home: Home, report: Report) -> Path | None:
+def _examine_project(home: Home, report: Diagnosis) -> Path | None:
     found = find_project(home.settings)
     root = project_root(found.folder, home.settings) if found else None
     if moved := home.settings.notes_project_root:
@@ -101,21 +102,7 @@ def _examine_project(home: Home, report: Report) -> Path | None:
     return found.folder if found else None
 
 
-def _examine_notes(notes: Notes, report: Report) -> None:
-    for vault in {vault.scope: vault for vault in reversed(notes.vaults())}.values():
-        report.places.append(place := Place(f"{vault.scope} notes", vault.root))
-        try:
-            checkup = notes.check([vault.scope])
-        except MerkwerkError as error:
-            report.problems.append(
-                Problem(vault.root, None, str(error), "Mend that and run again.")
-            )
-        else:
-            place.counts = {"notes": len(checkup.notes)}
-            report.problems += checkup.problems()
-
-
-def _examine_search(home: Home, report: Report) -> None:
+def _examine_search(home: Home, report: Diagnosis) -> None:
     """A model that was never fetched is a choice, and no problem. A broken one is."""
     vectors = home.index.vectors
     if not vectors.name:

@@ -1,10 +1,12 @@
 """What the verbs return. `as_json` gives the form that tools and commands show."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from merkwerk.items import Source
 from merkwerk.stores.graph.records import Relation
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -106,3 +108,12 @@ class Undone:
 
     def as_json(self) -> dict[str, Any]:
         return {"change": self.change}
+
+
+@dataclass
+class Outcome(Generic[T]):
+    done: list[T] = field(default_factory=list)
+    """What was really added or deleted."""
+    change: str | None = None
+    """None if nothing changed."""
+    notices: list[str] = field(default_factory=list)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from merkwerk.search import stemming, stopwords
 from merkwerk.text import composed
 
-VERSION = f"2/{stemming.VERSION}"
+VERSION = f"3/{stemming.VERSION}"
 """Raise the first number when a text gets other terms: every index is then rebuilt."""
 
 # The vowel marks of Hebrew, Arabic and Syriac, which most writing leaves out.

@@ -37,11 +37,12 @@ def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None)
 def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
     """False if another process is at it. Each batch is stored, so a kill loses one at most."""
     path, end = vectors.database.path, time.monotonic() + _TURN_SECONDS
-    with ProcessLock(path.with_name(f"{path.name}.embedding.lock")).if_free() as taken:
+    with contextlib.ExitStack() as stack:
+        taken = ProcessLock(path.with_name(f"{path.name}.embedding.lock")).take(stack)
         while taken and time.monotonic() < end and go_on() and vectors.model():
             if not (batch := vectors.next_batch()):
                 break
-            vectors.embed(batch)
+            taken = vectors.embed(batch)
         return taken
 
 

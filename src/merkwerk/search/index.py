@@ -3,21 +3,60 @@
 import contextlib
 import itertools
 import json
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from merkwerk.erasing import Needle
 from merkwerk.guard import takeover_in
-from merkwerk.items import Item, Shelf, Source
+from merkwerk.items import Item, Paged, Shelf
 from merkwerk.search import analysis
 from merkwerk.search.analysis import analyse, analyse_again, substring_stems, substring_trigrams
 from merkwerk.search.vectors import Vectors
 from merkwerk.storage.database import Database
 
+SCHEMA = """
+CREATE TABLE shelves (
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, place TEXT NOT NULL, kind TEXT NOT NULL,
+    readers TEXT NOT NULL, size INTEGER NOT NULL DEFAULT 0, UNIQUE (source, place, kind, readers)
+);
+CREATE TABLE items (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, shelf INTEGER NOT NULL, parent INTEGER NOT NULL,
+    position INTEGER NOT NULL, ref TEXT NOT NULL, about TEXT NOT NULL, text TEXT NOT NULL,
+    date TEXT, author TEXT, detail TEXT, context TEXT NOT NULL, flagged INTEGER NOT NULL,
+    reviewed INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX items_flagged ON items (shelf) WHERE flagged;
+CREATE INDEX items_in_order ON items (shelf, parent, position);
+CREATE INDEX items_by_ref ON items (ref);
+CREATE VIRTUAL TABLE stems USING fts5 (
+    terms, content='', detail=none, columnsize=0, tokenize='ascii'
+);
+CREATE VIRTUAL TABLE trigrams USING fts5 (
+    terms, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1'
+);
+CREATE TABLE analysis (version TEXT NOT NULL);
+CREATE TABLE model (identity TEXT NOT NULL, generation TEXT NOT NULL, chosen TEXT NOT NULL);
+CREATE TABLE vectors (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT, item INTEGER NOT NULL UNIQUE, shelf INTEGER NOT NULL,
+    vector BLOB NOT NULL
+);
+CREATE TABLE backlog (item INTEGER PRIMARY KEY);
+CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
+    DELETE FROM vectors WHERE item = old.id;
+    DELETE FROM backlog WHERE item = old.id;
+END;
+"""
 _COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
 # SQLite's own lower() knows ASCII only, but is many times quicker than a call into Python.
 _HOLDS = "instr(iif(length({0}) = length(CAST({0} AS BLOB)), lower({0}), lowercase({0})), ?1)"
+_AMONG = "IN (SELECT value FROM json_each(?1))"
+_SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
+# An insertion moves what follows this far away, so that a run of insertions moves it once.
+_GAP = 1 << 20
 TERM_TABLES = ("stems", "trigrams")
 STORED_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, flagged"
 # For a vector. An entity's own item is only a name and a type, which words find best.
@@ -28,6 +67,7 @@ ENQUEUE = (
 _BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
+_LONGEST_PROBED = 1000
 # Testing this many items is quicker than walking the long lists of common trigrams.
 _FEW = 300
 
@@ -39,6 +79,16 @@ def id_list(shelves: Iterable[Shelf]) -> str:
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
     return analyse_again(searchable(item))
+
+
+def shelf_term(shelf: int) -> str:
+    """A term that each item on the shelf has. Three private characters are a trigram too."""
+    return "\ue000" + chr(0xE001 + shelf // 4096) + chr(0xE001 + shelf % 4096)
+
+
+def indexed_terms(item: Item) -> tuple[str, str]:
+    (stems, words), shelf = analyse(searchable(item)), shelf_term(item.shelf)
+    return stems + shelf, words + shelf
 
 
 def searchable(item: Item) -> str:
@@ -53,20 +103,30 @@ def as_row(item: Item) -> tuple[object, ...]:
 
 
 class Index:
-    def __init__(self, database: Database, model: str | None = None) -> None:
-        self.database = database
-        self.vectors = Vectors(database, model, database.path.parent)
-        database.on_open = self._keep_terms_current
+    def __init__(
+        self,
+        path: Path,
+        model: str | None = None,
+        schema: str = "",
+        before_open: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`schema` makes the stores' own tables, each only if it does not exist."""
+        self.database = Database(path, SCHEMA, before_open)
+        self.database.on_open = self._open
+        self.vectors = Vectors(self.database, model, path.parent)
+        self._schema = schema
 
-    def shelves(self, source: Source, place: str) -> list[Shelf]:
-        rows = self.database.execute(
-            "SELECT id, source, place, kind, readers, size FROM shelves"
-            " WHERE source = ? AND place = ?",
-            *(source, place),
-        )
-        return [Shelf(*row) for row in rows]
+    def shelves(self, source: str, place: str) -> list[Shelf]:
+        return self._shelves("WHERE source = ? AND place = ?", source, place)
 
-    def make_shelf(self, source: Source, place: str, kind: str, readers: str = "all") -> int:
+    def all_shelves(self) -> list[Shelf]:
+        return self._shelves("")
+
+    def _shelves(self, where: str, *values: object) -> list[Shelf]:
+        select = f"SELECT id, source, place, kind, readers, size FROM shelves {where}"
+        return [Shelf(*row) for row in self.database.execute(select, *values)]
+
+    def make_shelf(self, source: str, place: str, kind: str, readers: str = "all") -> int:
         """The shelf's id, whether it was there before or not."""
         shelf: int = self.database.value(
             "INSERT INTO shelves (source, place, kind, readers) VALUES (?, ?, ?, ?)"
@@ -89,8 +149,10 @@ class Index:
         for start in range(0, len(ids), _BATCH_SIZE):
             _add_terms(self.database, self.get(ids[start : start + _BATCH_SIZE]))
 
-    def _keep_terms_current(self) -> None:
-        """Terms made by another stemmer could neither be found nor deleted."""
+    def _open(self) -> None:
+        for statement in filter(str.strip, self._schema.split(";")):
+            self.database.execute(statement)
+        # Terms made by another stemmer could neither be found nor deleted.
         select = "SELECT version FROM analysis"
         if self.database.value(select) != analysis.VERSION:
             with self.database.writing():
@@ -99,19 +161,113 @@ class Index:
                     self.database.execute("DELETE FROM analysis")
                     self.database.execute("INSERT INTO analysis VALUES (?)", analysis.VERSION)
 
-    def get(self, ids: Iterable[int]) -> list[Item]:
-        return list(
-            self._select("WHERE id IN (SELECT value FROM json_each(?))", json.dumps([*ids]))
+    def holds(self, needle: Needle) -> bool:
+        """Whether a row of any table, the stores' too, has the text. Terms are not looked at."""
+        tables = self.database.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return any(
+            needle.in_value([cell for cell in row if not isinstance(cell, int)])
+            for (table,) in tables
+            if not table.startswith((*TERM_TABLES, "vectors", "sqlite_"))
+            for row in self.database.execute(f"SELECT * FROM {table}")
         )
 
-    def with_ref(self, ref: str, shelves: Iterable[Shelf]) -> list[Item]:
-        where = f"INDEXED BY items_by_ref WHERE ref = ? AND shelf IN ({id_list(shelves)})"
-        return list(self._select(where, ref))
+    def get(self, ids: Iterable[int]) -> list[Item]:
+        return list(self._select(f"WHERE id {_AMONG}", json.dumps([*ids])))
 
-    def under(self, shelf: int, parent: int, start: int = 0) -> Iterator[Item]:
-        """One parent's items in order, from a position on."""
-        where = "WHERE shelf = ? AND parent = ? AND position >= ? ORDER BY position"
-        return self._select(where, shelf, parent, start)
+    def with_ref(self, ref: str, shelves: Iterable[Shelf]) -> list[Item]:
+        """A ref of format 1 is the start of today's."""
+        where = f"WHERE ref BETWEEN ? AND ? AND shelf IN ({id_list(shelves)}) ORDER BY +position"
+        last = ref + "~" if _SHORT_REF.fullmatch(ref) else ref
+        return list(self._select(f"INDEXED BY items_by_ref {where}", ref, last))
+
+    def under(self, shelf: int, parent: int, start: int = 0, end: int = 1 << 62) -> Iterator[Item]:
+        """One parent's items in order, between two positions."""
+        where = "WHERE shelf = ? AND parent = ? AND position >= ? AND position < ?"
+        return self._select(f"{where} ORDER BY position", shelf, parent, start, end)
+
+    def texts_under(self, shelf: int, parents: Iterable[int]) -> list[tuple[int, str]]:
+        """Each parent with each of its texts, in order."""
+        where = f"WHERE shelf = ?2 AND parent {_AMONG} ORDER BY parent, position"
+        return self.database.rows(
+            f"SELECT parent, text FROM items {where}", json.dumps([*parents]), shelf
+        )
+
+    def page(
+        self,
+        shelf: int,
+        parent: int,
+        number: int,
+        size: int,
+        *,
+        text: str = "",
+        about: str | None = None,
+    ) -> Paged[Item]:
+        """Items in order. With `about`, those whose `about` holds it, and sorted by that."""
+        where = "WHERE shelf = ?2 AND parent = ?3 AND (?4 = '' OR text = ?4)"
+        where += f" AND (?1 = '' OR {_HOLDS.format('about')})"
+        values = (about or "").lower(), shelf, parent, text
+        found = Paged[Item](
+            self.database.value(f"SELECT count(*) FROM items {where}", *values), number, size
+        )
+        order = "position" if about is None else "about COLLATE NOCASE, id"
+        select = f"SELECT id FROM items {where} ORDER BY {order} LIMIT ?5 OFFSET ?6"
+        ids = [key for (key,) in self.database.rows(select, *values, size, found.offset)]
+        found.rows = sorted(self.get(ids), key=lambda item: ids.index(item.id))
+        return found
+
+    def commonest_texts(self, shelf: int, most: int) -> dict[str, int]:
+        select = "SELECT text, count(*) FROM items WHERE shelf = ? GROUP BY text"
+        return dict(self.database.rows(f"{select} ORDER BY 2 DESC, 1 LIMIT ?", shelf, most))
+
+    def free_position(self, shelf: int, parent: int, previous: int | None) -> int:
+        """The position after `previous`, which is made free, or the one at the end."""
+        return free_position(
+            self.database, "items WHERE shelf = ? AND parent = ?", (shelf, parent), previous
+        )
+
+    def shift(self, shelves: Iterable[Shelf], start: int, distance: int) -> None:
+        """Move the items without a parent, from a position on."""
+        where = f"WHERE shelf IN ({id_list(shelves)}) AND parent = 0 AND position >= ?"
+        self.database.execute(f"UPDATE items SET position = position + ? {where}", distance, start)
+
+    def set_positions(self, positions: Iterable[tuple[int, Item]]) -> None:
+        rows = [(position, item.id) for position, item in positions if position != item.position]
+        self.database.execute_many("UPDATE items SET position = ? WHERE id = ?", rows)
+
+    def set_origins(
+        self, shelves: Iterable[Shelf], origins: Iterable[tuple[str, str, str]]
+    ) -> None:
+        self.database.execute_many(
+            "UPDATE items INDEXED BY items_by_ref SET author = ?2, date = ?3"
+            f" WHERE ref BETWEEN ?1 AND ?1 || iif(length(?1) = 11, '~', '')"
+            f" AND shelf IN ({id_list(shelves)})",
+            origins,
+        )
+
+    def reviewable(self, shelves: Iterable[Shelf]) -> Iterator[Item]:
+        """The items that have an author or are flagged."""
+        return self._select(
+            f"WHERE shelf IN ({id_list(shelves)}) AND (author IS NOT NULL OR flagged)"
+        )
+
+    def unreviewed(
+        self, shelves: Iterable[Shelf], but_by: Collection[str] | None, most: int = -1
+    ) -> list[tuple[int, str]]:
+        """Ids and refs, newest first: of other authors' items, or for None of the flagged."""
+        wanted = (
+            "INDEXED BY items_flagged WHERE flagged AND ?1 = 'null'"
+            if but_by is None
+            else f"NOT INDEXED WHERE author NOT {_AMONG} AND NOT flagged"
+        )
+        return self.database.rows(
+            f"SELECT id, ref FROM items {wanted} AND NOT reviewed"
+            f" AND +shelf IN ({id_list(shelves)}) ORDER BY id DESC LIMIT ?2",
+            *(json.dumps(but_by), most),
+        )
+
+    def set_reviewed(self, items: Iterable[Item]) -> None:
+        update = f"UPDATE items SET reviewed = 1 WHERE id {_AMONG}"
+        self.database.execute(update, json.dumps([item.id for item in items]))
 
     def previous(self, item: Item) -> Item | None:
         where = "WHERE shelf = ? AND parent = ? AND position < ? ORDER BY position DESC LIMIT 1"
@@ -146,7 +302,8 @@ class Index:
             select = f"SELECT {columns} FROM items NOT INDEXED WHERE id IN ({ids}) AND {holds}"
             return self.database.execute(select, text.lower(), *values).fetchall()
 
-        if stems := substring_stems(text)[:_MOST_PROBES]:
+        start = text[:_LONGEST_PROBED]
+        if stems := substring_stems(start)[:_MOST_PROBES]:
             count, ids = self.database.execute(
                 "SELECT count(*), json_group_array(id) FROM"
                 " (SELECT rowid AS id FROM stems WHERE stems MATCH ? LIMIT ?)",
@@ -155,7 +312,7 @@ class Index:
             # Finding nothing proves nothing: another version of the stemmer may have indexed it.
             if count < _FEW and (rows := among("SELECT value FROM json_each(?2)", ids)):
                 return rows
-        if trigrams := list(dict.fromkeys(substring_trigrams(text))):
+        if trigrams := list(dict.fromkeys(substring_trigrams(start))):
             probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
             return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
         select = f"SELECT {columns} FROM items WHERE {holds}"
@@ -183,13 +340,24 @@ class Index:
         return itertools.starmap(Item, rows)
 
 
+def free_position(database: Database, rows: str, key: tuple[int, ...], previous: int | None) -> int:
+    """For any ordered table. `rows` is its name and a WHERE clause, which `key` fills in."""
+    if previous is None:
+        last = database.value(f"SELECT max(position) FROM {rows}", *key)
+        return 0 if last is None else int(last) + 1
+    if database.value(f"SELECT 1 FROM {rows} AND position = ?", *key, previous + 1):
+        update = rows.replace(" WHERE ", f" SET position = position + {_GAP} WHERE ")
+        database.execute(f"UPDATE {update} AND position > ?", *key, previous)
+    return previous + 1
+
+
 def match_all(terms: Iterable[str]) -> str:
     """An FTS5 expression for items with all of these terms. Quoting keeps operators inert."""
     return " ".join('"' + term.replace('"', '""') + '"' for term in terms)
 
 
 def _add_terms(database: Database, items: Iterable[Item]) -> None:
-    rows = sorted((item.id, *analyse(searchable(item))) for item in items)
+    rows = sorted((item.id, *indexed_terms(item)) for item in items)
     for column, table in enumerate(TERM_TABLES, 1):
         insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
         database.execute_many(insert, ((row[0], row[column]) for row in rows))
@@ -203,6 +371,8 @@ class Writer:
         self._added: dict[int, Item] = {}
         self._removed: dict[int, Item] = {}
         self._growth: Counter[int] = Counter()
+        self.touched: dict[str, Item | None] = {}
+        """By ref, what was added. None stands for what was removed."""
 
     def add(self, item: Item) -> Item:
         """Store the item and give it its id. Ids are never used twice."""
@@ -212,11 +382,13 @@ class Writer:
         )
         item.id = cursor.lastrowid or 0
         self._remember(item)
+        self.touched[item.ref] = item
         return item
 
     def remove(self, item: Item) -> None:
         self._database.execute("DELETE FROM items WHERE id = ?", item.id)
         self._forget(item)
+        self.touched[item.ref] = None
 
     def rewrite(self, item: Item, text: str, detail: str | None) -> None:
         """Change an item that others name as their parent."""
@@ -227,7 +399,9 @@ class Writer:
         self._remember(replace(item, text=text))
 
     def flush(self) -> None:
-        removed = [(key, *terms_of(item)) for key, item in sorted(self._removed.items())]
+        if not self._growth:
+            return
+        removed = [(key, *indexed_terms(item)) for key, item in sorted(self._removed.items())]
         for column, table in enumerate(TERM_TABLES, 1):
             self._database.execute_many(
                 f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",

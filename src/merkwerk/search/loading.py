@@ -10,8 +10,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from merkwerk.items import Item
-from merkwerk.search.analysis import analyse
-from merkwerk.search.index import ENQUEUE, STORED_COLUMNS, TERM_TABLES, as_row, searchable
+from merkwerk.search.index import (
+    ENQUEUE,
+    STORED_COLUMNS,
+    TERM_TABLES,
+    as_row,
+    indexed_terms,
+)
 from merkwerk.storage.database import Database
 
 _BATCH_SIZE = 10_000
@@ -49,7 +54,7 @@ def _statements(batch: list[Item]) -> Iterator[_Statement]:
         # OR FAIL spares a journal for the statement. A failure undoes the whole transaction.
         insert = f"INSERT OR FAIL INTO items (id, {STORED_COLUMNS}) VALUES {places}"
         yield insert, list(itertools.chain.from_iterable(rows))
-    columns = zip(*map(analyse, map(searchable, batch)), strict=True)
+    columns = zip(*map(indexed_terms, batch), strict=True)
     for table, terms in zip(TERM_TABLES, columns, strict=True):
         insert = f"INSERT INTO {table} (rowid, terms) SELECT ? + key, value FROM json_each(?)"
         yield insert, [batch[0].id, json.dumps(terms, ensure_ascii=False)]

@@ -45,13 +45,13 @@ class Matrix:
         if not self._size:
             return []
         wanted, ids = max(_RESCORED, 2 * count), self._ids[: self._size]
-        distances = np.zeros(self._size, np.uint16)
-        for words, own in zip(self._bits, self._signs(query[None]), strict=True):
-            distances += np.bitwise_count(words[: self._size] ^ own)
         allowed = np.zeros(max([self._last_shelf, *(shelf.id for shelf in shelves)]) + 1, bool)
         allowed[[shelf.id for shelf in shelves]] = True
         rows = np.flatnonzero(allowed[self._shelves[: self._size]])
         if len(rows) > wanted:
+            distances = np.zeros(self._size, np.uint16)
+            for words, own in zip(self._bits, self._signs(query[None]), strict=True):
+                distances += np.bitwise_count(words[: self._size] ^ own)
             rows = rows[np.argpartition(distances[rows], wanted)[:wanted]]
         found: list[int] = ids[rows].tolist()
         return found

@@ -11,7 +11,7 @@ from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
 from merkwerk.search.words import WordSearch
 
-_LONGEST_QUERY = 10_000
+LONGEST_QUERY = 10_000
 _MEANING_WEIGHT = 1.5
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
@@ -26,7 +26,7 @@ def rank(
     index: Index, shelves: Collection[Shelf], text: str, depth: int = 100, by_meaning: bool = False
 ) -> list[Hit]:
     """About `depth` items that share something with the text, best first."""
-    text = text[:_LONGEST_QUERY]
+    text = text[:LONGEST_QUERY]
     query = Query.parse(text)
     words = WordSearch(index, shelves, query)
     meaning = Meaning.of(index, shelves, text, depth) if by_meaning else None

@@ -115,13 +115,14 @@ class Vectors:
         """Newest first. Empty if the model is not loaded."""
         return self._backlog(BATCH_SIZE) if self._model and self._claim() else []
 
-    def embed(self, batch: Batch) -> None:
-        """Outside an operation, the database stays free while the model computes."""
-        if batch and self._model:
-            from merkwerk.search.matrix import pack
+    def embed(self, batch: Batch) -> bool:
+        """False if a writer is in the way. Outside an operation, others go on meanwhile."""
+        if not (batch and self._model):
+            return True
+        from merkwerk.search.matrix import pack
 
-            generation, vectors = self._generation, self._model.embed([text for _, text in batch])
-            self._store(generation, [key for key, _ in batch], pack(vectors))
+        generation, vectors = self._generation, self._model.embed([text for _, text in batch])
+        return self._store(generation, [key for key, _ in batch], pack(vectors))
 
     @operation
     def drop(self) -> None:
@@ -129,11 +130,6 @@ class Vectors:
             self.database.execute("INSERT OR IGNORE INTO backlog SELECT item FROM vectors")
             self.database.execute("DELETE FROM vectors")
             self.database.execute("DELETE FROM model")
-
-    @operation
-    def renew(self) -> None:
-        """Make every process read the vectors again."""
-        self.database.execute("UPDATE model SET generation = ?", secrets.token_hex(8))
 
     def _backlog(self, most: int, where: str = "1") -> Batch:
         rows = self.database.execute(
@@ -144,10 +140,10 @@ class Vectors:
         return [(key, embedded_text(about, text)) for key, about, text in rows]
 
     @operation
-    def _store(self, generation: str | None, ids: list[int], blobs: list[bytes]) -> None:
-        with self.database.writing():
-            if generation != self.database.value("SELECT generation FROM model"):
-                return
+    def _store(self, generation: str | None, ids: list[int], blobs: list[bytes]) -> bool:
+        with self.database.writing_if_free() as free:
+            if not free or generation != self.database.value("SELECT generation FROM model"):
+                return free
             self.database.execute_many(
                 "INSERT INTO vectors (item, shelf, vector)"
                 " SELECT id, shelf, ?2 FROM backlog JOIN items ON id = item WHERE item = ?1",
@@ -157,6 +153,7 @@ class Vectors:
                 "DELETE FROM backlog WHERE item IN (SELECT value FROM json_each(?))",
                 json.dumps(ids),
             )
+        return True
 
     def _claim(self) -> bool:
         """Make the stored vectors those of our model, unless a newer process has chosen another."""
@@ -164,8 +161,8 @@ class Vectors:
         identity = self._model.identity
         settled = "SELECT 1 FROM model WHERE identity = ? OR ? < chosen AND chosen <= ?"
         if not self.database.value(settled, identity, self._started, timestamp()):
-            with self.database.writing():
-                if not self.database.value(settled, identity, self._started, timestamp()):
+            with self.database.writing_if_free() as free:
+                if free and not self.database.value(settled, identity, self._started, timestamp()):
                     self.drop()
                     row = identity, secrets.token_hex(8), self._started
                     self.database.execute("INSERT INTO model VALUES (?, ?, ?)", *row)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from merkwerk.items import Item, Shelf
 from merkwerk.search.analysis import Query
-from merkwerk.search.index import Index, id_list, match_all, terms_of
+from merkwerk.search.index import Index, match_all, shelf_term, terms_of
 
 Table = Literal["stems", "trigrams"]
 
@@ -39,10 +39,8 @@ class WordSearch:
 
     def __init__(self, index: Index, shelves: Collection[Shelf], query: Query) -> None:
         self._index = index
-        self._shelves = id_list(shelves)
         self._size = sum(shelf.size for shelf in shelves)
-        # Checking each holder's shelf is most of the cost, and needless if all are searched.
-        self._is_everything = self._size == index.database.value("SELECT sum(size) FROM shelves")
+        self._within = _within(shelves, index.all_shelves())
         self._terms = self._weigh("stems", query.stems) + self._weigh("trigrams", query.trigrams)
         # Bit n of an item's mask says that it holds term n.
         self._masks: defaultdict[int, int] = defaultdict(int)
@@ -136,16 +134,21 @@ class WordSearch:
     def _read(
         self, table: Table, terms: Iterable[str], most: int, order: str = "DESC"
     ) -> list[int]:
-        on_shelves = (
-            f"CROSS JOIN items INDEXED BY items_shelf ON items.id = {table}.rowid"
-            f" AND shelf IN ({self._shelves})"
-        )
         ids: list[int] = json.loads(
             self._index.database.value(
-                f"SELECT json_group_array(id) FROM (SELECT {table}.rowid AS id FROM {table}"
-                f" {'' if self._is_everything else on_shelves} WHERE {table} MATCH ?"
-                f" ORDER BY {table}.rowid {order} LIMIT ?)",
-                *(match_all(terms), most),
+                f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
+                f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)",
+                *(f"({match_all(terms)}){self._within}", most),
             )
         )
         return ids
+
+
+def _within(shelves: Collection[Shelf], everything: list[Shelf]) -> str:
+    """FTS5 skips along the shorter list, so a small shelf costs little beside a large one."""
+    ids = {shelf.id for shelf in shelves}
+    others = [shelf for shelf in everything if shelf.size and shelf.id not in ids]
+    is_most = sum(shelf.size for shelf in shelves) > sum(shelf.size for shelf in others)
+    named = others if is_most else [shelf for shelf in shelves if shelf.size]
+    either = " OR ".join(f'"{shelf_term(shelf.id)}"' for shelf in named) or f'"{shelf_term(0)}"'
+    return f" {'NOT' if is_most else 'AND'} ({either})" if others else ""

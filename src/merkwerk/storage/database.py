@@ -1,4 +1,4 @@
-"""The one SQLite database of a home. No memory lives only here, so it can always be rebuilt."""
+"""A SQLite database that is opened on use, and started anew if it is damaged or gone."""
 
 import contextlib
 import functools
@@ -13,11 +13,12 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from merkwerk.errors import StorageError
 from merkwerk.storage import files
-from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, ProcessLock
-from merkwerk.storage.migrations import MIGRATIONS
+from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, READER_PATIENCE_SECONDS, ProcessLock
 
 log = logging.getLogger(__name__)
 
+VERSION = 11
+"""Format 1 counted up to 10, and refuses any file with a higher number."""
 _CACHE_KIB = 12_000
 _BULK_CACHE_KIB = 64_000
 _OLDEST_SQLITE = (3, 35)
@@ -27,47 +28,60 @@ T = TypeVar("T")
 
 
 class Database:
-    """One connection, used by one thread at a time, opened on first use."""
+    """One connection, used by one thread at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(
+        self,
+        path: Path,
+        schema: str,
+        before_open: Callable[[], None] = lambda: None,
+        on_loss: Callable[[str], None] | None = None,
+    ) -> None:
+        """Without `on_loss`, which hears what became of it, the database is only a cache."""
         self.path = path
-        self._thread_lock = threading.RLock()
+        self.on_open: Callable[[], None] = lambda: None
+        self._schema, self._before_open, self._on_loss = schema, before_open, on_loss
+        self._turn = threading.Condition()
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
+        self._marker = path.with_name(f".has-{path.stem}")
         self._open: sqlite3.Connection | None = None
         self._inode = 0
-        self._running = False
-        self.on_open: Callable[[], None] = lambda: None
+        self._running = self._contended = False
+        self._loss: str | None = None
 
     def run(self, work: Callable[[], T]) -> T:
         """Do one operation: alone in this process, on a sound database, with plain errors."""
-        with self._thread_lock:
+        with self._turn:
             if self._running:
                 return work()
             self._running = True
             try:
-                return self._run_or_rebuild(work)
-            except OSError as error:
-                where = f"{error.filename}: " if error.filename else ""
-                raise StorageError(f"{where}{error.strerror or error}.") from error
-            except sqlite3.Error as error:
-                raise StorageError(f"{self.path}: {error}.") from error
+                with self._plain_errors():
+                    return self._run_or_rebuild(work)
             finally:
                 self._running = False
+
+    def pause(self, seconds: float) -> None:
+        """Inside an operation but outside a transaction, let other threads' operations in."""
+        self._running = False
+        try:
+            self._turn.wait(seconds)
+        finally:
+            self._running = True
+        self._connect()
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
 
-    def attempt(self, sql: str, *values: object) -> None:
-        """For a write that is nice to have."""
-        with contextlib.suppress(sqlite3.OperationalError):
-            self.execute(sql, *values)
-
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.executemany(sql, rows)
 
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        return self._connection.execute(sql, values).fetchall()
+
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
-        rows = self._connection.execute(sql, values).fetchall()
+        rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
@@ -78,13 +92,28 @@ class Database:
         return self._transaction("BEGIN IMMEDIATE")
 
     @contextlib.contextmanager
+    def writing_if_free(self) -> Iterator[bool]:
+        """Yields whether it may write. This is how a reader stores what is nice to have."""
+        if self._connection.in_transaction:
+            yield True
+        elif self._begin_if_free():
+            with self._connection:
+                yield True
+        else:
+            yield False
+
+    @contextlib.contextmanager
     def trial(self) -> Iterator[None]:
-        """Changes that only this block sees."""
-        self.execute("BEGIN IMMEDIATE")
-        try:
+        """Changes that only this block sees. Beside a slow writer it works on a copy."""
+        shared = self._connection
+        with contextlib.ExitStack() as stack:
+            if not self._begin_if_free():
+                self._open = stack.enter_context(contextlib.closing(_connect("")))
+                stack.callback(setattr, self, "_open", shared)
+                shared.backup(self._open)
+                self.execute("BEGIN")
+            stack.callback(self._connection.rollback)
             yield
-        finally:
-            self._connection.rollback()
 
     @contextlib.contextmanager
     def bulk(self) -> Iterator[None]:
@@ -95,8 +124,49 @@ class Database:
         finally:
             self.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
+    def copy_to(self, target: Path) -> None:
+        """Write one consistent state, while others go on using the database."""
+        target.touch(files.PRIVATE_FILE)
+        with contextlib.closing(sqlite3.connect(target)) as copy:
+            self.run(lambda: self._connection.backup(copy))
+
+    def check(self) -> None:
+        """Read every page, so that damage is met now."""
+
+        def check() -> None:
+            if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
+                raise _Damaged(verdict)
+
+        self.run(check)
+
+    def was_made(self) -> bool:
+        """Whether there has been such a database, so that its absence is a loss."""
+        return self._marker.exists()
+
+    def scrub(self) -> None:
+        """Leave nothing of deleted rows in the free pages or the log."""
+        self.execute("VACUUM")
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StorageError(f"Another program keeps reading {self.path}. End it and try again.")
+
+    def replace(self, new: Path | None, old: Path | None = None) -> None:
+        """Put another file in its place, or none, and move this one to `old` or delete it.
+
+        Other processes notice at their next operation.
+        """
+        with self._turn, self._plain_errors(), self._setup_lock.held():
+            self.close()
+            for suffix in ("", "-wal", "-shm"):
+                with contextlib.suppress(FileNotFoundError):
+                    path = Path(f"{self.path}{suffix}")
+                    path.replace(f"{old}{suffix}") if old and suffix != "-shm" else path.unlink()
+            if new:
+                files.rename(new, self.path)
+            if self._running:
+                self._connect()
+
     def close(self) -> None:
-        with self._thread_lock:
+        with self._turn:
             if self._open:
                 self._open.close()
                 self._open = None
@@ -120,15 +190,34 @@ class Database:
             connection.rollback()
             raise
 
+    def _begin_if_free(self) -> bool:
+        patience = 0 if self._contended else READER_PATIENCE_SECONDS
+        self.rows(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+        try:
+            self.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        finally:
+            self.rows(f"PRAGMA busy_timeout = {LOCK_TIMEOUT_SECONDS * 1000}")
+        self._contended = not self._connection.in_transaction
+        return not self._contended
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise files.explained(error) from error
+        except sqlite3.Error as error:
+            raise StorageError(f"{self.path}: {error}.") from error
+
     def _run_or_rebuild(self, work: Callable[[], T]) -> T:
         try:
             self._connect()
             return work()
         except sqlite3.DatabaseError as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            # SQLite checks no page that holds only text, so there the decoder notices first.
-            garbled = str(error).startswith("Could not decode to UTF-8")
-            if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) and not garbled:
+            if not is_damage(error):
                 raise
             self._set_aside(error)
         self._connect()
@@ -142,69 +231,85 @@ class Database:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise StorageError(f"SQLite {sqlite3.sqlite_version} is too old; 3.35 is needed.")
         files.make_folder(self.path.parent)
-        writable = os.access(self.path.parent, os.W_OK)
-        if not writable:
+        if writable := os.access(self.path.parent, os.W_OK):
+            self._before_open()
+            if not self.path.exists():
+                self._create()
+        elif not self._on_loss:
             log.warning("%s is read-only: the index is kept in memory.", self.path.parent)
-        elif not self.path.exists():
-            self._create()
         self._inode = files.Signature.of(self.path).inode
-        self._open = sqlite3.connect(
-            self.path if writable else ":memory:",
-            timeout=LOCK_TIMEOUT_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+        self._open = _connect(self.path if writable else ":memory:")
         try:
-            self._prepare(self._setup_lock.held() if writable else contextlib.nullcontext())
+            if self.value("PRAGMA user_version") != VERSION:
+                with self._setup_lock.held() if writable else contextlib.nullcontext():
+                    self._migrate()
             self.on_open()
+            if writable and self._on_loss and not self.was_made():
+                self._marker.touch(files.PRIVATE_FILE)
         except BaseException:
             self.close()
             raise
+        if self._loss and self._on_loss:
+            loss, self._loss = self._loss, None
+            self._on_loss(loss)
 
     def _create(self) -> None:
         with self._setup_lock.held():
             if not self.path.exists():
+                if self.was_made():
+                    self._loss = self._loss or f"{self.path.name} was deleted"
                 # The log of a deleted database must not be applied to the new one.
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self.path.touch(files.PRIVATE_FILE)
 
-    def _prepare(self, setup_lock: contextlib.AbstractContextManager[None]) -> None:
-        # SQLite's own lower() knows ASCII only.
-        self._connection.create_function("lowercase", 1, str.lower, deterministic=True)
-        # Durability comes from the files; after a power cut the database catches up with them.
-        self.execute("PRAGMA synchronous = NORMAL")
-        self.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        self.execute("PRAGMA journal_size_limit = 16000000").fetchall()
-        if self.value("PRAGMA user_version") != len(MIGRATIONS):
-            with setup_lock:
-                self._migrate()
-
     def _migrate(self) -> None:
         version = self.value("PRAGMA user_version")
-        if version > len(MIGRATIONS):
+        if version > VERSION:
             raise StorageError(f"{self.path} was made by a newer Merkwerk. Upgrade this one.")
-        self.value("PRAGMA journal_mode = WAL")
-        steps = "".join(MIGRATIONS[version:])
-        self._connection.executescript(
-            f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;"
-        )
+        if 0 < version < VERSION and not self._on_loss:
+            self.replace(None)
+        elif version < VERSION:
+            if self.was_made():
+                self._loss = self._loss or f"{self.path.name} was emptied"
+            self.value("PRAGMA journal_mode = WAL")
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {self._schema} PRAGMA user_version = {VERSION}; COMMIT;"
+            )
 
     def _set_aside(self, error: Exception) -> None:
         self.close()
         with self._setup_lock.held():
-            if files.Signature.of(self.path).inode != self._inode:
-                return  # another process was faster
-            aside = Path(f"{self.path}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}")
-            self.path.replace(aside)
-            with contextlib.suppress(FileNotFoundError):
-                Path(f"{self.path}-wal").replace(f"{aside}-wal")
-        log.warning(
-            "The database was damaged (%s) and is now at %s. The index is rebuilt from your "
-            "files; history, tokens and snapshots start anew.",
-            error,
-            aside,
-        )
+            if files.Signature.of(self.path).inode == self._inode:  # or another process was faster
+                aside = Path(f"{self.path}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}")
+                self._loss = f"{self.path.name} was damaged and is now {aside.name}"
+                log.warning("%s was damaged (%s) and starts anew.", self.path, error)
+                self.replace(None, aside if self._on_loss else None)
+
+
+class _Damaged(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # SQLite checks no page that holds only text, so there the decoder notices first.
+    garbled = str(error).startswith("Could not decode to UTF-8")
+    return garbled or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    # SQLite's own lower() knows ASCII only.
+    connection.create_function("lowercase", 1, str.lower, deterministic=True)
+    # Durability comes from the files; after a power cut the databases catch up with them.
+    connection.executescript(
+        f"PRAGMA synchronous = NORMAL; PRAGMA cache_size = -{_CACHE_KIB};"
+        " PRAGMA journal_size_limit = 16000000;"
+    )
+    return connection
 
 
 class _HasDatabase(Protocol):

@@ -7,14 +7,20 @@ import os
 import secrets
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from merkwerk.errors import StorageError
 
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
 _BINARY = getattr(os, "O_BINARY", 0)
 _SECOND_NS = 1_000_000_000
+# Editors save in several steps. A file counts as saved once it has rested this long.
+_REST_SECONDS = 0.02
+_REST_IF_CUT_OFF_SECONDS = 0.25
+_MOST_WAIT_SECONDS = 5.0
 
 
 class Signature(NamedTuple):
@@ -65,12 +71,48 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content. A missing file is empty."""
+def explained(error: OSError) -> StorageError:
+    where = f"{error.filename}: " if error.filename else ""
+    return StorageError(f"{where}{error.strerror or error}.")
+
+
+def content(path: Path) -> bytes | None:
+    """The file's bytes, or None if it is missing."""
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        return b""
+        return None
+
+
+def read_bytes(path: Path) -> bytes:
+    return content(path) or b""
+
+
+def read_when_saved(
+    path: Path, expected: str | None, looks_whole: Callable[[bytes], bool]
+) -> tuple[bytes | None, Signature]:
+    """The content, once whoever is writing it has finished. The expected digest needs no wait."""
+    started = time.monotonic()
+    while True:
+        signature, data = Signature.of(path), content(path)
+        waited = time.monotonic() - started
+        if Signature.of(path) == signature:
+            rested = max(waited, signature.age_seconds) if signature.exists else waited
+            rest = _REST_SECONDS if looks_whole(data or b"") else _REST_IF_CUT_OFF_SECONDS
+            if rested >= rest or waited > _MOST_WAIT_SECONDS or digest(data or b"") == expected:
+                return data, signature
+        elif waited > _MOST_WAIT_SECONDS:
+            raise StorageError(f"Another program keeps writing {path}. Try again.")
+        time.sleep(_REST_SECONDS / 2)
+
+
+def files_under(root: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """Regular files, never through a symlink and never git's own."""
+    for folder, folders, names in os.walk(root, onerror=on_error):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        for path in (Path(folder, name) for name in sorted(names)):
+            if not os.path.islink(path) and os.path.isfile(path):  # noqa: PTH113, PTH114 - never raise
+                yield path
 
 
 def make_folder(path: Path) -> None:
@@ -95,7 +137,7 @@ def is_writable(path: Path) -> bool:
 
 def write_temporary(target: Path, data: bytes, like: Path | None = None) -> Path:
     """A synced, dot-named file beside the target, with the mode and owner of `like` or of it."""
-    path = _temporary_name(target)
+    path = temporary_name(target)
     try:
         with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
             _copy_permissions(like or target, path)
@@ -137,33 +179,6 @@ def discard(temporary: Path) -> None:
         temporary.unlink()
 
 
-@contextlib.contextmanager
-def restoring(target: Path, old: bytes | None, new: bytes | None) -> Iterator[None]:
-    """If the block fails and the file holds `new`, it gets `old` back. None is no file.
-
-    A second name keeps the old file meanwhile, since a full disk has no room to write it again.
-    """
-    kept = _temporary_name(target)
-    with contextlib.suppress(OSError):  # FAT and some network drives have no hard links
-        if old is not None:
-            os.link(target, kept)
-    try:
-        yield
-    except BaseException:
-        if _content(target) == new:
-            if old is None:
-                target.unlink(missing_ok=True)
-                sync_folder(target.parent)
-            elif _content(kept) == old:
-                rename(kept, target)
-            else:
-                replace(target, old)
-        raise
-    finally:
-        if old is not None:
-            discard(kept)
-
-
 def overwrite(target: Path, data: bytes) -> None:
     """Rewrite in place. Not atomic: keep a synced copy until this returns."""
     with _opened(target, os.O_WRONLY) as descriptor:
@@ -195,15 +210,8 @@ def truncate(path: Path, size: int) -> None:
         os.fsync(descriptor)
 
 
-def _temporary_name(target: Path) -> Path:
+def temporary_name(target: Path) -> Path:
     return target.with_name(f".{target.name}.{secrets.token_hex(6)}.tmp")
-
-
-def _content(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
 
 
 @contextlib.contextmanager

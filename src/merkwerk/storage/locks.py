@@ -1,7 +1,8 @@
 """Locks between processes. The system frees them when their holder dies."""
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,40 +13,53 @@ if TYPE_CHECKING:
 
 # Long enough to wait for another process that is indexing a very large file.
 LOCK_TIMEOUT_SECONDS = 120
+READER_PATIENCE_SECONDS = 0.5
+"""An ordinary write is over by then. A reader goes on without a writer that takes longer."""
+_POLL_SECONDS = 0.002
+
+
+class Busy(StorageError):
+    code = "busy"
 
 
 class ProcessLock:
-    """Re-entrant. Threads take the database's lock first, so only one at a time gets here."""
+    """A re-entrant lock on a file. Only one thread of a process may use it at a time."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._lock: BaseFileLock | None = None
 
-    @contextlib.contextmanager
-    def if_free(self) -> Iterator[bool]:
-        """Yields whether it was taken."""
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(self.held(0))
-            except StorageError:
-                yield False
-            else:
-                yield True
-
-    @contextlib.contextmanager
-    def held(self, timeout_seconds: float = LOCK_TIMEOUT_SECONDS) -> Iterator[None]:
+    def take(self, stack: contextlib.ExitStack) -> bool:
+        """Hold the lock until the stack closes, if it is free now."""
         from filelock import FileLock, Timeout  # slow to import, and most reads need no lock
 
-        if self._lock is None:
-            self._lock = FileLock(self._path, thread_local=False)
+        self._lock = self._lock or FileLock(self.path, thread_local=False)
         try:
-            self._lock.acquire(timeout_seconds, poll_interval=0.002)
-        except Timeout as error:
-            raise StorageError(
-                f"Another process has held {self._path} for {timeout_seconds} seconds. "
-                "Try again, or end that process."
-            ) from error
-        try:
-            yield
-        finally:
-            self._lock.release()
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        stack.callback(self._lock.release)
+        return True
+
+    def held(
+        self, seconds: float = LOCK_TIMEOUT_SECONDS
+    ) -> contextlib.AbstractContextManager[None]:
+        return holding([self], seconds)
+
+
+@contextlib.contextmanager
+def holding(
+    locks: Sequence[ProcessLock], seconds: float, pause: Callable[[float], object] = time.sleep
+) -> Iterator[None]:
+    """Take all of the locks. While it waits it holds none, so no order can deadlock."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with contextlib.ExitStack() as stack:
+            if not (busy := next((lock for lock in locks if not lock.take(stack)), None)):
+                yield
+                return
+        if time.monotonic() >= deadline:
+            raise Busy(
+                f"Another process keeps holding {busy.path}. Try again, or end that process."
+            )
+        pause(_POLL_SECONDS)

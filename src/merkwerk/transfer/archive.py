@@ -12,7 +12,7 @@ from merkwerk.errors import BadInput, StorageError
 from merkwerk.items import timestamp
 from merkwerk.storage import files
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "merkwerk-backup.json"
 
 

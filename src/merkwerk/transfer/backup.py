@@ -1,19 +1,25 @@
-"""The whole home as one archive, consistent while servers write."""
+"""The whole home as one archive, made while servers write, and put back over any damage."""
 
 import contextlib
 import fnmatch
 import os
 import shutil
+import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from merkwerk.errors import BadInput
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, StorageError
 from merkwerk.memory.home import Home
+from merkwerk.memory.upgrade import upgrade
+from merkwerk.memory.view import View
 from merkwerk.settings import ADOPTED_FILE
 from merkwerk.storage import files
-from merkwerk.storage.copies import copy_database
-from merkwerk.storage.locks import ProcessLock
+from merkwerk.storage.database import VERSION
 from merkwerk.stores.notes.vaults import vaults_of
 from merkwerk.transfer import archive
 
@@ -30,7 +36,17 @@ NOT_BACKED_UP = (
     "before-restore-*",
     "*.zip",
 )
-_TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*", ".*.signed")
+_TRANSIENT = (
+    "*.lock",
+    ".*.tmp",
+    "index.db",
+    "*.db-wal",
+    "*.db-shm",
+    "*.db.corrupt-*",
+    ".*.signed",
+    ".has-*",
+    ".change",
+)
 
 
 def back_up(home: Home, target: Path) -> int:
@@ -39,26 +55,28 @@ def back_up(home: Home, target: Path) -> int:
         raise BadInput(f"{target} exists already. Name another file.")
     # Copied first and compressed afterwards, so that writers wait as briefly as can be.
     with tempfile.TemporaryDirectory(".tmp", ".backup-", target.parent) as scratch:
+        databases = {d.path: d for d in (home.journal.database, home.tokens.database)}
 
         def copy() -> None:
-            with still(home), home.database.writing():
+            with _all_locks(home):
                 for name, path in _sources(home):
                     files.make_folder((copy := Path(scratch, name)).parent)
                     with contextlib.suppress(FileNotFoundError):
-                        (copy_database if path.suffix == ".db" else shutil.copyfile)(path, copy)
+                        databases[path].copy_to(copy) if path in databases else shutil.copyfile(
+                            path, copy
+                        )
 
-        home.graph.try_checkpoint()  # so that the graph file alone is enough to import
+        # So that the journal has every hand edit, and the graph file alone is enough to import.
+        home.database.run(lambda: View(home.stores, Caller.owner("cli", None)))
+        home.graph.try_checkpoint()
         home.database.run(copy)
         return archive.pack(Path(scratch), target)
 
 
-@contextlib.contextmanager
-def still(home: Home) -> Iterator[None]:
-    """Keep every process from writing the graph."""
-    file = home.graph.file
-    lockable = file.path.parent.exists() and file.folder_is_writable()
-    with ProcessLock(file.lock).held() if lockable else contextlib.nullcontext():
-        yield
+def _all_locks(home: Home) -> contextlib.AbstractContextManager[None]:
+    return home.stores.locked(
+        [home.graph] if home.graph.path.parent.exists() else [], catch_up=False
+    )
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -92,3 +110,78 @@ def _walk(folder: Path, name: Path, follow: bool) -> Iterator[tuple[Path, Path]]
             )
         elif path.is_file():
             yield name / path.name, path
+
+
+# These go even if the backup has none, or they would mix with it.
+_STORES = ("memory.jsonl", "memory.jsonl.pending", "memory", "conversations", ".ecc", OUTSIDE)
+
+
+@dataclass(frozen=True)
+class Restored:
+    files: int
+    kept_in: Path
+    outside: list[Path]
+    """What came from outside the home and now waits inside it to be imported."""
+
+
+def restore(home: Home, source: Path) -> Restored:
+    root = home.settings.home
+    files.make_folder(root)
+    with tempfile.TemporaryDirectory(".tmp", ".restore-", root) as scratch:
+        new = Path(scratch)
+        count = archive.unpack(source, new)
+        if any(matches(path.name, NOT_BACKED_UP) for path in new.iterdir()):
+            raise BadInput(f"{source} holds files that no backup does. Nothing was changed.")
+        upgrade(new)
+        for path in new.glob("*.db"):
+            _require_usable(path)
+        kept = Path(tempfile.mkdtemp("", time.strftime("before-restore-%Y%m%d-%H%M%S-"), root))
+
+        def swap() -> None:
+            with _all_locks(home):
+                _swap(home, new, kept)
+
+        home.database.run(swap)
+    return Restored(count, kept, sorted((root / OUTSIDE).glob("*")))
+
+
+def _require_usable(path: Path) -> None:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            verdict = database.execute("PRAGMA quick_check").fetchone()[0]
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+    except sqlite3.Error as error:
+        verdict, version = str(error), 0
+    if verdict != "ok":
+        raise StorageError(f"The database {path.name} in it is damaged: {verdict}")
+    if version > VERSION:
+        raise StorageError("It was made by a newer Merkwerk. Upgrade this one.")
+
+
+def _keeps_its_tokens(home: Home) -> bool:
+    """Access must not turn back, or a revoked token would work again. Only a loss changes that."""
+    had_tokens = home.tokens.database.was_made()
+    home.tokens.database.check()
+    is_lost = any(
+        loss.message.startswith(home.tokens.database.path.name) for loss in home.journal.losses([])
+    )
+    return bool(home.tokens.all()) or (had_tokens and not is_lost and bool(home.journal.authors()))
+
+
+def _swap(home: Home, new: Path, kept: Path) -> None:
+    """Whole entries of the home move, so nothing is ever written through a symlink."""
+    root, keeps_tokens = home.settings.home, _keeps_its_tokens(home)
+    names = {*_STORES, *(path.name for path in new.iterdir())}
+    with contextlib.ExitStack() as rollback:
+        for name in sorted(name for name in names if ".db" not in name):
+            for old, target in ((root / name, kept / name), (new / name, root / name)):
+                if old.exists() or old.is_symlink():
+                    old.rename(target)
+                    rollback.callback(target.rename, old)
+        files.sync_folder(root)
+        # Servers notice a new file at their next call. The index is made again from the files.
+        for database in (home.journal.database, *[home.tokens.database] * (not keeps_tokens)):
+            if (path := new / database.path.name).exists():
+                database.replace(path, kept / path.name)
+        home.database.replace(None)
+        rollback.pop_all()

@@ -6,15 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from merkwerk.errors import BadInput, NotAllowed
-from merkwerk.guard import redact, secret_in, without_hidden
+from merkwerk.errors import BadInput
 from merkwerk.memory import Memory
+from merkwerk.memory.view import View
 from merkwerk.storage import files
-from merkwerk.stores.graph import edits
-from merkwerk.stores.graph.document import Document
-from merkwerk.stores.notes import format as note_format
-from merkwerk.stores.profile.disk import Reading
-from merkwerk.stores.profile.document import Document as ProfileDocument
 
 MARKER, GRAPH, PROFILE, NOTES = "merkwerk-export.json", "memory.jsonl", "memory", "notes"
 
@@ -27,62 +22,24 @@ class Exported:
 
 
 def export(memory: Memory, folder: Path) -> Exported:
-    if memory.caller.audience != "private":
-        raise NotAllowed("A shared audience cannot export.")
+    memory.caller.require("upkeep")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use. Name a new or empty folder.")
 
     def work() -> Exported:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise BadInput(f"{folder} is in use. Name a new or empty folder.")
-        result = Exported(folder)
-        contents = _graph(memory, result) | _profile(memory, result) | _notes(memory, result)
-        contents[MARKER] = json.dumps({"format": 1}).encode() + b"\n"
-        _write(folder, contents)
+        view, contents = View(memory.home.stores, memory.caller), dict[str, bytes]()
+        result = Exported(folder, withheld=view.gaps)
+        for part in (store.export(memory.caller) for store in view.stores.values()):
+            result.withheld += part.withheld
+            result.withheld += [
+                f"{n}: Another has the same name." for n in part.files.keys() & contents
+            ]
+            result.written.update(part.written)
+            contents = part.files | contents
+        _write(folder, contents | {MARKER: json.dumps({"format": 1}).encode() + b"\n"})
         return result
 
     return memory.database.run(work)
-
-
-def _graph(memory: Memory, result: Exported) -> dict[str, bytes]:
-    store, document = memory.home.graph, Document()
-    with store.reading() as mirror:
-        for entity in map(mirror.entity, list(mirror.heads())):
-            result.written.update(entities=1, observations=len(entity.observations))
-            for edit in edits.add_entity(entity):
-                document.apply(edit)
-        for relation in mirror.relations():
-            result.written["relations"] += 1
-            document.apply(edits.add_relation(relation))
-    # Text that is only flagged for review is exported.
-    result.withheld += [str(p) for p in store.problems() if "take over" not in str(p)]
-    return {GRAPH: document.dump()}
-
-
-def _profile(memory: Memory, result: Exported) -> dict[str, bytes]:
-    contents = {}
-    for target in memory.stores.targets():
-        path = memory.home.profile.path(target)
-        text = Reading.of(path).text
-        if kind := secret_in(text):
-            result.withheld.append(f"{path}: A secret ({kind}) was redacted.")
-        text = without_hidden(redact(text))
-        result.written[f"blocks in {path.name}"] = len(ProfileDocument.parse(target, text).blocks)
-        contents[f"{PROFILE}/{path.name}"] = text.encode()
-    return contents
-
-
-def _notes(memory: Memory, result: Exported) -> dict[str, bytes]:
-    mirror, contents = memory.notes.open(notices=result.withheld), dict[str, bytes]()
-    with memory.database.reading():
-        result.withheld += [f"{location}: {fault.reason}" for location, fault in mirror.faults()]
-        for stored in mirror.everything():
-            note = stored.note
-            name = f"{NOTES}/{note.scope}/{note.kind}s/{note.id}.md"
-            if name in contents:
-                result.withheld.append(f"{stored.location}: Another note has the same id.")
-            else:
-                contents[name] = note_format.dump(note)
-                result.written[f"{note.scope} notes"] += 1
-    return contents
 
 
 def _write(folder: Path, contents: dict[str, bytes]) -> None:
@@ -92,7 +49,6 @@ def _write(folder: Path, contents: dict[str, bytes]) -> None:
             files.replace(folder / name, data)
     except BaseException:
         # Half an export must not pass for a whole one.
-        for name in (PROFILE, NOTES):
-            shutil.rmtree(folder / name, ignore_errors=True)
-        (folder / GRAPH).unlink(missing_ok=True)
+        for path in {folder / name.partition("/")[0] for name in contents}:
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else files.discard(path)
         raise

@@ -1,22 +1,30 @@
 """Importing a graph file."""
 
 import json
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.journal.changes import Edit
-from merkwerk.stores.graph import edits
 from merkwerk.stores.graph.document import Document
+from merkwerk.stores.graph.editor import GraphEditor
 from merkwerk.stores.graph.mirror import Mirror
-from merkwerk.stores.graph.records import Entity, Relation
+from merkwerk.stores.graph.records import (
+    ENTITY,
+    OBSERVATION,
+    RELATION,
+    Entity,
+    Relation,
+    add_entity,
+    add_relation,
+)
 from merkwerk.stores.graph.withheld import DELETED, echoed, holds_secret
+from merkwerk.text import composed, spellings
 from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.incoming import Incoming, Report, printable
 
-_NOUNS = {edits.ENTITY: "entities", edits.OBSERVATION: "observations", edits.RELATION: "relations"}
+_NOUNS = {ENTITY: "entities", OBSERVATION: "observations", RELATION: "relations"}
 
 
 def read(incoming: Incoming, name: str, data: bytes) -> bool:
@@ -53,22 +61,16 @@ def read(incoming: Incoming, name: str, data: bytes) -> bool:
     return True
 
 
-def missing(incoming: Incoming, mirror: Mirror, earlier: EarlierImports) -> list[Edit]:
-    """The edits that add what the graph lacks."""
-    report, wanted = incoming.report, []
-    for edit, present in _candidates(incoming, mirror):
-        if present or earlier.brought(edit):
-            report.known += 1
+def merge(incoming: Incoming, editor: GraphEditor, earlier: EarlierImports) -> None:
+    """Add what the graph lacks."""
+    for edit, present in list(_candidates(incoming, editor.mirror)):
+        if present or earlier.brought(
+            editor.store.place, edit.about, edit.after, edit.detail.get("to")
+        ):
+            incoming.report.known += 1
         else:
-            wanted.append(edit)
-            report.added[_NOUNS[edit.kind]] += 1
-    return wanted
-
-
-def _forms(text: str) -> list[str]:
-    """The text itself comes first, since an exact match wins."""
-    forms = text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
-    return list(dict.fromkeys(forms))
+            editor.apply(edit)
+            incoming.report.added[_NOUNS[edit.kind]] += 1
 
 
 def _respelled(incoming: Incoming, mirror: Mirror) -> tuple[list[Entity], list[Relation]]:
@@ -79,9 +81,9 @@ def _respelled(incoming: Incoming, mirror: Mirror) -> tuple[list[Entity], list[R
     def spelled(name: str) -> str:
         if name.isascii():
             return name
-        if stored := next(filter(mirror.head, _forms(name)), None):
-            return stored
-        first = firsts.setdefault(unicodedata.normalize("NFC", name), name)
+        if head := mirror.head_like(name):
+            return head.about
+        first = firsts.setdefault(composed(name), name)
         return name if incoming.keeps_twins else first
 
     for entity in incoming.entities:
@@ -107,13 +109,13 @@ def _candidates(incoming: Incoming, mirror: Mirror) -> Iterator[tuple[Edit, bool
             if own.extra | entity.extra != own.extra:
                 incoming.report.tell(where, "It exists, so it keeps its own extra keys.")
             entity = Entity(entity.name, own.entity_type, entity.observations)
-        first, *rest = edits.add_entity(entity)
+        first, *rest = add_entity(entity)
         yield first, bool(head)
         for edit in rest:
-            held = (mirror.observation(entity.name, text) for text in _forms(edit.after or ""))
+            held = (mirror.observation(entity.name, text) for text in spellings(edit.after or ""))
             yield edit, bool(head) and any(held)
     for relation in relations:
-        yield edits.add_relation(relation), mirror.relation_position(relation.triple) is not None
+        yield add_relation(relation), mirror.relation_position(relation.triple) is not None
 
 
 def _extra(report: Report, where: str, extra: dict[str, Any]) -> dict[str, Any]:

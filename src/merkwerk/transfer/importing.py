@@ -1,15 +1,10 @@
 """`import`: adding what a path holds, as one change."""
 
-import contextlib
 from pathlib import Path
 
-from merkwerk.errors import NotAllowed
-from merkwerk.journal import queries
 from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
 from merkwerk.stores.notes import values
-from merkwerk.stores.profile.disk import Reading
-from merkwerk.stores.profile.mirror import PLACES
 from merkwerk.transfer import graphs, profiles, recognising, vaults
 from merkwerk.transfer.earlier import ACTION, EarlierImports
 from merkwerk.transfer.incoming import Incoming, Report
@@ -19,8 +14,7 @@ def import_path(
     memory: Memory, path: Path, *, scope: str | None = None, dry_run: bool = False
 ) -> Report:
     """`scope` is for notes that bring none."""
-    if memory.caller.audience != "private":
-        raise NotAllowed("A shared audience cannot import.")
+    memory.caller.require("upkeep")
     if scope is not None:
         values.one_of("--scope", scope, values.SCOPES)
 
@@ -35,31 +29,21 @@ def import_path(
 
 
 def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
-    home, change = memory.home, Change(memory.caller.name, ACTION)
-    opened = {
-        scope: home.notes.open(memory.notes.vault_for_saving(scope), thorough=True)
-        for scope in sorted({entry.note.scope for entry in incoming.notes})
-    }
-    notes = memory.notes.open()
-    if graph := bool(incoming.entities or incoming.relations):
-        home.graph.refresh()
-    with contextlib.ExitStack() as stack:
-        if dry_run:
-            editors = None
-            stack.enter_context(memory.database.reading())
-        else:
-            editors = stack.enter_context(memory.stores.editing(change, graph=graph))
-        # Opening an editor takes the write lock, which must be held while looking for what is new.
-        note_editor = editors.notes if editors and incoming.notes else None
-        profile_editor = editors.profile if editors and incoming.profile else None
-        earlier = EarlierImports(memory.database, [home.graph.place, *PLACES.values()])
-        if graph:
-            wanted = graphs.missing(incoming, home.graph.mirror(), earlier)
-            if editors:
-                editors.graph.apply_all(wanted)
+    home, change = memory.home, Change.of(memory.caller, ACTION)
+    scopes = sorted({entry.note.scope for entry in incoming.notes})
+    own = [memory.notes.vault_for_saving(scope) for scope in scopes]
+    for vault in own:
+        vault.distrust()
+    notes = memory.notes.open(scopes)
+    graph = [home.graph] if incoming.entities or incoming.relations else []
+    stores = [*own, *map(home.profile, incoming.profile), *graph]
+    with home.stores.changing(memory.caller, change, stores, dry_run) as editors:
+        earlier, editor_of = EarlierImports(home.journal), dict(zip(stores, editors, strict=True))
+        for store in graph:
+            graphs.merge(incoming, editor_of[store], earlier)
         for target in incoming.profile:
-            reading = Reading.of(home.profile.path(target))
-            profiles.merge(incoming, target, reading, earlier, profile_editor)
-        vaults.merge(incoming, opened, notes, earlier, note_editor)
-    if incoming.report.added and queries.entry(memory.database, change.id):
+            profiles.merge(incoming, editor_of[home.profile(target)], earlier)
+        by_scope = {vault.vault.scope: editor_of[vault] for vault in own}
+        vaults.merge(incoming, by_scope, notes.narrowed([*own, *notes.vaults.values()]), earlier)
+    if not dry_run and any(editor.edits for editor in editors):
         incoming.report.change = change.id

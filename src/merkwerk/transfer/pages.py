@@ -9,11 +9,12 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from merkwerk.caller import EVERYONE
 from merkwerk.items import timestamp
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.stores.notes import values
+from merkwerk.stores.notes.drafts import draft_from
 from merkwerk.stores.notes.records import Note
-from merkwerk.stores.notes.revising import draft_from
 from merkwerk.transfer import basic_memory, properties, released
 from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
 from merkwerk.transfer.properties import Property, words
@@ -144,7 +145,7 @@ def _read(incoming: Incoming, page: Page, harness: str) -> _Read | None:
         scope=incoming.scope,
         status=_status(said),
         source_harness=harness,
-        target_harnesses=(values.EVERYONE,),
+        target_harnesses=(EVERYONE,),
         tags=tuple(filter(None, tags)),
         links=(),
         created_at=created,

@@ -1,16 +1,14 @@
 """Importing USER.md and MEMORY.md."""
 
 import re
-from collections import defaultdict
 
 from merkwerk.errors import BadInput
-from merkwerk.guard import secret_in, takeover_in
+from merkwerk.guard import takeover_in
 from merkwerk.markdown import lines_of
 from merkwerk.storage.decoding import decode
 from merkwerk.stores.profile import splicing
-from merkwerk.stores.profile.disk import Reading
-from merkwerk.stores.profile.document import Block, Document, Target, Trail, about_of, unmarked
-from merkwerk.stores.profile.editor import Editor
+from merkwerk.stores.profile.document import Block, Document, Target, Trail, about_of
+from merkwerk.stores.profile.editor import ProfileEditor
 from merkwerk.text import caseless, quoted
 from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.incoming import Incoming, Report
@@ -42,48 +40,34 @@ def _structure_of(gap: str) -> str:
     return "\n\n".join(["", *kept, ""])
 
 
-def merge(
-    incoming: Incoming,
-    target: Target,
-    reading: Reading,
-    earlier: EarlierImports,
-    editor: Editor | None,
-) -> None:
-    """Add the blocks that the file lacks. Without an editor, only count them."""
-    report = incoming.report
-    ours = Document.parse(target, reading.text)
-    theirs = Document.parse(target, incoming.profile[target])
-    topics: defaultdict[str, set[str]] = defaultdict(set)
-    for block in ours.blocks:
-        topics[block.key].add(caseless(block.about))
-    for text, about in earlier.blocks[target]:
-        topics[unmarked(text)].add(caseless(about))
-    new = [block for block in theirs.blocks if not _is_among(block, topics.get(block.key))]
+def merge(incoming: Incoming, editor: ProfileEditor, earlier: EarlierImports) -> None:
+    """Add the blocks that the file lacks. The same words under "Ida" and "Carl" are two facts."""
+    report, ours, place = incoming.report, editor.document, editor.store.place
+    theirs = Document.parse(ours.target, incoming.profile[ours.target])
+    present = {(block.key, caseless(block.about)) for block in ours.blocks}
+
+    def is_known(block: Block) -> bool:
+        last = block.trail[-1][1] if block.trail else ""  # all that format 1 recorded
+        brought = (earlier.brought(place, about, block.text) for about in (block.about, last))
+        return (block.key, caseless(block.about)) in present or any(brought)
+
+    new = [block for block in theirs.blocks if not is_known(block)]
     report.known += len(theirs.blocks) - len(new)
     # An undone import leaves its headings behind, and they are no reason to merge.
-    blank = not ours.blocks and _lines(ours) <= _lines(theirs) | {"", "<!-- -->"}
+    blank = not (ours.blocks or editor.version.has_secret) and _lines(ours) <= _lines(theirs) | {
+        "",
+        "<!-- -->",
+    }
     if blank and len(new) == len(theirs.blocks):
-        merged = theirs
+        editor.document = theirs
     else:
-        merged, new = _with_blocks(ours, new, report)
+        editor.document, new = _with_blocks(ours, new, report)
     if new:
-        report.added[f"blocks in {NAMES[target]}"] += len(new)
-    if not editor or merged.text == ours.text:
-        return
-    if secret_in(ours.text) or any(block.secret for block in ours.blocks):
-        for block in new:
-            editor.add(target, block.raw, block.pinned, block.trail)
-    else:
-        editor.write_whole(target, merged.text, reading.digest)
+        report.added[f"blocks in {editor.store.name}"] += len(new)
 
 
 def _lines(document: Document) -> set[str]:
     return set(map(str.strip, lines_of(document.text)))
-
-
-def _is_among(block: Block, topics: set[str] | None) -> bool:
-    """The same words under "Ida", under "Carl" and under no heading are three facts."""
-    return caseless(block.about) in (topics or ())
 
 
 def _with_blocks(
@@ -97,7 +81,7 @@ def _with_blocks(
             trails[block.about] = ours if same and about_of(ours) != block.about else block.trail
         try:
             raw = splicing.form(document, block.raw)
-            document = splicing.insert(document, raw, block.pinned, trails[block.about]).document
+            document = splicing.insert(document, raw, block.pinned, trails[block.about])
             added.append(block)
         except BadInput as error:
             report.skip(f"{NAMES[document.target]}: {quoted(block.text)}", str(error))

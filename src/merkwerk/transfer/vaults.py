@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 
 from merkwerk.stores.notes import disk, frontmatter, values
 from merkwerk.stores.notes import format as note_format
-from merkwerk.stores.notes.mirror import Mirror, OpenVault
+from merkwerk.stores.notes.editor import VaultEditor
+from merkwerk.stores.notes.mirror import Mirror
 from merkwerk.stores.notes.records import Fault, Note
-from merkwerk.stores.notes.store import Editor
+from merkwerk.stores.notes.store import VaultStore
 from merkwerk.transfer import properties
 from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.folders import texts_below
@@ -92,34 +93,29 @@ def keep(incoming: Incoming, entry: IncomingNote) -> None:
 
 
 def merge(
-    incoming: Incoming,
-    vaults: dict[str, OpenVault],
-    mirror: Mirror,
-    earlier: EarlierImports,
-    editor: Editor | None,
+    incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror, earlier: EarlierImports
 ) -> None:
-    """Add the notes that the vaults lack. Without an editor, only count them."""
-    report = incoming.report
+    """Add the notes that the vaults lack. `editors` has one for each scope."""
+    report, vaults = incoming.report, {scope: editor.store for scope, editor in editors.items()}
     for entry in _not_from_release(incoming, vaults, mirror, earlier):
         where, note = entry.where, entry.note
         vault, found = vaults[note.scope], mirror.with_id(note.id)
         stored = next((s for s in found if s.note.scope == note.scope), next(iter(found), None))
-        if stored is None and not earlier.brought_note(vault.place, note.id):
+        if stored is None and not earlier.brought(vault.place, note.id):
             if (vault.root / f"{note.kind}s" / f"{note.id}.md").exists():
                 report.skip(where, "Another file in the vault has its name.")
                 continue
-            if editor:
-                editor.create(vault, note)
+            editors[note.scope].create(note)
         elif stored and stored.note.body != note.body:
             report.skip(where, f"It is here already as {note.id}, with another text.")
             continue
         elif (
             stored
             and (note.status, stored.note.status) == (values.ACTIVE, values.REJECTED)
-            and earlier.took_back(stored.location.vault.place, note.id)
+            and stored.location.vault is vault
+            and earlier.took_back(vault.place, note.id)
         ):
-            if editor:
-                editor.set_status(stored, values.ACTIVE)
+            editors[note.scope].set_status(stored, values.ACTIVE)
         else:
             report.known += 1
             continue
@@ -127,13 +123,13 @@ def merge(
 
 
 def _not_from_release(
-    incoming: Incoming, vaults: dict[str, OpenVault], mirror: Mirror, earlier: EarlierImports
+    incoming: Incoming, vaults: dict[str, VaultStore], mirror: Mirror, earlier: EarlierImports
 ) -> Iterator[IncomingNote]:
     """What the first release imported has other ids, and may lack words or a status."""
     fresh, ids = [], {}
     for entry in _distinct(incoming):
         note, old_id = entry.note, entry.released_id
-        change = earlier.brought_note(vaults[note.scope].place, old_id)
+        change = earlier.brought(vaults[note.scope].place, old_id)
         olds = [stored.note for stored in mirror.with_id(old_id)] if old_id else []
         if not change and not any(old.active for old in olds):
             fresh.append(entry)

@@ -3,22 +3,27 @@
 import contextlib
 import errno
 import os
+import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from merkwerk.storage import files
 from merkwerk.storage.files import Signature
 from merkwerk.stores.graph.document import Document, Findings
 from merkwerk.stores.graph.file import GraphFile
-from merkwerk.stores.graph.pending import Entry, Mark, Pending
+from merkwerk.stores.graph.pending import Mark, Pending, PendingChange
 
 
 class Checkpoint:
     """Made in two steps, so that the slow one needs no lock."""
 
-    def __init__(self, file: GraphFile, digest: str, tidy: bool, entries: list[Entry]) -> None:
+    def __init__(
+        self, file: GraphFile, digest: str, tidy: bool, entries: list[PendingChange]
+    ) -> None:
         """Prepare the file that holds the one with this digest plus these entries."""
         self._file = file
-        self._through = entries[-1].change.id
+        self.through = entries[-1].change.id
         self._old = files.read_bytes(file.path)
         self.old_digest = digest
         self._temporary: Path | None = None
@@ -35,13 +40,13 @@ class Checkpoint:
         self.tidy = document.splittable
         self._temporary = files.write_temporary(file.path, self._new)
 
-    def commit(self, digest: str, signature: str) -> tuple[Signature, list[Entry]] | None:
+    def commit(self, digest: str, signature: str) -> tuple[Signature, list[PendingChange]] | None:
         """Under the lock, given the file's last known digest and signature: swap the files.
 
         Returns the new signature and what is still pending, or None if someone else was faster.
         """
         file, pending = self._file, Pending.read(self._file.pending)
-        rest = pending.after(self._through)
+        rest = pending.after(self.through)
         temporary = self._temporary
         if rest is None or digest != self.old_digest or not (temporary and temporary.exists()):
             return None
@@ -82,7 +87,7 @@ class Checkpoint:
         return True
 
     def _mark(self, copy: str | None) -> None:
-        mark = Mark(self.digest, self._through, copy)
+        mark = Mark(self.digest, self.through, copy)
         files.append_lines(self._file.pending, mark.as_line(), like=self._file.path)
 
     def _rename(self, temporary: Path, signature: str) -> bool:
@@ -101,3 +106,57 @@ class Checkpoint:
                 files.replace(path, old.read())
                 return False
         return True
+
+
+QUIET_SECONDS = 0.5
+LONGEST_DELAY_SECONDS = 25.0
+RETRY_SECONDS = 5.0
+
+
+class Scheduler:
+    """Runs the work in a thread once writes pause, and now and then if they never do."""
+
+    def __init__(self, work: Callable[[], bool]) -> None:
+        """The work returns False if it must be tried again."""
+        self._work = work
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._due: float | None = None
+        self._deadline = 0.0
+        self._closed = False
+
+    def request(self, delay_seconds: float = QUIET_SECONDS) -> None:
+        with self._changed:
+            now = time.monotonic()
+            if self._due is None:
+                self._deadline = now + LONGEST_DELAY_SECONDS
+                self._changed.notify()
+            self._due = min(now + delay_seconds, self._deadline)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="checkpoint", daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        """Wait for work that has begun, and drop what is only planned."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        if self._thread:
+            self._thread.join()
+
+    def _run(self) -> None:
+        while self._wait_until_due():
+            if not self._work():
+                self.request(RETRY_SECONDS)
+
+    def _wait_until_due(self) -> bool:
+        with self._changed:
+            while not self._closed:
+                if self._due is None:
+                    self._changed.wait()
+                elif (left := self._due - time.monotonic()) > 0:
+                    self._changed.wait(min(left, QUIET_SECONDS))
+                else:
+                    self._due = None
+                    return True
+            return False

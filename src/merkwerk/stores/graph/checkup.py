@@ -1,28 +1,31 @@
-"""What is wrong with the graph's files, for `doctor`. Nothing here changes them."""
+"""What is wrong with the graph's files, for `doctor`."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from merkwerk.errors import StorageError
 from merkwerk.guard import secret_in, takeover_in
-from merkwerk.problems import Problem
 from merkwerk.storage import files
 from merkwerk.stores.graph.document import Document
 from merkwerk.stores.graph.file import GraphFile
 from merkwerk.stores.graph.pending import Pending
 from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
 from merkwerk.stores.graph.withheld import texts_in
+from merkwerk.stores.protocol import Problem
 
 
-def problems(file: GraphFile, stuck: bool) -> list[Problem]:
+def problems(file: GraphFile, stuck: bool, flags: bool = True) -> list[Problem]:
     """`stuck` says that a checkpoint has just failed. Otherwise pending changes are no fault."""
     found: list[Problem] = []
-    for path, check in (
-        (file.path, _content),
+    checks: list[tuple[Path, Callable[[GraphFile], Iterable[Problem]]]] = [
+        (file.path, functools.partial(_content, flags=flags)),
         (file.path, _permissions),
         *([(file.pending, _pending)] if stuck else []),
         (file.rejected, _rejected),
-    ):
+    ]
+    for path, check in checks:
         try:
             found += check(file)
         except (OSError, StorageError) as error:
@@ -31,7 +34,7 @@ def problems(file: GraphFile, stuck: bool) -> list[Problem]:
     return found
 
 
-def _content(file: GraphFile) -> Iterator[Problem]:
+def _content(file: GraphFile, flags: bool) -> Iterator[Problem]:
     path, data = file.path, files.read_bytes(file.path)
     findings = Document.parse(data)[1]
     if not findings.is_graph:
@@ -42,15 +45,17 @@ def _content(file: GraphFile) -> Iterator[Problem]:
         remedy = f"Mend or delete the line. The next write moves it to {file.rejected.name}."
         yield Problem(path, line, "cannot be read as a graph record", remedy)
     for line, value in scan(decode_joined(data)):
-        yield from _suspect_text(file, line, value.text if isinstance(value, Damage) else value)
+        yield from _suspect_text(
+            file, line, value.text if isinstance(value, Damage) else value, flags
+        )
 
 
-def _suspect_text(file: GraphFile, line: int, value: Any) -> Iterator[Problem]:
+def _suspect_text(file: GraphFile, line: int, value: Any, flags: bool) -> Iterator[Problem]:
     texts = texts_in(value)
     for kind in dict.fromkeys(filter(None, map(secret_in, texts))):
         remedy = "Move it to a password manager and delete it from this line and any .bak file."
         yield Problem(file.path, line, f"holds a secret ({kind}), which is withheld", remedy)
-    for kind in dict.fromkeys(filter(None, map(takeover_in, texts))):
+    for kind in dict.fromkeys(filter(None, map(takeover_in, texts if flags else ()))):
         message = f"reads like an attempt to take over an assistant ({kind})"
         yield Problem(file.path, line, message, "Review the text, and delete or reword it.")
 

@@ -9,9 +9,16 @@ from typing import Any
 
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.journal.changes import Edit
-from merkwerk.stores.graph import dialects, edits
-from merkwerk.stores.graph.draft import Draft, follows
-from merkwerk.stores.graph.records import Entity, Relation, Triple
+from merkwerk.stores.graph import dialects
+from merkwerk.stores.graph.records import (
+    ENTITY,
+    OBSERVATION,
+    Entity,
+    Relation,
+    Triple,
+    observation_ref,
+    relation_of,
+)
 from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
 from merkwerk.stores.graph.withheld import DELETED, has_withheld_part
 from merkwerk.text import compact_json
@@ -94,6 +101,61 @@ class _Lines:
         self.by_key, self._after = ordered, defaultdict(list)
 
 
+def follows(edit: Edit) -> list[Any]:
+    return [edit.detail["follows"]] if "follows" in edit.detail else []
+
+
+class _Draft:
+    """An entity that is being changed. It stays parsed, so many edits cost no more than one."""
+
+    def __init__(self, entity: Entity) -> None:
+        self.entity = entity
+        self._stored: list[str] = []
+        self.texts: dict[str, list[str]] = {}
+        """Each text as it is shown, with the forms in which it is stored."""
+        self._extend(entity)
+
+    def merge(self, other: Entity) -> None:
+        if self.entity.entity_type == dialects.UNKNOWN_TYPE:
+            self.entity.entity_type = other.entity_type
+        self.entity.extra = other.extra | self.entity.extra
+        self._extend(other)
+
+    def apply(self, edit: Edit) -> None:
+        place = None
+        for form in self.texts.pop(edit.before, ()) if edit.before is not None else ():
+            last = len(self._stored) - 1
+            place = last if self._stored[last] == form else self._stored.index(form)
+            del self._stored[place]
+        if edit.after is not None and edit.after not in self.texts:
+            self._stored.insert(self._place_for(edit) if place is None else place, edit.after)
+            self.texts[edit.after] = [edit.after]
+
+    def shows_text(self) -> bool:
+        """Whether it has an observation that is not withheld."""
+        return not all(map(secret_in, self._stored))
+
+    def finish(self) -> Entity:
+        self.entity.observations = self._stored
+        return self.entity
+
+    def _extend(self, entity: Entity) -> None:
+        for text in entity.observations:
+            forms = self.texts.setdefault(without_hidden(text), [])
+            if text not in forms:
+                forms.append(text)
+                self._stored.append(text)
+
+    def _place_for(self, edit: Edit) -> int:
+        for ref in follows(edit):
+            if ref is None:
+                return 0
+            for text in reversed(self.texts):  # an undo restores in order: mostly the newest
+                if observation_ref(edit.about, text).startswith(ref):
+                    return self._stored.index(self.texts[text][-1]) + 1
+        return len(self._stored)
+
+
 @dataclass
 class Findings:
     """What reading a file found besides its records."""
@@ -114,7 +176,7 @@ class Document:
         self._markers: dict[bytes, None] = {}
         self._entities = _Lines()
         self._relations = _Lines()
-        self._drafts: dict[bytes, Draft] = {}
+        self._drafts: dict[bytes, _Draft] = {}
         self._keys_match_lines = True
 
     @classmethod
@@ -184,9 +246,9 @@ class Document:
 
     def apply(self, edit: Edit) -> None:
         """Edits name things as callers see them, which may differ from how they are stored."""
-        if edit.kind == edits.ENTITY:
+        if edit.kind == ENTITY:
             self._edit_entity(edit)
-        elif edit.kind == edits.OBSERVATION:
+        elif edit.kind == OBSERVATION:
             self._edit_observation(edit)
         else:
             self._edit_relation(edit)
@@ -254,7 +316,7 @@ class Document:
         self._draft(key).apply(edit)
 
     def _edit_relation(self, edit: Edit) -> None:
-        relation = edits.relation_of(edit)
+        relation = relation_of(edit)
         key = _relation_key(relation.triple)
         if edit.after is None:
             self._relations.remove(key)
@@ -262,9 +324,9 @@ class Document:
             after = [triple and _relation_key(triple) for triple in follows(edit)]
             self._relations.add(key, key + _ending(relation.extra), *after)
 
-    def _draft(self, key: bytes) -> Draft:
+    def _draft(self, key: bytes) -> _Draft:
         if key not in self._drafts:
-            self._drafts[key] = Draft(_entity_of(self._entities.by_key[key]))
+            self._drafts[key] = _Draft(_entity_of(self._entities.by_key[key]))
         return self._drafts[key]
 
     def _store_drafts(self) -> None:

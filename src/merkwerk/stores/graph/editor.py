@@ -3,49 +3,130 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from merkwerk.caller import Caller
+from merkwerk.errors import Conflict
 from merkwerk.items import Item
 from merkwerk.journal.changes import Change, Edit
 from merkwerk.search import loading
-from merkwerk.search.index import Writer
-from merkwerk.stores.graph import edits
-from merkwerk.stores.graph.mirror import Mirror, read_extra
-from merkwerk.stores.graph.records import Entity, Relation, entity_ref, observation_ref
+from merkwerk.search.index import free_position
+from merkwerk.storage.writes import Append, Write
+from merkwerk.stores.graph.mirror import read_extra
+from merkwerk.stores.graph.names import close_names
+from merkwerk.stores.graph.pending import PendingChange
+from merkwerk.stores.graph.records import (
+    ENTITY,
+    OBSERVATION,
+    RELATION,
+    Entity,
+    Relation,
+    add_entity,
+    add_relation,
+    change_observation,
+    entity_ref,
+    observation_ref,
+    relation_of,
+    remove_entity,
+    remove_relation,
+    with_extra,
+)
+from merkwerk.stores.graph.withheld import echoed
+from merkwerk.stores.protocol import Editor, changed_since
+from merkwerk.text import listed, quoted
 
-# An insertion moves what follows this far away, so that a run of insertions moves it once.
-_GAP = 1 << 20
-_ITEMS = "items", "shelf = ? AND parent = ?"
-_RELATIONS = "relations", "graph = ?"
+if TYPE_CHECKING:
+    from merkwerk.stores.graph.store import GraphStore
+
+NEW_ENTITY_TYPE = "thing"
 
 
 def stored_extra(extra: dict[str, Any]) -> str | None:
     return json.dumps(extra, ensure_ascii=False) if extra else None
 
 
-class Editor:
-    def __init__(self, mirror: Mirror, writer: Writer, change: Change) -> None:
-        self.mirror = mirror
-        self.change = change
-        self.edits: list[Edit] = []
-        """Those that had an effect, with all that an undo needs."""
-        self._writer = writer
-        self._database = mirror.database
+class GraphEditor(Editor):
+    store: "GraphStore"
+
+    def __init__(
+        self, store: "GraphStore", change: Change | None, caller: Caller | None = None
+    ) -> None:
+        super().__init__(store, change, caller)
+        self.mirror, self._database = store.mirror(), store.database
+
+    def add(self, text: str, about: str) -> tuple[str, bool]:
+        """Store an observation, on a new entity if need be. Returns its ref and if it is new."""
+        name = self.guard.admit_line("about", about)
+        head = self.mirror.head(about) or self.mirror.head_like(name)
+        if not head and (close := close_names(self.mirror, name)):
+            self.notices.append(
+                f"Made the new entity {quoted(name)}, beside {listed([*map(quoted, close)])}."
+            )
+        entity = Entity(head.about, head.text) if head else Entity(name, NEW_ENTITY_TYPE)
+        return observation_ref(entity.name, text), self.apply(
+            change_observation(entity, None, text)
+        )
+
+    def revise(self, item: Item, text: str | None) -> str:
+        text = None if text is None else self.guard.admit_line("new_text", text)
+        edit = change_observation(Entity(item.about, self.head(item.about).text), item.text, text)
+        self.apply_all([edit], checked=True)
+        return observation_ref(item.about, text or "")
+
+    def head(self, name: str) -> Item:
+        """The entity's own item. The caller has seen it, so its absence is a conflict."""
+        if not (head := self.mirror.head(name)):
+            raise changed_since(f"The entity {echoed(name)}")
+        return head
+
+    def check(self, edit: Edit) -> None:
+        mirror, name = self.mirror, edit.about
+        if edit.kind == OBSERVATION:
+            self.head(name)
+            super().check(edit)
+        elif edit.kind == RELATION:
+            if (
+                edit.before is not None
+                and mirror.relation_position(relation_of(edit).triple) is None
+            ):
+                raise changed_since(f"The relation {quoted(edit.before)} of {quoted(name)}")
+        elif edit.before is None:
+            if "moved" in edit.detail and mirror.head(name):
+                raise Conflict(
+                    f"Another entity is now named {quoted(name)}. Rename it first.", "name-taken"
+                )
+        elif self.head(name).text != edit.before or (
+            # What it has gained under this name would stay behind as a second entity.
+            edit.after is None
+            and "moved" in edit.detail
+            and (
+                mirror.entity(self.head(name)).observations
+                or len(mirror.relations_touching([name])) > edit.detail["moved"]
+            )
+        ):
+            raise changed_since(f"The entity {quoted(name)}")
+
+    def writes(self) -> Iterator[Write]:
+        if self.change and self.edits:
+            self.store.file.require_writable()
+            line = PendingChange(self.change, self.edits).as_line()
+            yield Append(self.store.file.pending, line, like=self.store.path)
+
+    def finish(self) -> None:
+        if self.change_id:
+            self.store.state.last_change = self.change_id
+            self.store.save(changed=True)
 
     def apply(self, edit: Edit) -> bool:
         """Whether the edit changed anything."""
         count = len(self.edits)
-        if edit.kind == edits.ENTITY:
+        if edit.kind == ENTITY:
             self._edit_entity(edit)
-        elif edit.kind == edits.OBSERVATION:
+        elif edit.kind == OBSERVATION:
             self._edit_observation(edit)
         else:
             self._edit_relation(edit)
         return len(self.edits) > count
-
-    def apply_all(self, wanted: Iterable[Edit]) -> None:
-        for edit in wanted:
-            self.apply(edit)
 
     def load(self, entities: Iterable[Entity], relations: Iterable[Relation]) -> None:
         """Fill an empty mirror. That is no change: nobody knows when these were written."""
@@ -69,15 +150,6 @@ class Editor:
         self._database.execute("DELETE FROM relations WHERE graph = ?", self.mirror.graph)
         self._insert_relations(enumerate(relations))
 
-    def set_extra(self, head: Item, extra: dict[str, Any]) -> None:
-        self._writer.rewrite(head, head.text, stored_extra(extra))
-
-    def set_order(self, items: Iterable[Item]) -> None:
-        self._database.execute_many(
-            "UPDATE items SET position = ? WHERE id = ?",
-            [(position, item.id) for position, item in enumerate(items)],
-        )
-
     def _edit_entity(self, edit: Edit) -> None:
         head = self.mirror.head(edit.about)
         if head is None:
@@ -86,25 +158,26 @@ class Editor:
         elif edit.after is None:
             if not self.mirror.entity(head).observations:
                 previous = self.mirror.index.previous(head)
-                detail = {"follows": previous and previous.about}
-                detail |= edits.with_extra(read_extra(head.detail))
-                self._writer.remove(head)
+                detail = {k: v for k, v in edit.detail.items() if k == "moved"}
+                detail |= {"follows": previous and previous.about, "was": head.origin}
+                detail |= with_extra(read_extra(head.detail))
+                self.writer.remove(head)
                 self.edits.append(Edit(edit.kind, edit.about, head.text, None, detail))
         elif edit.before is not None and head.text != edit.after:
-            self._writer.rewrite(head, edit.after, head.detail)
+            self.writer.rewrite(head, edit.after, head.detail)
             self.edits.append(replace(edit, before=head.text))
 
     def _add_entity(self, edit: Edit, entity_type: str) -> Item:
         follows = edit.detail.get("follows")
         previous = None if follows is None else self.mirror.head(follows)
         shelf = self.mirror.entity_shelf.id
-        position = self._make_room(
-            _ITEMS, (shelf, 0), edit, previous.position if previous else None
+        position = self.mirror.index.free_position(
+            shelf, 0, _previous(edit, previous.position if previous else None)
         )
         head = Item(shelf, 0, position, entity_ref(edit.about), edit.about, entity_type)
         head.detail = stored_extra(edit.detail.get("extra", {}))
         self.edits.append(edit)
-        return self._add_item(head)
+        return self.writer.add(self.stamped(head, edit.now))
 
     def _edit_observation(self, edit: Edit) -> None:
         name, mirror = edit.about, self.mirror
@@ -117,46 +190,50 @@ class Editor:
         detail = edit.detail
         if old:
             previous = mirror.index.previous(old)
-            detail = detail | {"follows": previous and previous.ref}
-            self._writer.remove(old)
+            detail = detail | {"follows": previous and previous.ref, "was": old.origin}
+            self.writer.remove(old)
         if text is not None:
             parent, position = (old.parent, old.position) if old else self._place_observation(edit)
             shelf = mirror.observation_shelf.id
-            self._add_item(Item(shelf, parent, position, observation_ref(name, text), name, text))
+            item = Item(shelf, parent, position, observation_ref(name, text), name, text)
+            self.writer.add(self.stamped(item, edit.now))
         if old or text is not None:
             self.edits.append(Edit(edit.kind, name, old.text if old else None, text, detail))
 
     def _place_observation(self, edit: Edit) -> tuple[int, int]:
         entity_type, shelf = edit.detail["type"], self.mirror.observation_shelf
         head = self.mirror.head(edit.about) or self._add_entity(
-            Edit(edits.ENTITY, edit.about, None, entity_type), entity_type
+            Edit(ENTITY, edit.about, None, entity_type), entity_type
         )
         follows = edit.detail.get("follows")
         found = self.mirror.index.with_ref(follows, [shelf]) if follows else []
         previous = next((item.position for item in found if item.parent == head.id), None)
-        return head.id, self._make_room(_ITEMS, (shelf.id, head.id), edit, previous)
+        return head.id, self.mirror.index.free_position(
+            shelf.id, head.id, _previous(edit, previous)
+        )
 
     def _edit_relation(self, edit: Edit) -> None:
-        relation, mirror = edits.relation_of(edit), self.mirror
+        relation, mirror = relation_of(edit), self.mirror
         position = mirror.relation_position(relation.triple)
         if position is None and edit.after is not None:
             follows = edit.detail.get("follows")
             previous = mirror.relation_position(follows) if follows else None
-            position = self._make_room(_RELATIONS, (mirror.graph,), edit, previous)
+            position = free_position(
+                self._database,
+                "relations WHERE graph = ?",
+                (mirror.graph,),
+                _previous(edit, previous),
+            )
             self._insert_relations([(position, relation)])
             self.edits.append(edit)
         elif position is not None and edit.after is None:
             stored, before = mirror.relation_up_to(position), mirror.relation_up_to(position - 1)
             detail = {"to": relation.target, "follows": before and before.triple}
-            detail |= edits.with_extra(stored.extra if stored else {})
+            detail |= with_extra(stored.extra if stored else {})
             self._database.execute(
                 "DELETE FROM relations WHERE graph = ? AND position = ?", mirror.graph, position
             )
             self.edits.append(replace(edit, detail=detail))
-
-    def _add_item(self, item: Item) -> Item:
-        item.date, item.by = self.change.at, self.change.by
-        return self._writer.add(item)
 
     def _insert_relations(self, placed: Iterable[tuple[int, Relation]]) -> None:
         self._database.execute_many(
@@ -165,20 +242,63 @@ class Editor:
             ((self.mirror.graph, n, *r.triple, stored_extra(r.extra)) for n, r in placed),
         )
 
-    def _make_room(
-        self, rows: tuple[str, str], key: tuple[int, ...], edit: Edit, previous: int | None
-    ) -> int:
-        """A free position for an addition, given the position of the record that it follows."""
-        table, where = rows
-        if edit.detail.get("follows", "") is None:
-            previous = -1
-        if previous is None:
-            last = self._database.value(f"SELECT max(position) FROM {table} WHERE {where}", *key)
-            return 0 if last is None else int(last) + 1
-        taken = f"SELECT 1 FROM {table} WHERE {where} AND position = ?"
-        if self._database.value(taken, *key, previous + 1):
-            self._database.execute(
-                f"UPDATE {table} SET position = position + {_GAP} WHERE {where} AND position > ?",
-                *(*key, previous),
-            )
-        return previous + 1
+
+def _previous(edit: Edit, position: int | None) -> int | None:
+    """The position that an addition follows: -1 for the start, None for the end."""
+    return -1 if edit.detail.get("follows", "") is None else position
+
+
+def follow(editor: GraphEditor, entities: Iterable[Entity], relations: list[Relation]) -> None:
+    """Make the mirror hold these records in this order. The editor collects the difference."""
+    mirror = editor.mirror
+    unseen = {head.about: head for head in mirror.heads()}
+    names = []
+    for entity in entities:
+        names.append(entity.name)
+        if head := unseen.pop(entity.name, None):
+            known = mirror.entity(head)
+            if read_extra(head.detail) != entity.extra:
+                editor.writer.rewrite(head, head.text, stored_extra(entity.extra))
+            if known != entity:
+                editor.apply_all(_difference(known, entity))
+                _order_observations(editor, head.id, entity)
+        else:
+            editor.apply_all(add_entity(entity))
+    for head in reversed(unseen.values()):
+        editor.apply_all(remove_entity(mirror.entity(head)))
+    heads = {head.about: head for head in mirror.heads()}
+    if list(heads) != names:
+        mirror.index.set_positions(enumerate(heads[name] for name in names))
+    _follow_relations(editor, relations)
+
+
+def _difference(known: Entity, entity: Entity) -> Iterator[Edit]:
+    if known.entity_type != entity.entity_type:
+        yield Edit(ENTITY, entity.name, known.entity_type, entity.entity_type)
+    old, new = set(known.observations), set(entity.observations)
+    removed = [text for text in known.observations if text not in new]
+    added = [text for text in entity.observations if text not in old]
+    if len(removed) == len(added) == 1:  # a correction reads better as one edit
+        yield change_observation(entity, removed[0], added[0])
+        return
+    yield from (change_observation(entity, text, None) for text in reversed(removed))
+    yield from (change_observation(entity, None, text) for text in added)
+
+
+def _order_observations(editor: GraphEditor, parent: int, entity: Entity) -> None:
+    mirror = editor.mirror
+    items = {item.text: item for item in mirror.index.under(mirror.observation_shelf.id, parent)}
+    if list(items) != entity.observations:
+        mirror.index.set_positions(enumerate(items[text] for text in entity.observations))
+
+
+def _follow_relations(editor: GraphEditor, relations: list[Relation]) -> None:
+    known = editor.mirror.relations()
+    if known == relations and all(
+        a.extra == b.extra for a, b in zip(known, relations, strict=True)
+    ):
+        return
+    old, new = {r.triple for r in known}, {r.triple for r in relations}
+    editor.apply_all(remove_relation(r) for r in reversed(known) if r.triple not in new)
+    editor.apply_all(add_relation(r) for r in relations if r.triple not in old)
+    editor.set_relations(relations)

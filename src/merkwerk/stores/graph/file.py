@@ -9,22 +9,16 @@ from pathlib import Path
 
 from merkwerk.errors import StorageError
 from merkwerk.storage import files
-from merkwerk.storage.files import Signature
 from merkwerk.stores.graph.document import Findings
 from merkwerk.stores.graph.pending import Pending
 
 log = logging.getLogger(__name__)
 
-# Editors save in several steps. A file counts as saved once it has rested this long.
-_REST_SECONDS = 0.02
-_REST_IF_CUT_OFF_SECONDS = 0.25
-_MOST_WAIT_SECONDS = 5.0
-
 
 class GraphFile:
     def __init__(self, path: Path) -> None:
-        # Resolved, so that a rewrite keeps a symlink and all names of the file share one lock.
-        self.path = Path(os.path.realpath(path))
+        """`path` is the real one, so that a rewrite keeps a link and all names share one lock."""
+        self.path = path
         self.pending = self._beside("pending")
         self.rejected = self._beside("rejected")
         self.lock = self._beside("lock")
@@ -65,22 +59,6 @@ class GraphFile:
         with contextlib.suppress(OSError):
             return self._signed.read_bytes() == digest.encode()
         return False
-
-    def read_when_stable(self, *, expected: str | None, was_there: bool) -> tuple[bytes, Signature]:
-        """The content, once whoever is writing it has finished. Expected content needs no wait."""
-        started = time.monotonic()
-        while True:
-            signature, data = Signature.of(self.path), files.read_bytes(self.path)
-            waited = time.monotonic() - started
-            if Signature.of(self.path) == signature:
-                whole = data.rstrip(b" \t\r\n\0").endswith((b"}", b"]")) or not was_there
-                rested = max(waited, signature.age_seconds) if signature.exists else waited
-                rest = _REST_SECONDS if whole else _REST_IF_CUT_OFF_SECONDS
-                if rested >= rest or waited > _MOST_WAIT_SECONDS or files.digest(data) == expected:
-                    return data, signature
-            elif waited > _MOST_WAIT_SECONDS:
-                raise StorageError(f"Another program keeps writing {self.path}. Try again.")
-            time.sleep(_REST_SECONDS / 2)
 
     def finish_rewrite_in_place(self, pending: Pending) -> None:
         """Complete a rewrite that a crash cut short. The copy exists only until it is complete."""

@@ -5,14 +5,37 @@ Entities and observations are items in the search index. Relations have a table 
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from merkwerk.items import Item
+from merkwerk.items import Item, Shelf
 from merkwerk.search.index import Index
-from merkwerk.stores.graph.edits import ENTITY, OBSERVATION
-from merkwerk.stores.graph.records import Entity, Relation, Triple, entity_ref, observation_ref
+from merkwerk.storage.database import Database
+from merkwerk.storage.files import Signature
+from merkwerk.stores.graph.records import (
+    ENTITY,
+    OBSERVATION,
+    Entity,
+    Relation,
+    Triple,
+    entity_ref,
+    observation_ref,
+)
 from merkwerk.text import spellings
 
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS graphs (
+    id INTEGER PRIMARY KEY, place TEXT NOT NULL UNIQUE, state TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS relations (
+    graph INTEGER NOT NULL, position INTEGER NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL,
+    type TEXT NOT NULL, extra TEXT
+);
+CREATE INDEX IF NOT EXISTS relations_in_order ON relations (graph, position);
+CREATE INDEX IF NOT EXISTS relations_by_source ON relations (graph, source, target);
+CREATE INDEX IF NOT EXISTS relations_by_target ON relations (graph, target);
+"""
+_NO_SHELF = Shelf(0, "graph", "", "", "", 0)
 _AMONG = "IN (SELECT value FROM json_each(?2))"
 
 
@@ -21,15 +44,15 @@ def read_extra(stored: str | None) -> dict[str, Any]:
 
 
 class Mirror:
-    """Valid for one transaction."""
+    """The graph as one transaction sees it. One that was never indexed is empty."""
 
     def __init__(self, index: Index, graph: int, place: str) -> None:
         self.index = index
         self.database = index.database
         self.graph = graph
         shelves = {shelf.kind: shelf for shelf in index.shelves("graph", place)}
-        self.entity_shelf = shelves[ENTITY]
-        self.observation_shelf = shelves[OBSERVATION]
+        self.entity_shelf = shelves.get(ENTITY, _NO_SHELF)
+        self.observation_shelf = shelves.get(OBSERVATION, _NO_SHELF)
 
     def head(self, name: str) -> Item | None:
         """The entity's own item: `about` is its name and `text` its type."""
@@ -53,19 +76,11 @@ class Mirror:
         return next((item for item in found if (item.about, item.text) == (name, text)), None)
 
     def entity(self, head: Item) -> Entity:
-        rows = self.database.execute(
-            "SELECT text FROM items WHERE shelf = ? AND parent = ? ORDER BY position",
-            *(self.observation_shelf.id, head.id),
-        )
-        return Entity(head.about, head.text, [text for (text,) in rows], read_extra(head.detail))
+        return self.entities([head])[0]
 
     def entities(self, heads: list[Item]) -> list[Entity]:
         texts: dict[int, list[str]] = {head.id: [] for head in heads}
-        for parent, text in self.database.execute(
-            f"SELECT parent, text FROM items WHERE shelf = ?1 AND parent {_AMONG}"
-            " ORDER BY parent, position",
-            *(self.observation_shelf.id, json.dumps(list(texts))),
-        ):
+        for parent, text in self.index.texts_under(self.observation_shelf.id, texts):
             texts[parent].append(text)
         return [Entity(h.about, h.text, texts[h.id], read_extra(h.detail)) for h in heads]
 
@@ -106,3 +121,42 @@ class Mirror:
 
 def _relation(row: tuple[str, str, str, str | None]) -> Relation:
     return Relation(row[0], row[1], row[2], read_extra(row[3]))
+
+
+@dataclass
+class State:
+    """What the index knows of the graph's files, to tell whether the mirror is current."""
+
+    id: int
+    digest: str | None = None
+    """Of the graph file. None until it was read once."""
+    signature: str = ""
+    settled: bool = False
+    tidy: bool = False
+    pending_signature: str = ""
+    last_change: str | None = None
+    """The last pending change that the mirror holds."""
+    revision: int = 0
+    """Grows with every change to the content."""
+    unreadable_lines: list[int] = field(default_factory=list)
+    withheld: int = 0
+    """How many of the file's texts are kept out of the index for a secret."""
+
+    @classmethod
+    def load(cls, database: Database, place: str) -> "State | None":
+        rows = database.execute("SELECT id, state FROM graphs WHERE place = ?", place).fetchall()
+        return cls(rows[0][0], **json.loads(rows[0][1])) if rows else None
+
+    @classmethod
+    def create(cls, index: Index, place: str) -> "State":
+        for kind in (ENTITY, OBSERVATION):
+            index.make_shelf("graph", place, kind)
+        insert = "INSERT INTO graphs (place, state) VALUES (?, '{}') RETURNING id"
+        return cls(index.database.value(insert, place))
+
+    def save(self, database: Database) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "id"}
+        database.execute("UPDATE graphs SET state = ? WHERE id = ?", json.dumps(fields), self.id)
+
+    def describes(self, graph: Signature) -> bool:
+        return self.settled and self.signature == str(graph)

@@ -1,15 +1,32 @@
-"""Pages of entities. A page ends at `limit` entities, or inside one that would make it large."""
+"""The size of replies, and pages: one ends at `limit` entities, or inside a large entity."""
 
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from json.encoder import encode_basestring
 
 from merkwerk.errors import BadInput
-from merkwerk.stores.graph import sizes
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
 from merkwerk.text import quoted
+
+REPLY_CHARACTERS = 30_000
+ROOM = REPLY_CHARACTERS - 1_500
+"""For records. The rest is for the notice."""
+
+
+def size_of_observation(text: str) -> int:
+    return len(encode_basestring(text)) + 10
+
+
+def size_of_head(entity: Entity) -> int:
+    return len(encode_basestring(entity.name)) + len(encode_basestring(entity.entity_type)) + 85
+
+
+def size_of_relation(relation: Relation) -> int:
+    return sum(len(encode_basestring(part)) for part in relation.triple) + 70
+
 
 DEFAULT_LIMIT = 100
 HOW_TO_PAGE = (
@@ -35,7 +52,7 @@ def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str 
     if limit is not None and limit < 1:
         raise BadInput("limit must be 1 or more.")
     start, skipped = _parse_cursor(cursor)
-    result, room = Subgraph(), sizes.ROOM
+    result, room = Subgraph(), ROOM
     for section in _sections(mirror, names, start):
         entity = section.entity
         offset = skipped if section.position == start else 0
@@ -63,7 +80,7 @@ def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str 
 def is_long(found: Subgraph) -> bool:
     """Whether it is more than a page holds, so that clients may cut it."""
     texts = (text for entity in found.entities for text in entity.observations)
-    return _exceeds(itertools.chain(found.entities, texts, found.relations), sizes.ROOM)
+    return _exceeds(itertools.chain(found.entities, texts, found.relations), ROOM)
 
 
 def _sections(mirror: Mirror, names: set[str] | None, start: int) -> Iterator[_Section]:
@@ -89,11 +106,11 @@ def _exceeds(rows: Iterable[str | Entity | Relation], room: int) -> bool:
 def _size(row: str | Entity | Relation) -> int:
     """In bytes, since clients also count bytes and tokens. An entity counts without its texts."""
     if isinstance(row, str):
-        text, size = row, max(sizes.of_observation(row), _LEAST_LINE)
+        text, size = row, max(size_of_observation(row), _LEAST_LINE)
     elif isinstance(row, Entity):
-        text, size = row.name + row.entity_type, sizes.of_head(row)
+        text, size = row.name + row.entity_type, size_of_head(row)
     else:
-        text, size = "".join(row.triple), sizes.of_relation(row)
+        text, size = "".join(row.triple), size_of_relation(row)
     return size + len(text.encode(errors="replace")) - len(text)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from merkwerk.errors import StorageError
 from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
-from merkwerk.stores.graph.edits import ENTITY, OBSERVATION, RELATION
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION
 
 FORMAT = 1
 _NEEDED_DETAIL = {ENTITY: (), OBSERVATION: ("type",), RELATION: ("to",)}
 
 
 @dataclass(frozen=True)
-class Entry:
+class PendingChange:
     change: Change
     edits: list[Edit]
 
@@ -27,6 +27,7 @@ class Entry:
             by=change.by,
             action=change.action,
             undoes=change.undoes,
+            identity=change.identity,
             edits=[[e.kind, e.about, e.before, e.after, e.detail] for e in self.edits],
         )
 
@@ -46,7 +47,7 @@ class Mark:
 
 @dataclass
 class Pending:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[PendingChange] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     unreadable: list[bytes] = field(default_factory=list)
 
@@ -60,14 +61,14 @@ class Pending:
                 pending.unreadable.append(line)
         return pending
 
-    def after(self, change_id: str) -> list[Entry] | None:
+    def after(self, change_id: str) -> list[PendingChange] | None:
         """The entries that follow this change, or None if it is not here."""
         for number, entry in enumerate(self.entries):
             if entry.change.id == change_id:
                 return self.entries[number + 1 :]
         return None
 
-    def missing_from(self, digest: str) -> list[Entry]:
+    def missing_from(self, digest: str) -> list[PendingChange]:
         """The entries that the file with this digest lacks: all, unless a checkpoint made it."""
         for mark in reversed(self.marks):
             if mark.digest == digest and (rest := self.after(mark.through)) is not None:
@@ -80,10 +81,9 @@ class Pending:
         if "checkpoint" in record:
             self.marks.append(Mark(record["checkpoint"], record["through"], record.get("copy")))
             return
-        change = Change(
-            record["by"], record["action"], record.get("undoes"), record["change"], record["at"]
-        )
-        self.entries.append(Entry(change, [_edit(fields) for fields in record["edits"]]))
+        author = record["by"], record["action"], record.get("undoes")
+        change = Change(*author, record["change"], record["at"], record.get("identity"))
+        self.entries.append(PendingChange(change, [_edit(fields) for fields in record["edits"]]))
 
 
 def _edit(fields: object) -> Edit:

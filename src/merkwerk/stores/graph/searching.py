@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from merkwerk.items import Item
 from merkwerk.search.ranking import rank
-from merkwerk.stores.graph import sizes
 from merkwerk.stores.graph.mirror import Mirror
+from merkwerk.stores.graph.paging import ROOM, size_of_head, size_of_observation, size_of_relation
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
 from merkwerk.text import counted, listed, quoted, spellings
 
@@ -108,7 +108,7 @@ def _ranked(mirror: Mirror, query: str, limit: int) -> list[_Match]:
 
 class _Room:
     def __init__(self) -> None:
-        self.left = sizes.ROOM
+        self.left = ROOM
 
     def take(self, size: int) -> bool:
         fits = size <= self.left
@@ -120,17 +120,17 @@ def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
     """The whole entities if they fit. Else matching observations first, shared out evenly."""
     whole = mirror.entities([match.head for match in matches])
     relations = mirror.relations_touching(entity.name for entity in whole)
-    size = sum(map(sizes.of_head, whole)) + sum(map(sizes.of_relation, relations))
-    size += sum(sum(map(sizes.of_observation, entity.observations)) for entity in whole)
-    if size <= sizes.ROOM:
+    size = sum(map(size_of_head, whole)) + sum(map(size_of_relation, relations))
+    size += sum(sum(map(size_of_observation, entity.observations)) for entity in whole)
+    if size <= ROOM:
         return Subgraph(whole, relations)
     room = _Room()
-    kept: dict[str, set[str]] = {e.name: set() for e in whole if room.take(sizes.of_head(e))}
+    kept: dict[str, set[str]] = {e.name: set() for e in whole if room.take(size_of_head(e))}
 
     def share_out(wanted: list[tuple[str, list[str]]]) -> None:
         turns = itertools.zip_longest(*([(name, t) for t in texts] for name, texts in wanted))
         for name, text in filter(None, itertools.chain.from_iterable(turns)):
-            if name in kept and text not in kept[name] and room.take(sizes.of_observation(text)):
+            if name in kept and text not in kept[name] and room.take(size_of_observation(text)):
                 kept[name].add(text)
 
     share_out([(match.head.about, match.texts) for match in matches])
@@ -138,11 +138,11 @@ def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
     reserve = room.left * 2 // 3
     room.left -= reserve
     inner_first = sorted(relations, key=lambda r: not (r.source in kept and r.target in kept))
-    triples = {r.triple for r in inner_first if room.take(sizes.of_relation(r))}
+    triples = {r.triple for r in inner_first if room.take(size_of_relation(r))}
     room.left += reserve
     share_out([(entity.name, list(reversed(entity.observations))) for entity in whole])
     triples |= {
-        r.triple for r in inner_first if r.triple not in triples and room.take(sizes.of_relation(r))
+        r.triple for r in inner_first if r.triple not in triples and room.take(size_of_relation(r))
     }
     found = Subgraph(
         [

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.guard import takeover_in
-from merkwerk.problems import Problem
 from merkwerk.stores.notes import disk
 from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import SECRET, SYMLINK, Fault
+from merkwerk.stores.protocol import Problem
 
 _MOST_LISTED = 100
 _REMEDIES = {

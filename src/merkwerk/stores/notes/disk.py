@@ -1,7 +1,6 @@
 """Reading and writing inside a vault, and never through a symlink."""
 
 import contextlib
-import errno
 import os
 import stat
 from pathlib import Path
@@ -16,7 +15,6 @@ from merkwerk.stores.notes.vaults import Vault, git_folder
 MOST_FILE_BYTES = 256 * 1024
 _IGNORE_ALL = b"*\n!.gitignore\n"
 _EXCLUDED = "/.ecc/memory/project/"
-_NO_HARD_LINKS = (errno.EPERM, errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP)  # macOS has all four
 _SAFE_READ = os.O_RDONLY | sum(getattr(os, f"O_{n}", 0) for n in ("NOFOLLOW", "NONBLOCK", "BINARY"))
 
 
@@ -98,21 +96,6 @@ def make_folder(vault: Vault, relative: str) -> Path:
     return folder
 
 
-def create(path: Path, data: bytes) -> None:
-    """Whole or not at all, and never over another file."""
-    temporary = files.write_temporary(path, data)
-    try:
-        try:
-            os.link(temporary, path)
-        except OSError as error:  # FAT and some network drives have no hard links
-            if error.errno not in _NO_HARD_LINKS or path.exists():
-                raise
-            temporary.replace(path)
-        files.sync_folder(path.parent)
-    finally:
-        files.discard(temporary)
-
-
 def gitignore_fault(root: Path) -> Fault | None:
     """Project notes are private, so nothing may be saved while git would pick them up."""
     try:
@@ -132,8 +115,7 @@ def _keep_out_of_git(vault: Vault) -> None:
         raise NotAllowed(fault.reason)
     files.make_folder(root)
     if not (root / ".gitignore").exists():
-        with contextlib.suppress(FileExistsError):
-            create(root / ".gitignore", _IGNORE_ALL)
+        files.replace(root / ".gitignore", _IGNORE_ALL)
     if git := git_folder(vault.boundary):
         exclude = git / "info" / "exclude"
         # A courtesy: the notes are ignored either way.

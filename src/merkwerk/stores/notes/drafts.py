@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from merkwerk.caller import EVERYONE
 from merkwerk.guard import Guard
 from merkwerk.stores.notes import format as note_format
 from merkwerk.stores.notes import values
 from merkwerk.stores.notes.records import Note
+from merkwerk.text import utf16_start
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Draft:
     body: str
     kind: str = "note"
     scope: str = "project"
-    targets: Sequence[str] = (values.EVERYONE,)
+    targets: Sequence[str] = (EVERYONE,)
     tags: Sequence[str] = ()
     links: Sequence[str] = ()
 
@@ -50,3 +52,11 @@ class Draft:
         # What only shows in the whole file would be withheld as soon as it is read back.
         Guard().admit("The note", note_format.dump(note).decode())
         return note, guard.notices
+
+
+def draft_from(note: Note) -> Draft:
+    """A file written by hand may hold more than a save allows."""
+    title = utf16_start(note.title, values.MOST_TITLE_UNITS)
+    return Draft(
+        title, note.body, note.kind, note.scope, note.target_harnesses, note.tags, note.links
+    )

@@ -6,24 +6,26 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
-from merkwerk.caller import SLUG, slugified
+from merkwerk.caller import EVERYONE, SLUG, slugified
 from merkwerk.guard import secret_in, secret_line, without_hidden
-from merkwerk.items import make_ref, timestamp
+from merkwerk.items import timestamp
 from merkwerk.storage.decoding import decode, encode_like
 from merkwerk.stores.notes import frontmatter, values
 from merkwerk.stores.notes.frontmatter import Field, line_at
 from merkwerk.stores.notes.records import SECRET, Fault, Note
-from merkwerk.text import compact_json, shortened
+from merkwerk.text import compact_json, fingerprint, shortened
 
 _CAPITAL = re.compile("(?<=[a-z])[A-Z]")
 _README = re.compile(r"readme(\.[a-z]{2})?\.md", re.IGNORECASE)
 _FIRST_HEADING = re.compile(r"#{1,6}[ \t]+([^\r\n]+)")
+_TARGETS = re.compile(r"target[_-]?harnesses *:(.*(?:\n[ \t]*- .*)*)")
 _LINKED_ID = re.compile(rf"(?:\[\[)?({values.ID.pattern})(?:\.md)?(?:(?:\|.*)?\]\])?")
 
 
-def dump(note: Note) -> bytes:
+def dump(note: Note, foreign: str = "") -> bytes:
+    """`foreign` holds lines of frontmatter that other programs wrote."""
     lines = [f"{_file_key(key)}: {compact_json(value)}" for key, value in note.summary().items()]
-    return "\n".join(["---", *lines, "---", "", note.body, ""]).encode()
+    return "\n".join(["---", *lines, *filter(None, [foreign]), "---", "", note.body, ""]).encode()
 
 
 def parse(data: bytes, path: PurePosixPath, scope: str, modified: str) -> Note | None:
@@ -70,6 +72,23 @@ def parse(data: bytes, path: PurePosixPath, scope: str, modified: str) -> Note |
     return note
 
 
+def foreign_keys(data: bytes, note: Note) -> str:
+    """The lines of the frontmatter's keys that are not ours, as they were written."""
+    text, ours = decode(data), set(map(_file_key, note.summary()))
+    matter, lines = frontmatter.read(text), []
+    for key, field in matter.fields.items() if matter else ():
+        start = text.rfind("\n", 0, text.rfind(key, 0, field.start)) + 1
+        if _file_key(key) not in ours:
+            lines.append(text[start : field.end].strip())
+    return "\n".join(lines)
+
+
+def readers_of(data: bytes) -> str:
+    """Whom a file that cannot be parsed seems to be meant for."""
+    found = _TARGETS.search(decode(data).lower())
+    return ",".join(SLUG.findall(found[1]) if found else ()) or EVERYONE
+
+
 def with_status(data: bytes, status: str, now: str) -> bytes:
     """The file with a new `status` and `updated_at`, and every other byte as it was."""
     text = decode(data)
@@ -97,7 +116,7 @@ def _file_key(key: str) -> str:
 
 
 def _id_from_name(path: PurePosixPath, scope: str) -> str:
-    return path.stem if values.ID.fullmatch(path.stem) else make_ref("mem_", scope, str(path))
+    return path.stem if values.ID.fullmatch(path.stem) else "mem_" + fingerprint(scope, str(path))
 
 
 class _Fields:
@@ -149,7 +168,7 @@ class _Fields:
         names = [name.lower() for name in self.texts("target_harnesses")]
         if not all(map(SLUG.fullmatch, names)):
             raise self.fault("target_harnesses", "must list names such as all or claude-code")
-        return tuple(dict.fromkeys(names)) or (values.EVERYONE,)
+        return tuple(dict.fromkeys(names)) or (EVERYONE,)
 
     def links(self) -> tuple[str, ...]:
         """Entries that name no note, such as web addresses, are the user's own business."""

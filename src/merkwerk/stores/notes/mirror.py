@@ -5,28 +5,44 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from merkwerk.caller import Caller
+from merkwerk.caller import EVERYONE, Caller
+from merkwerk.errors import NotFound
 from merkwerk.guard import redact
-from merkwerk.items import Shelf, make_ref
+from merkwerk.items import Shelf
 from merkwerk.search.index import Index
 from merkwerk.stores.notes.records import Fault, Note
-from merkwerk.stores.notes.values import EVERYONE, id_order
-from merkwerk.stores.notes.vaults import Vault
+from merkwerk.stores.notes.values import id_order
+from merkwerk.text import fingerprint
 
+if TYPE_CHECKING:
+    from merkwerk.stores.notes.store import VaultStore
 
-@dataclass(frozen=True)
-class OpenVault:
-    vault: Vault
-    root: Path
-    """The real path."""
-    key: int
-    place: str
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS vaults (
+    id INTEGER PRIMARY KEY, place TEXT NOT NULL UNIQUE, boundary TEXT NOT NULL,
+    files INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS notes (
+    key INTEGER PRIMARY KEY, vault INTEGER NOT NULL, path BLOB NOT NULL, stamp INTEGER NOT NULL,
+    bytes INTEGER NOT NULL, fault TEXT, id TEXT, kind TEXT, status TEXT, readers TEXT,
+    updated TEXT, likeness TEXT, summary TEXT, body TEXT
+);
+CREATE INDEX IF NOT EXISTS notes_by_path ON notes (vault, path, stamp);
+CREATE INDEX IF NOT EXISTS notes_by_id ON notes (id);
+CREATE INDEX IF NOT EXISTS notes_by_likeness ON notes (likeness);
+CREATE INDEX IF NOT EXISTS notes_by_time ON notes (updated DESC, id, vault, status, kind, readers);
+CREATE INDEX IF NOT EXISTS notes_faulty ON notes (vault, path) WHERE fault IS NOT NULL;
+CREATE TABLE IF NOT EXISTS links (
+    target TEXT NOT NULL, note INTEGER NOT NULL, PRIMARY KEY (target, note)
+) WITHOUT ROWID;
+"""
 
 
 @dataclass(frozen=True)
 class Location:
-    vault: OpenVault
+    vault: "VaultStore"
     relative: bytes
 
     def __str__(self) -> str:
@@ -47,17 +63,13 @@ class Stored:
 
 def likeness(body: str) -> str:
     """Equal for bodies that differ only in spacing and letter case."""
-    return make_ref("", *body.casefold().split())
-
-
-def is_for(readers: str, caller: Caller) -> bool:
-    return caller.all_harnesses or not {EVERYONE, caller.harness}.isdisjoint(readers.split(","))
+    return fingerprint(*body.casefold().split())
 
 
 class Mirror:
-    """Valid for one transaction."""
+    """Some vaults as one caller sees them in one transaction."""
 
-    def __init__(self, index: Index, vaults: Sequence[OpenVault], caller: Caller) -> None:
+    def __init__(self, index: Index, vaults: Sequence["VaultStore"], caller: Caller) -> None:
         self.index = index
         self.vaults = {vault.key: vault for vault in vaults}
         self._caller = caller
@@ -75,12 +87,8 @@ class Mirror:
     def only(self, scopes: Sequence[str]) -> "Mirror":
         return self.narrowed([v for v in self.vaults.values() if v.vault.scope in scopes])
 
-    def narrowed(self, vaults: Sequence[OpenVault]) -> "Mirror":
+    def narrowed(self, vaults: Sequence["VaultStore"]) -> "Mirror":
         return Mirror(self.index, vaults, self._caller)
-
-    @property
-    def spans_projects(self) -> bool:
-        return self._caller.all_projects
 
     def nearest_first(self, found: Sequence[Stored]) -> list[Stored]:
         """Active notes first, and among those the caller's own project."""
@@ -89,8 +97,7 @@ class Mirror:
 
     def shelves(self) -> list[Shelf]:
         """Those with the passages of active notes. A shelf's kind is that of its notes."""
-        shelves = (s for v in self.vaults.values() for s in self.index.shelves("notes", v.place))
-        return [shelf for shelf in shelves if is_for(shelf.readers, self._caller)]
+        return [shelf for vault in self.vaults.values() for shelf in vault.shelves(self._caller)]
 
     def with_id(self, note_id: str) -> list[Stored]:
         """Of any status. By id, an author also reaches a handoff that it left for another."""
@@ -98,7 +105,21 @@ class Mirror:
         return [stored for stored in found if self.reaches(stored.note)]
 
     def reaches(self, note: Note) -> bool:
-        return is_for(note.readers, self._caller) or note.source_harness == self._caller.harness
+        return self._caller.is_among(note.readers) or note.source_harness == self._caller.harness
+
+    def find(self, note_id: str) -> Stored:
+        """A note that is hidden from the caller looks like one that does not exist."""
+        found = self.with_id(note_id)
+        found = [stored for stored in found if stored.note.scope != "user"] or found
+        if self._caller.all_projects:  # clones of a repository hold the same team notes
+            found = self.nearest_first(found)[:1]
+        if len(found) > 1:
+            raise NotFound("Several notes have this id. The doctor lists them.")
+        if not found:
+            raise NotFound(
+                "No note with this id is readable here. Search for it, or run the doctor."
+            )
+        return found[0]
 
     def with_keys(self, keys: Sequence[int]) -> list[Stored]:
         among = "key IN (SELECT value FROM json_each(?3))"
@@ -144,10 +165,12 @@ class Mirror:
 
     def faults(self) -> Iterator[tuple[Location, Fault]]:
         rows = self.index.database.execute(
-            "SELECT vault, path, fault FROM notes INDEXED BY notes_faulty"
+            "SELECT vault, path, fault, readers FROM notes INDEXED BY notes_faulty"
             f" WHERE {self._within} AND fault IS NOT NULL ORDER BY vault, path"
         )
-        return ((Location(self.vaults[v], path), Fault(*json.loads(f))) for v, path, f in rows)
+        for vault, path, fault, readers in rows:
+            if self._caller.is_among(readers or EVERYONE):
+                yield Location(self.vaults[vault], path), Fault(*json.loads(fault))
 
     def size_bytes(self) -> int:
         return int(

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from merkwerk.items import Item
 from merkwerk.markdown import Block, Heading, lead_in, lines_of, outline
+from merkwerk.stores.notes.records import Note
 from merkwerk.text import pieces
 
 _WHOLE_UP_TO = 300
@@ -49,3 +51,13 @@ def _belong_together(first: Block, second: Block, lines: list[str]) -> bool:
         return True
     continues = (first.is_item and second.is_item) or ending.rstrip().rstrip("*_").endswith(":")
     return continues and sum(map(len, lines[first.start : second.end])) <= _JOINED_UP_TO
+
+
+def items_of(note: Note, shelf: int, parent: int) -> Iterator[Item]:
+    for position, (text, headings) in enumerate(passages_of(note.body or note.title)):
+        yield Item(
+            *(shelf, parent, position, note.id, note.title, text),
+            date=note.created_at,
+            by=note.source_harness,
+            context=" ".join([*note.tags, headings]).strip(),
+        )

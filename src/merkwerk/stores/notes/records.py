@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from merkwerk.stores.notes.values import ACTIVE, SCHEMA, TRUST
+from merkwerk.text import fingerprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,10 @@ class Note:
     @property
     def active(self) -> bool:
         return self.status == ACTIVE
+
+    @property
+    def version(self) -> str:
+        return fingerprint(repr(self))
 
     @property
     def readers(self) -> str:

@@ -1,148 +1,222 @@
-"""The notes' one way in: catch up with the disk, write the file, then index and record it."""
+"""One vault as a store."""
 
 import contextlib
 import os
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
 
-from merkwerk.errors import NotAllowed, StorageError
-from merkwerk.journal.changes import BY_FILE, Change
-from merkwerk.journal.log import History
-from merkwerk.search.index import Index
+from merkwerk.caller import Caller
+from merkwerk.erasing import Needle, Step, deleting
+from merkwerk.errors import NotAllowed, NotFound
+from merkwerk.items import Item
+from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
-from merkwerk.storage.database import operation
-from merkwerk.stores.notes import disk
+from merkwerk.storage.decoding import decode
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.notes import disk, values
 from merkwerk.stores.notes import format as note_format
-from merkwerk.stores.notes.indexing import Indexer
-from merkwerk.stores.notes.mirror import Location, OpenVault, Stored
-from merkwerk.stores.notes.records import Fault, Note
-from merkwerk.stores.notes.vaults import Vault
+from merkwerk.stores.notes.checkup import Checkup
+from merkwerk.stores.notes.editor import VaultEditor
+from merkwerk.stores.notes.mirror import SCHEMA, Location, Mirror
+from merkwerk.stores.notes.passages import items_of
+from merkwerk.stores.notes.records import Note
+from merkwerk.stores.notes.vaults import Vault, vaults_of
+from merkwerk.stores.protocol import CONFLICTED, Export, Problem, Store
+from merkwerk.text import fingerprint
 
-MOST_NOTES = 100_000
 # A small vault is compared with the disk on every call, a larger one when this much time is up.
 _SMALL_FILES = 500
 _TRUSTED_SECONDS = 0.9
 
 
-class NotesStore:
-    def __init__(self, home: Path, index: Index, history: History) -> None:
-        self.database = index.database
-        self.index = index
-        self._home = home
-        self._history = history
-        self._trusted_until: dict[Path, float] = {}
+class VaultStore(Store):
+    sources = ("notes",)
+    schema = SCHEMA
+    is_matched_by_text = False
+    has_own_origins = True
+    ref_pattern = values.ID.pattern
 
-    @operation
-    def known_vaults(self) -> list[Vault]:
-        """All that were ever opened in this home and are still there."""
-        rows = self.database.execute("SELECT scope, root, boundary FROM vaults ORDER BY id")
+    def __init__(self, stores: Stores, vault: Vault, root: str) -> None:
+        """`root` is the real path. Two scopes may point at one folder, so the place names both."""
+        self.vault, self.root, self.key = vault, Path(root), 0
+        place = f"{vault.scope}:{files.place_of(self.root, stores.settings.home)}"
+        super().__init__(stores, "notes", place, self.root)
+        self.name = self.label = f"{vault.scope} notes"
+        self.handle = "v" + fingerprint(place)
+        """A name for links that outlives the index."""
+        self.right = "user notes" if vault.scope == "user" else None
+        self._trusted_until = 0.0
+        self._changed: list[bytes] = []
+        self._conflicted: list[bytes] | None = None
+
+    @classmethod
+    def at(cls, stores: Stores, vault: Vault) -> Self:
+        return stores.get(cls, vault, os.path.realpath(vault.root))
+
+    @classmethod
+    def find(cls, stores: Stores, caller: Caller) -> list[Self]:
+        """Found anew each time, since `git init` moves the root."""
+        found = [cls.at(stores, v) for v in vaults_of(caller.project, stores.settings)]
+        if caller.all_projects:
+            found += [store for store in cls.known(stores) if os.path.isdir(store.root)]  # noqa: PTH112
+        first: dict[str, Self] = {}
+        for store in found if caller.harness else ():
+            first.setdefault(store.place, store)
+        return list(first.values())
+
+    @classmethod
+    def known(cls, stores: Stores) -> list[Self]:
+        places = {
+            place: detail["boundary"] for place, detail in stores.journal.places("notes").items()
+        }
+        found = []
+        for place, boundary in (
+            places | dict(stores.database.rows("SELECT place, boundary FROM vaults"))
+        ).items():
+            scope, _, path = place.partition(":")
+            root = stores.settings.home.resolve() / path
+            inside = root.is_relative_to(os.path.realpath(boundary))  # or the home has moved
+            if os.path.realpath(root) == str(root):  # it may have become a symlink since
+                found.append(cls.at(stores, Vault(scope, root, Path(boundary) if inside else root)))
+        return found
+
+    def is_indexed(self) -> bool:
+        self.key = self.database.value("SELECT id FROM vaults WHERE place = ?", self.place) or 0
+        return bool(self.key)
+
+    def is_current(self) -> bool:
+        self.vault.real_root()
+        if self.is_indexed() and time.monotonic() < self._trusted_until:
+            return True
+        started, on_disk = time.monotonic(), disk.scan(self.root)
+        known = dict(
+            self.database.execute("SELECT path, stamp FROM notes WHERE vault = ?", self.key)
+        )
+        self._changed = (
+            sorted({p for p, _ in on_disk.items() ^ known.items()}) if on_disk != known else []
+        )
+        if self._changed or self._conflicted is None:
+            self._conflicted = [
+                p for p in on_disk if b"onfli" in p and CONFLICTED.search(os.fsdecode(p))
+            ]
+        if not self._changed and len(on_disk) > _SMALL_FILES:
+            self._trusted_until = started + _TRUSTED_SECONDS
+        return bool(self.key) and not self._changed
+
+    def distrust(self) -> None:
+        self._trusted_until = 0
+
+    def catch_up(self, change: Change | None) -> Iterator[VaultEditor]:
+        started = time.monotonic()
+        if not self.key:
+            boundary = str(self.vault.boundary).encode(errors="replace").decode()
+            insert = "INSERT INTO vaults (place, boundary) VALUES (?, ?) RETURNING id"
+            self.key = self.database.value(insert, self.place, boundary)
+            self.stores.journal.note_place(self.source, self.place, {"boundary": boundary})
+        editor = VaultEditor(self, change)
+        editor.follow(self._changed)
+        yield editor
+        count = self.database.value("SELECT files FROM vaults WHERE id = ?", self.key)
+        self._trusted_until = started + _TRUSTED_SECONDS / 2 * (count > _SMALL_FILES)
+
+    def editor(self, change: Change, caller: Caller) -> VaultEditor:
+        return VaultEditor(self, change, caller)
+
+    def mirror(self, caller: Caller) -> Mirror:
+        return Mirror(self.index, [self], caller)
+
+    def shelf(self, note: Note) -> int:
+        return self.index.make_shelf(self.source, self.place, note.kind, note.readers)
+
+    def items(self, edit: Edit) -> Iterator[Item]:
+        if edit.after is not None:
+            note = Note.of(edit.now, edit.after)
+            yield from items_of(note, self.shelf(note), 0)
+
+    def with_ref(self, ref: str, caller: Caller) -> list[Item]:
+        """By id, an author also reaches a handoff that it left for another."""
+        found = self.mirror(caller).with_id(ref) if values.ID.fullmatch(ref) else []
+        if found and not any(stored.note.active for stored in found):
+            raise NotFound(f"The note {ref} is already {found[0].note.status}.", "retired")
+        shelves = (
+            {(s.kind, s.readers): s.id for s in self.index.shelves(self.source, self.place)}
+            if found
+            else {}
+        )
         return [
-            Vault(scope, Path(root), Path(boundary))
-            for scope, root, boundary in rows.fetchall()
-            if os.path.isdir(root)  # noqa: PTH112 (Path.is_dir raises for a closed folder)
+            Item(
+                shelves[n.kind, n.readers],
+                key,
+                0,
+                ref,
+                n.title,
+                n.body,
+                n.created_at,
+                n.source_harness,
+            )
+            for n, key in ((stored.note, stored.key) for stored in found if stored.note.active)
         ]
 
-    def open(self, vault: Vault, thorough: bool = False) -> OpenVault:
-        """Catch up with the vault's files. Call it inside an operation."""
-        root = vault.real_root()
-        # Two scopes may be pointed at one folder, and a note's scope is that of its vault.
-        place = f"{vault.scope}:{files.place_of(root, self._home)}"
-        select = "SELECT id FROM vaults WHERE place = ?"
-        if not (key := self.database.value(select, place)):
-            with self.database.bulk(), self.database.writing():
-                if not (key := self.database.value(select, place)):
-                    key = self.database.value(
-                        "INSERT INTO vaults (place, scope, root, boundary) VALUES (?, ?, ?, ?)"
-                        " RETURNING id",
-                        *(place, vault.scope, _as_text(vault.root), _as_text(vault.boundary)),
-                    )
-                    # First sight is no change: nobody knows when these were written.
-                    self._follow(OpenVault(vault, root, key, place), sorted(disk.scan(root)), None)
-        opened = OpenVault(vault, root, key, place)
-        if thorough or time.monotonic() >= self._trusted_until.get(root, 0):
-            self._catch_up(opened)
-        return opened
+    def shows(self, edit: Edit, caller: Caller) -> bool:
+        mirror = self.mirror(caller)
+        return all(mirror.reaches(Note.of(side, "")) for side in (edit.was, edit.now) if side)
 
-    @contextlib.contextmanager
-    def editing(
-        self, change: Change, outer: contextlib.ExitStack | None = None
-    ) -> Iterator["Editor"]:
-        """All that the block does is durable when it ends. If it raises, nothing has changed."""
-        with contextlib.ExitStack() as rollback:
-            with self.database.writing():
-                editor = Editor(self, change, rollback)
-                yield editor
-                for vault, paths in editor.written.items():
-                    self._follow(vault, paths, change)
-            if outer is not None:  # a later step of the same change may still fail
-                outer.push(rollback.pop_all())
+    def takes_edits_of(self, place: str) -> bool:
+        return place.partition(":")[0] == self.vault.scope
 
-    def follow_outside_edits(self, vault: OpenVault, paths: Iterable[bytes]) -> None:
-        with self.database.writing():
-            self._follow(vault, paths, Change(BY_FILE, "edit"))
+    def erase(self, needle: Needle) -> Iterator[Step]:
+        """A note that holds the text is deleted whole."""
 
-    def _catch_up(self, vault: OpenVault) -> None:
-        started = time.monotonic()
-        on_disk = disk.scan(vault.root)
-        known = dict(
-            self.database.execute("SELECT path, stamp FROM notes WHERE vault = ?", vault.key)
-        )
-        if on_disk != known:
-            self.follow_outside_edits(
-                vault, sorted({p for p, _ in on_disk.items() ^ known.items()})
+        def read(path: Path) -> bytes:
+            with contextlib.suppress(OSError):  # the scan at the end names it
+                return path.read_bytes()
+            return b""
+
+        def holding() -> Iterator[Path]:
+            for path in files.files_under(self.root):
+                name = path.relative_to(self.root).as_posix()
+                is_note = path.suffix == ".md" or path.match(".*.md.*.tmp")
+                if is_note and (needle.in_text(name) or needle.in_bytes(read(path))):
+                    yield path
+
+        with contextlib.suppress(NotAllowed):
+            self.vault.real_root()
+            yield deleting(
+                [self.root], holding, lambda p: needle.finding(p, "whole note", decode(read(p)))
             )
-        self._trusted_until[vault.root] = started + _TRUSTED_SECONDS * (len(on_disk) > _SMALL_FILES)
 
-    def _follow(self, vault: OpenVault, paths: Iterable[bytes], change: Change | None) -> None:
-        with self.index.writer() as writer:
-            indexer = Indexer(self.index, writer, vault)
-            for path in paths:
-                indexer.follow(path)
-        if change and (edits := indexer.edits()):
-            self._history.record(change, "notes", vault.place, edits)
+    def export(self, caller: Caller) -> Export:
+        mirror, export = self.mirror(caller), Export()
+        with self.database.reading():
+            export.withheld += [
+                f"{location}: {fault.reason}" for location, fault in mirror.faults()
+            ]
+            for stored in mirror.everything():
+                note = stored.note
+                if (name := f"notes/{note.scope}/{note.kind}s/{note.id}.md") in export.files:
+                    export.withheld.append(f"{stored.location}: Another note has the same id.")
+                else:
+                    export.files[name] = note_format.dump(note)
+                    export.written[self.name] += 1
+        return export
 
+    def left_out(self, caller: Caller) -> list[str]:
+        return [str(location) for location, _ in self.mirror(caller).faults()]
 
-def _as_text(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+    def counts(self, caller: Caller) -> dict[str, int]:
+        select = "SELECT count(*) FROM notes INDEXED BY notes_by_time WHERE vault = ?"
+        return {"notes": self.database.value(f"{select} AND status = 'active'", self.key)}
 
+    def problems(self, caller: Caller) -> Iterator[Problem]:
+        others = [
+            s
+            for s in self.stores.of(caller, self.sources)
+            if isinstance(s, VaultStore) and s.is_indexed()
+        ]
+        with self.database.reading():
+            return Checkup.of(self.mirror(caller), Mirror(self.index, others, caller)).problems()
 
-class Editor:
-    """Changes files while the database's write lock keeps other processes waiting."""
-
-    def __init__(self, store: NotesStore, change: Change, rollback: contextlib.ExitStack) -> None:
-        self.change = change
-        self.written: defaultdict[OpenVault, list[bytes]] = defaultdict(list)
-        self._store, self._rollback = store, rollback
-
-    def create(self, vault: OpenVault, note: Note) -> Location:
-        count = self._store.database.value("SELECT files FROM vaults WHERE id = ?", vault.key)
-        if count + len(self.written[vault]) >= MOST_NOTES:
-            raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
-        disk.make_folder(vault.vault, f"{note.kind}s")
-        location = Location(vault, f"{note.kind}s/{note.id}.md".encode())
-        disk.create(location.path, data := note_format.dump(note))
-        self._rollback.enter_context(files.restoring(location.path, None, data))
-        self.written[vault].append(location.relative)
-        return location
-
-    def set_status(self, stored: Stored, status: str) -> None:
-        location, now = stored.location, self.change.at
-        # What was edited by hand a moment ago is not this caller's doing.
-        if location.relative not in self.written[location.vault]:
-            self._store.follow_outside_edits(location.vault, [location.relative])
-        try:
-            old = disk.read(location.vault.root, location.relative)[0]
-            new = note_format.with_status(old, status, now)
-            path = PurePosixPath(location.relative.decode(errors="replace"))
-            note = note_format.parse(new, path, stored.note.scope, now)
-        except (Fault, FileNotFoundError):
-            note = None
-        if not note or (note.id, note.status) != (stored.note.id, status):
-            raise StorageError(f"The status in {location} cannot be set. Edit the file by hand.")
-        if not files.is_writable(location.path):
-            raise StorageError(f"{location} is read-only, so nothing was changed.")
-        self._rollback.enter_context(files.restoring(location.path, old, new))
-        files.replace(location.path, new)
-        self.written[location.vault].append(location.relative)
+    def conflicted_copies(self) -> list[Path]:
+        return [Location(self, path).path for path in sorted(self._conflicted or ())]

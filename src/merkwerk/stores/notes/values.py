@@ -15,7 +15,6 @@ KINDS = ("context", "decision", "fact", "handoff", "lesson", "note", "preference
 SCOPES = ("project", "team", "user")
 DEFAULT_SCOPES = ("project", "team")
 ACTIVE, REJECTED, SUPERSEDED = STATUSES = ("active", "rejected", "superseded")
-EVERYONE = "all"
 ID = re.compile(r"mem_[a-z0-9][a-z0-9_-]{2,127}")
 MOST_TITLE_UNITS = 200
 MOST_BODY_BYTES = 65_536

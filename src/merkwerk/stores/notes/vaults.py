@@ -43,14 +43,6 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     return [*vaults, Vault("user", settings.user_folder / _INSIDE, settings.user_folder)]
 
 
-def distinct(vaults: list[Vault]) -> list[Vault]:
-    """Each folder once, by whichever path it was reached first."""
-    first: dict[tuple[str, str], Vault] = {}
-    for vault in vaults:
-        first.setdefault((vault.scope, os.path.realpath(vault.root)), vault)
-    return list(first.values())
-
-
 def git_folder(root: Path) -> Path | None:
     """What all worktrees of the repository at this root have in common."""
     entry = root / ".git"

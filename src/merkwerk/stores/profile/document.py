@@ -1,19 +1,20 @@
 """A profile file's text as a list of blocks, each under the headings that say whose it is."""
 
 import functools
+import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from merkwerk import markdown
 from merkwerk.guard import redact, secret_in, without_hidden
-from merkwerk.items import HEADING_SEPARATOR
+from merkwerk.items import HEADING_SEPARATOR, make_ref
 from merkwerk.markdown import SPACES, lead_in, lines_of, outline
-from merkwerk.text import LINE_END, caseless, composed
+from merkwerk.text import LINE_END, caseless, compact_json, composed
 
 Target = Literal["user", "memory"]
 Trail = tuple[tuple[int, str], ...]
@@ -24,6 +25,8 @@ LEAD_IN = 7
 MARKER = re.compile(rf" {{0,3}}(?:[-+*]|\d{{1,9}}[.)])[{SPACES}]+")
 # A number or a plus may be part of the statement, as in "3. Mai".
 _BULLET = re.compile(rf" {{0,3}}[-*][{SPACES}]+")
+MERGE_START = "<<<<<<< "
+_MERGE_MARKER = re.compile(r"^(?:[<|>]{7} [^\r\n]*|={7}(?=\r?$))", re.MULTILINE)
 _FENCED = re.compile(r"^(```|~~~).*?^\1", re.DOTALL | re.MULTILINE)
 _SEPARATOR = re.compile(r"§(?<![^\r\n]§)[ \t]*(?:\r\n|\r|\n|\Z)")
 # A first-level heading of these words alone names the file. Any other may name a person.
@@ -34,6 +37,14 @@ _TITLE_WORDS = frozenset(
     langzeitgedächtnis mein meine mich notizen nutzer nutzerprofil profil über
     """.split()
 )
+
+
+def ref_of(target: str, text: str, about: str) -> str:
+    return make_ref(target[0], text, within=about)
+
+
+def as_trail(stored: list[Any]) -> Trail:
+    return tuple((level, title) for level, title in stored)
 
 
 def unmarked(text: str) -> str:
@@ -47,7 +58,7 @@ def unmarked(text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def is_pinned(trail: Trail) -> bool:
-    return any(level == 2 and without_hidden(text).lower() == "pinned" for level, text in trail)
+    return any(level == 2 and text.lower() == "pinned" for level, text in trail)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -60,9 +71,7 @@ def owner_of(trail: Trail) -> Trail:
             return False
         return bool(title) and (level, title.lower()) not in ((2, "pinned"), (2, "notes"))
 
-    return tuple(
-        step for level, text in trail if tells(*(step := (level, without_hidden(redact(text)))))
-    )
+    return tuple(step for step in trail if tells(*step))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -93,8 +102,7 @@ class Block:
     @property
     def context(self) -> str:
         """The headings that `about` leaves out. They still find the block."""
-        titles = (without_hidden(redact(title)) for _, title in self.trail)
-        return " ".join(title for title in titles if title not in self.about)
+        return " ".join(title for _, title in self.trail if title not in self.about)
 
 
 class Heading(NamedTuple):
@@ -119,6 +127,41 @@ class Document:
     def parse(cls, target: Target, text: str) -> "Document":
         has_entries = _has_entries(text)
         return cls(target, text, *_scan(target, text, has_entries, (), 0), has_entries)
+
+    @classmethod
+    def of_outline(cls, target: Target, text: str, stored: str) -> "Document":
+        """Like `parse`, from what `as_outline` gave for the same text, and many times quicker."""
+        table, numbers, starts, lengths, headings, has_entries = json.loads(stored)
+        trails = [as_trail(trail) for trail in table]
+        above = [(target == "memory" and is_pinned(t), about_of(t), t) for t in trails]
+        spans = zip(starts, lengths, numbers, strict=True)
+        blocks = [Block(text[at : at + length], *above[n]) for at, length, n in spans]
+        found = [Heading(start, end, as_trail(trail)) for start, end, trail in headings]
+        return cls(target, text, blocks, starts, found, has_entries)
+
+    def as_outline(self) -> str:
+        trails: dict[Trail, int] = {}
+        numbers = [trails.setdefault(block.trail, len(trails)) for block in self.blocks]
+        lengths = [len(block.raw) for block in self.blocks]
+        return compact_json(
+            [[*trails], numbers, self.starts, lengths, self.headings, self.has_entries]
+        )
+
+    def holding(self, text: str) -> list[int]:
+        """The numbers of the blocks that are duplicates of this text, under any heading."""
+        key = Block(text, False).key
+        word = max(key.split(), key=len, default="")  # spares most blocks a closer look
+        near = (
+            n
+            for n, b in enumerate(self.blocks)
+            if word in b.raw or not (word.isascii() and b.raw.isprintable())
+        )
+        return [n for n in near if self.blocks[n].key == key and not self.blocks[n].secret]
+
+    def ref(self, number: int) -> str | None:
+        """The ref of a block, or None before the first."""
+        block = self.blocks[number] if number >= 0 else None
+        return ref_of(self.target, block.text, block.about) if block else None
 
     @property
     def newline(self) -> str:
@@ -152,7 +195,7 @@ class Document:
     def spliced(self, start: int, end: int, new: str) -> "Document":
         """With a stretch replaced. Parses only its surroundings, if those come out as they were."""
         text = self.text[:start] + new + self.text[end:]
-        if _has_entries(text) != self.has_entries:
+        if _has_entries(text) != self.has_entries or MERGE_START in text:
             return self.parse(self.target, text)
         shift = len(text) - len(self.text)
         first = max(bisect_left(self.starts, start) - 2, 0)
@@ -181,6 +224,10 @@ class Document:
         )
 
 
+def _clean(title: str) -> str:
+    return without_hidden(redact(title))
+
+
 def _has_entries(text: str) -> bool:
     return "§" in text and bool(_SEPARATOR.search(_FENCED.sub("", text)))
 
@@ -190,17 +237,21 @@ def _scan(
 ) -> tuple[list[Block], list[int], list[Heading]]:
     separators = _SEPARATOR.finditer(text if has_entries else "")
     cuts = [0, *(at for found in separators for at in found.span()), len(text)]
+    # Git's `=======` would make a heading of the fact above it.
+    unmerged = (
+        _MERGE_MARKER.sub(lambda line: " " * len(line[0]), text) if MERGE_START in text else text
+    )
     spans: list[tuple[int, int, Trail]] = []
     headings: list[Heading] = []
     for left, right in zip(cuts[::2], cuts[1::2], strict=True):
         offsets = list(accumulate(map(len, lines_of(text[left:right])), initial=left))
-        found, titles = outline(text[left:right])
+        found, titles = outline(unmerged[left:right])
         parts: list[markdown.Block | markdown.Heading] = [*found, *titles]
         previous = None
         for part in sorted(parts, key=lambda part: part.start):
             start, end = offsets[part.start], offsets[part.end]
             if isinstance(part, markdown.Heading):
-                trail = (*(t for t in trail if t[0] < part.level), (part.level, part.text))
+                trail = (*(t for t in trail if t[0] < part.level), (part.level, _clean(part.text)))
                 headings.append(Heading(offset + start, offset + end, trail))
                 previous = None
                 continue
@@ -212,7 +263,7 @@ def _scan(
                     trail = tuple(step for step in trail if step[0] < LEAD_IN)
                 announced = previous.is_paragraph and not (part.is_paragraph or between.strip())
                 if announced and (title := lead_in(above)):
-                    trail = (*trail, (LEAD_IN, title))
+                    trail = (*trail, (LEAD_IN, _clean(title)))
             spans.append((start, end, trail))
             previous = part
     pins = target == "memory"

@@ -1,145 +1,314 @@
-"""What one change can do to the profile. The index follows at once, the files at the end."""
+"""One change to a profile file. It edits the text; the edits are read off the result."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
+from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, Conflict
-from merkwerk.guard import Guard, secret_in
 from merkwerk.items import Item
-from merkwerk.journal.changes import Change, Edit
-from merkwerk.storage.files import digest
-from merkwerk.stores.profile import splicing
-from merkwerk.stores.profile.document import MARKER, Document, Target, Trail, about_of
-from merkwerk.stores.profile.draft import Draft
-from merkwerk.stores.profile.mirror import Mirror, ref_of
-from merkwerk.text import LINE_END
+from merkwerk.journal.changes import LAYOUT, Change, Edit
+from merkwerk.storage import files
+from merkwerk.storage.writes import Replacement, Write
+from merkwerk.stores.profile import difference, splicing
+from merkwerk.stores.profile.difference import BLOCK, HEADING
+from merkwerk.stores.profile.document import (
+    MARKER,
+    Block,
+    Document,
+    Trail,
+    about_of,
+    as_trail,
+    ref_of,
+)
+from merkwerk.stores.protocol import Editor, changed_since
+from merkwerk.stores.retyping import retyped
+from merkwerk.text import common_ends, quoted
 
-LAYOUT = "layout"
+if TYPE_CHECKING:
+    from merkwerk.stores.profile.store import ProfileStore, Version
 
 
-class Editor:
+class ProfileEditor(Editor):
+    store: "ProfileStore"
+
     def __init__(
-        self, change: Change, mirrors: dict[Target, Mirror], open_draft: Callable[[Target], Draft]
+        self,
+        store: "ProfileStore",
+        version: "Version",
+        change: Change | None,
+        caller: Caller | None = None,
     ) -> None:
-        self.change = change
-        self.drafts: dict[Target, Draft] = {}
-        self._mirrors, self._open_draft = mirrors, open_draft
+        super().__init__(store, change, caller)
+        self.version, self.document = version, version.document
+        self._exists, self._data = version.data is not None, version.data
+        self._origins: dict[str, dict[str, Any]] = {}
+        self._legacy: list[str] = []
 
-    @property
-    def changed(self) -> bool:
-        return any(d.edits or d.document.text != d.reading.text for d in self.drafts.values())
+    def add(self, text: str, pinned: bool = False) -> tuple[str, bool]:
+        """Returns the block's ref and whether it is new. Pinning a duplicate moves it."""
+        # At the start of a file, U+FEFF would be read back as a BOM.
+        raw, blocks = splicing.form(self.document, text.lstrip("\ufeff")), self.document.blocks
+        if not (same := self.document.holding(raw)):
+            self.document = splicing.insert(self.document, raw, pinned)
+            return ref_of(self.store.source, raw, ""), True
+        block = blocks[
+            number := min(same, key=lambda n: (bool(blocks[n].about), not blocks[n].pinned))
+        ]
+        if block.about:
+            self.notices.append(
+                f"It stands under {quoted(block.about)}. If you mean another, name them."
+            )
+        if pinned and not block.pinned:
+            self._move(number, block.raw, True, block.trail)
+        return ref_of(self.store.source, block.text, block.about), False
 
-    def add(
-        self, target: Target, text: str, pinned: bool = False, trail: Trail | None = None
-    ) -> tuple[Item, bool]:
-        """The block and whether it is new. Pinning a duplicate moves the existing block."""
-        _check_pin(target, pinned)
-        draft, mirror = self._draft(target), self._mirrors[target]
-        raw = splicing.form(draft.document, _clean(text))
-        if (
-            number := draft.duplicate_of(raw, under=None if trail is None else about_of(trail))
-        ) is not None:
-            item = mirror.at(number)
-            return self.set_pinned(item, True) if pinned else item, False
-        number = draft.insert(raw, pinned, trail or ())
-        if draft.edits[-1].detail["splices"][0].new.strip("§ \r\n") != raw:
-            return self._follow(target, number), True  # a new heading may stand above others
-        return mirror.insert(draft.document.blocks[number], number, self.change), True
-
-    def replace(self, item: Item, text: str) -> Item:
-        target, draft, number = self._locate(item)
-        old = draft.document.blocks[number].raw
-        marker = MARKER.match(old)
-        raw = splicing.form(draft.document, _clean(text), marker[0] if marker else "")
-        if raw != old:
-            if draft.duplicate_of(raw, number, item.about) is not None:
+    def revise(self, item: Item, text: str | None) -> str:
+        block = self.document.blocks[number := self._seen(item)]
+        if text is None:
+            self.document = splicing.remove(self.document, number)
+            return ""
+        marker, text = MARKER.match(block.raw), self.guard.admit_line("new_text", text)
+        raw = splicing.form(self.document, text.lstrip("\ufeff"), marker[0] if marker else "")
+        if (raw := retyped(block.raw, raw, self.document.newline)) != block.raw:
+            if self._find(raw, block.about, exactly=False) not in (None, number):
                 raise BadInput("Another block already says this. Remove this one instead.")
-            draft.replace(number, raw)
-        return self._follow(target, number)
+            self.document = splicing.replace(self.document, number, raw)
+        return self.document.ref(number) or ""
 
-    def remove(self, item: Item) -> None:
-        target, draft, number = self._locate(item)
-        draft.remove(number)
-        self._mirrors[target].follow(draft.document, self.change)
+    def set_pinned(self, item: Item, pinned: bool) -> None:
+        if (block := self.document.blocks[number := self._seen(item)]).pinned != pinned:
+            self._move(number, block.raw, pinned, block.trail)
 
-    def set_pinned(self, item: Item, pinned: bool) -> Item:
-        target, draft, number = self._locate(item)
-        _check_pin(target, pinned)
-        block = draft.document.blocks[number]
-        if block.pinned != pinned:
-            number = draft.move(number, block.raw, pinned)
-        return self._follow(target, number)
-
-    def write_whole(self, target: Target, text: str, expected_digest: str) -> None:
+    def write_whole(self, text: str, expected_digest: str) -> None:
         """Take a whole new text, as from an editor."""
-        draft = self._draft(target)
-        name, old = draft.reading.path.name, draft.document
-        if draft.reading.digest != expected_digest or old.text != draft.reading.text:
-            raise Conflict(f"{name} has changed since it was loaded. Load it again.")
-        if secret_in(old.text) or any(block.secret for block in old.blocks):
-            raise Conflict(f"{name} holds a secret that saving would drop. Edit the file by hand.")
-        text = _clean(text)
-        if LINE_END.split(text) == LINE_END.split(old.text):
-            return
-        # A browser sends CRLF whatever the file had.
-        self._take(target, LINE_END.sub(old.newline, text), exists=True)
+        self.caller.require("pins")
+        if self.version.digest != expected_digest:
+            raise Conflict(f"{self.store.name} has changed since it was loaded. Load it again.")
+        if self.version.has_secret:
+            raise Conflict(
+                f"{self.store.name} holds a secret that saving would drop. Edit the file by hand."
+            )
+        text = retyped(self.document.text, text.lstrip("\ufeff"), self.document.newline)
+        self.document = Document.parse(self.document.target, text)
 
-    def _take(self, target: Target, text: str, exists: bool) -> None:
-        """Beside the blocks, history keeps the old text, which alone restores the layout."""
-        draft = self._draft(target)
-        detail = {
-            "text": draft.document.text,
-            "existed": draft.exists,
-            "now": digest(text.encode()),
-        }
-        draft.document, draft.exists = Document.parse(target, text), exists
-        draft.edits += self._mirrors[target].follow(draft.document, self.change)
-        draft.edits.append(Edit(LAYOUT, "", None, None, detail))
-
-    def reverse(self, target: Target, edits: list[Edit]) -> None:
-        """Undo one change's edits of this file, given in the order in which they were made."""
-        draft = self._draft(target)
-        whole = edits[-1].detail if edits and edits[-1].kind == LAYOUT else None
-        if whole and whole["now"] == digest(draft.document.text.encode()):
-            self._take(target, whole["text"], whole["existed"])
-            return
+    def apply_all(self, edits: Iterable[Edit], checked: bool = False) -> None:
+        edits = list(edits)
+        for edit in (
+            edit for edit in edits if edit.kind == BLOCK and edit.after and "by" in edit.now
+        ):
+            self._origins[
+                ref_of(self.store.source, edit.after or "", about_of(self._trail(edit)))
+            ] = edit.now
+        digest = difference.digest_of(self.document.text if self._exists else None)
+        for edit in (edit for edit in edits if edit.kind == LAYOUT):
+            self._legacy = edit.now.get("legacy", [])
+            if edit.was["digest"] == digest and [0, None] not in edit.now["cuts"]:
+                text = difference.laid_out(self.document.text, edit)
+                self.document, self._exists = (
+                    Document.parse(self.document.target, text or ""),
+                    text is not None,
+                )
+                return
+        # A renamed heading takes its blocks along, and only then is another one empty.
+        renames = [e for e in edits if e.kind == HEADING and e.before and e.after]
+        headings = [e for e in edits if e.kind == HEADING and not (e.before and e.after)]
+        renames.sort(key=lambda edit: -len(edit.was["trail"]))
+        headings.sort(key=lambda edit: -len(edit.was.get("trail", ())))
         try:
-            for edit in reversed(edits):
-                if edit.kind != LAYOUT:
-                    draft.reverse(edit)
+            super().apply_all(
+                [*renames, *(e for e in edits if e.kind == BLOCK), *headings], checked
+            )
         except BadInput as error:
-            raise Conflict(f"This cannot be undone. {error}") from error
-        self._mirrors[target].follow(draft.document, self.change)
+            raise Conflict(f"This cannot be done in {self.store.name}. {error}") from error
 
-    def _draft(self, target: Target) -> Draft:
-        if target not in self.drafts:
-            self.drafts[target] = self._open_draft(target)
-        return self.drafts[target]
+    def check(self, edit: Edit) -> None:
+        if edit.kind == BLOCK and edit.before is not None:
+            old, new = self._numbers(edit)
+            is_move = edit.before == edit.after
+            if old is None and not (is_move and new is not None):
+                raise changed_since(f"The block {quoted(edit.before)}")
+            if new is not None and not is_move:
+                raise Conflict("That would repeat a block that was added since. Undo that first.")
 
-    def _locate(self, item: Item) -> tuple[Target, Draft, int]:
-        target: Target = "user" if item.ref.startswith("u") else "memory"
-        draft = self._draft(target)
-        blocks = draft.document.blocks
-        same = [n for n, block in enumerate(blocks) if block.text == item.text and not block.secret]
-        if not same:
-            raise Conflict(f"That block is no longer in {draft.reading.path.name}. Look again.")
-        if len(same) > 1:
-            # The refs of repeated blocks shift when one of them goes; their ids do not.
-            items = self._mirrors[target].items()
-            by_id = [i.position for i in items if i.id == item.id and i.position in same]
-            by_ref = [n for k, n in enumerate(same) if ref_of(target, item.text, k) == item.ref]
-            same = by_id or by_ref or same
-        return target, draft, same[0]
+    def apply(self, edit: Edit) -> None:
+        if edit.kind == HEADING:
+            self._edit_heading(edit)
+            return
+        (old, new), trail, document = self._numbers(edit), self._trail(edit), self.document
+        if old is None:
+            if new is None and edit.after is not None:  # also where its forerunner is gone
+                pinned = bool(edit.now.get("pinned"))
+                self.document = splicing.insert(
+                    document, edit.after, pinned, trail, _beside(document, edit)
+                )
+        elif edit.after is None or new not in (None, old):
+            self.document = splicing.remove(document, old)
+        else:
+            block = document.blocks[old]
+            pinned = (
+                block.pinned
+                if edit.was.get("pinned") == edit.now.get("pinned")
+                else bool(edit.now.get("pinned"))
+            )
+            raw = block.raw if edit.before == edit.after else edit.after
+            reordered = raw == block.raw and edit.now.get("follows", "") != document.ref(old - 1)
+            if reordered or (block.pinned, block.about) != (pinned, about_of(trail)):
+                self._move(old, raw, pinned, trail, edit)
+            elif raw != block.raw:
+                self.document = splicing.replace(document, old, raw)
 
-    def _follow(self, target: Target, number: int) -> Item:
-        self._mirrors[target].follow(self.drafts[target].document, self.change)
-        return self._mirrors[target].at(number)
+    def writes(self) -> Iterator[Write]:
+        old, new = self.version, self.document
+        if not self.caller.may("pins") and _pins(old.document) != _pins(new):
+            self.caller.require("pins")
+        if new.text != old.document.text or (old.data and not self._exists):
+            exists = self._exists or bool(new.text)
+            self._data = old.encode(new.text, self._legacy) if exists else None
+            path = self.store.path.resolve()
+            # Under the lock, any such file is left over from a crash, and may hold erased text.
+            for stale in files.temporaries(path):
+                stale.unlink(missing_ok=True)
+            yield Replacement(path, old.data, self._data)
+
+    def finish(self) -> None:
+        if self._data != self.version.data:
+            self.follow(
+                self.version,
+                replace(self.version, data=self._data, document=self.document),
+                partly=True,
+            )
+
+    def follow(self, old: "Version | None", new: "Version", partly: bool = False) -> None:
+        """Make the index hold the new version. With `partly` it is known to hold the old one."""
+        store, blocks = self.store, new.document.blocks
+        start, end = common_ends(old.document.blocks, blocks) if old and partly else (0, 0)
+        old_end = len(old.document.blocks) - end if old and partly else 1 << 62
+        shelves = [store.shelf(pinned) for pinned in (False, True)]
+        olds = [item for shelf in shelves for item in store.index.under(shelf, 0, start, old_end)]
+        olds.sort(key=lambda item: item.position)
+        news = [
+            store.item(block, number, shelves[block.pinned])
+            for number, block in enumerate(blocks[start : len(blocks) - end], start)
+            if not block.secret and block.text.strip()
+        ]
+        if end and (distance := len(blocks) - end - old_end):
+            store.index.shift(store.index.shelves(store.source, store.place), old_end, distance)
+        origins = difference.same_blocks(olds, news)
+        kept = {
+            now: was for now, was in origins.items() if _indexed(olds[was]) == _indexed(news[now])
+        }
+        for number in set(range(len(olds))) - set(kept.values()):
+            self.writer.remove(olds[number])
+        store.index.set_positions((news[now].position, olds[was]) for now, was in kept.items())
+        for number, item in enumerate(news):
+            self.stamped(
+                item,
+                olds[origins[number]].origin
+                if number in origins
+                else self._origins.get(item.ref, {}),
+            )
+            if number not in kept:
+                self.writer.add(item)
+        if self.change:
+            self.edits = list(
+                difference.block_edits(olds, news, origins, shelves[1], new.document.ref(start - 1))
+            )
+            if old:
+                self.edits += difference.heading_edits(old.document, new.document)
+            if old and not (old.has_secret or new.has_secret) and old.text != new.text:
+                self.edits.append(difference.layout_edit(old.text, new.text, old.legacy_lines))
+        store.remember(new)
+
+    def _find(self, text: str | None, about: str, exactly: bool = True) -> int | None:
+        blocks = self.document.blocks
+        same = self.document.holding(text) if text is not None else ()
+        return next(
+            (
+                n
+                for n in same
+                if blocks[n].about == about and (blocks[n].text == text or not exactly)
+            ),
+            None,
+        )
+
+    def _seen(self, item: Item) -> int:
+        if (number := self._find(item.text, item.about)) is None:
+            raise changed_since(f"That block of {self.store.name}")
+        # Of two that are the same, the one that was meant.
+        meant = self.document.blocks[item.position : item.position + 1]
+        return (
+            item.position
+            if [(b.text, b.about) for b in meant] == [(item.text, item.about)]
+            else number
+        )
+
+    def _numbers(self, edit: Edit) -> tuple[int | None, int | None]:
+        """Where the edit's old block and its new one stand."""
+        old, new = (self._find(e.after, about_of(self._trail(e))) for e in (edit.inverse(), edit))
+        return old, new
+
+    def _trail(self, edit: Edit) -> Trail:
+        if "trail" in edit.now or edit.after is None:
+            return as_trail(edit.now.get("trail", []))
+        # Format 1 recorded only the last heading.
+        blocks, texts = self.document.blocks, (edit.before, edit.after)
+        near = (
+            b for n, b in enumerate(blocks) if b.text in texts or _is_named(self.document, n, edit)
+        )
+        fitting = (
+            b.trail
+            for b in near
+            if edit.about in ("", *(title for _, title in b.trail)) and (edit.about or not b.about)
+        )
+        return next(fitting, self.document.trail_named(edit.about))
+
+    def _move(
+        self, number: int, raw: str, pinned: bool, trail: Trail, edit: Edit | None = None
+    ) -> None:
+        old, document = self.document.blocks[number], splicing.remove(self.document, number)
+        for depth in range(len(old.trail), 0, -1) if old.pinned and not pinned else ():
+            if old.trail[depth - 1][0] > 2:  # headings that pinning brought along
+                document = splicing.without_heading(document, old.trail[:depth])
+        self.document = splicing.insert(
+            document, raw, pinned, trail, _beside(document, edit) if edit else ()
+        )
+
+    def _edit_heading(self, edit: Edit) -> None:
+        was, now = (as_trail(side.get("trail", [])) for side in (edit.was, edit.now))
+        document = self.document
+        if not now:
+            self.document = splicing.without_heading(document, was)
+        elif not was:
+            self.document = splicing.with_heading(document, now)
+        for start, end, _ in [
+            heading for heading in document.headings if now and heading.trail == was
+        ][:1]:
+            self.document = document.spliced(
+                start, end, f"{'#' * now[-1][0]} {now[-1][1]}{document.newline}"
+            )
 
 
-def _clean(text: str) -> str:
-    # At the start of a file, U+FEFF would be read back as a BOM.
-    return Guard().admit("text", text).lstrip("\ufeff")
+def _beside(document: Document, edit: Edit) -> Iterator[int]:
+    """The offsets at which a block would follow the one that it followed before."""
+    if "follows" not in edit.now:
+        return
+    found = (n for n in reversed(range(len(document.blocks))) if _is_named(document, n, edit))
+    for number in islice(found, 1) if edit.now["follows"] else [-1]:
+        at = document.next_line(document.end(number)) if number >= 0 else 0
+        following = document.starts[number + 1 : number + 2] or [len(document.text)]
+        yield from (at, *(h.end for h in document.headings if at <= h.start < following[0]))
+        yield from following
 
 
-def _check_pin(target: Target, pinned: bool) -> None:
-    if pinned and target == "user":
-        raise BadInput("Only MEMORY.md has pinned blocks: USER.md is always sent whole.")
+def _is_named(document: Document, number: int, edit: Edit) -> bool:
+    return bool((ref := edit.now.get("follows")) and (document.ref(number) or "").startswith(ref))
+
+
+def _pins(document: Document) -> list[Block]:
+    return [block for block in document.blocks if block.pinned]
+
+
+def _indexed(item: Item) -> tuple[object, ...]:
+    return item.shelf, item.ref, item.detail

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import chain, product
-from typing import NamedTuple
 
 from merkwerk.errors import BadInput
 from merkwerk.items import HEADING_SEPARATOR
@@ -26,19 +25,6 @@ _PINNED, _UNPINNED = "## Pinned", "## Notes"
 _BLANK = " \t\r\n"
 
 
-class Splice(NamedTuple):
-    at: int
-    old: str
-    new: str
-
-
-class Step(NamedTuple):
-    document: Document
-    splice: Splice
-    number: int
-    """Of the block that it is about."""
-
-
 def form(document: Document, text: str, marker: str = "") -> str:
     """The text as one block: as it is if it can stand alone, else as a list item."""
     text = LINE_END.sub("\n", text).strip()
@@ -59,7 +45,7 @@ def form(document: Document, text: str, marker: str = "") -> str:
 
 def insert(
     document: Document, raw: str, pinned: bool, trail: Trail = (), preferred: Iterable[int] = ()
-) -> Step:
+) -> Document:
     """Put a block under the headings of `trail` that say whose it is, and under no others.
 
     It goes to the first of the preferred offsets that works, else to its section's end.
@@ -73,23 +59,23 @@ def insert(
         parts = (opening.replace("\n", document.newline), raw, closing)
         body = (document.newline * 2).join(filter(None, parts))
         for new in _spaced(document, at, number, body, entry):
-            if step := _attempt(document, at, at, new, expected, number):
-                return step
+            if result := _attempt(document, at, at, new, expected):
+                return result
     raise _no_way()
 
 
-def replace(document: Document, number: int, raw: str) -> Step:
+def replace(document: Document, number: int, raw: str) -> Document:
     expected, old = document.blocks.copy(), document.blocks[number]
     expected[number] = Block(raw, old.pinned, old.about)
     start, end, newline = document.starts[number], document.end(number), document.newline
     forms = (raw, raw + newline, newline + raw, newline + raw + newline)
     for strictly, new in product((True, False), forms):
-        if step := _attempt(document, start, end, new, expected, number, strictly):
-            return step
+        if result := _attempt(document, start, end, new, expected, strictly):
+            return result
     raise _no_way()
 
 
-def remove(document: Document, number: int) -> Step:
+def remove(document: Document, number: int) -> Document:
     text, start = document.text, document.starts[number]
     end = document.next_line(document.end(number))
     above, below = text[:start].rstrip(_BLANK), text[end:].lstrip(_BLANK)
@@ -109,9 +95,37 @@ def remove(document: Document, number: int) -> Step:
     cuts.append((start, end, f"{document.newline}<!-- -->{document.newline}"))
     expected = document.blocks[:number] + document.blocks[number + 1 :]
     for strictly, (left, right, new) in product((True, False), cuts):
-        if step := _attempt(document, left, right, new, expected, number, strictly):
-            return step
+        if result := _attempt(document, left, right, new, expected, strictly):
+            return result
     raise _no_way()
+
+
+def without_heading(document: Document, trail: Trail) -> Document:
+    """Unchanged unless the heading is there and nothing stands below it."""
+    for heading in reversed(document.headings):
+        end = _section_end(document, heading, nested=True)
+        if heading.trail == trail and end <= heading.end:
+            start = (
+                document.next_line(len(document.text[: heading.start].rstrip(_BLANK)))
+                if heading.start
+                else 0
+            )
+            return _attempt(document, start, end, "", document.blocks) or document
+    return document
+
+
+def with_heading(document: Document, trail: Trail) -> Document:
+    """Unchanged if the heading is there. It goes to the end of the section that it belongs to."""
+    if any(heading.trail == trail for heading in document.headings):
+        return document
+    outer = [heading for heading in document.headings if heading.trail == trail[:-1]]
+    at = _section_end(document, outer[-1], nested=True) if outer else len(document.text)
+    steps = trail[-1:] if outer else trail
+    body = (document.newline * 2).join(f"{'#' * level} {title}" for level, title in steps)
+    return (
+        _attempt(document, at, at, next(_spaced(document, at, 0, body, False)), document.blocks)
+        or document
+    )
 
 
 def _attempt(
@@ -120,14 +134,13 @@ def _attempt(
     end: int,
     new: str,
     expected: list[Block],
-    number: int,
     strictly: bool = True,
-) -> Step | None:
+) -> Document | None:
     """Only an edit of a lead-in may change whose the blocks below it are, hence `strictly`."""
     result = document.spliced(start, end, new)
     if result.blocks != expected and (strictly or _plain(result.blocks) != _plain(expected)):
         return None
-    return Step(result, Splice(start, document.text[start:end], new), number)
+    return result
 
 
 def _plain(blocks: list[Block]) -> list[tuple[str, bool]]:

@@ -1,153 +1,287 @@
-"""The profile's one way in: catch up with the disk, edit, write the file, record the change."""
+"""USER.md and MEMORY.md, each as a store."""
 
-import contextlib
-import sqlite3
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
+from merkwerk.caller import Caller
+from merkwerk.erasing import Finding, Needle, Step
+from merkwerk.errors import Conflict, StorageError
 from merkwerk.guard import redact, secret_in, secret_line, takeover_in, without_hidden
-from merkwerk.items import Item, Shelf
-from merkwerk.journal.changes import BY_FILE, Change
-from merkwerk.journal.log import History
-from merkwerk.problems import Problem
-from merkwerk.search.index import Index
-from merkwerk.stores.profile.disk import Reading
-from merkwerk.stores.profile.document import Document, Target
-from merkwerk.stores.profile.draft import Draft
-from merkwerk.stores.profile.editor import Editor
-from merkwerk.stores.profile.mirror import PLACES, Mirror
+from merkwerk.items import PINNED, Item
+from merkwerk.journal.changes import Change, Edit
+from merkwerk.markdown import lines_of, outline
+from merkwerk.storage import files
+from merkwerk.storage.decoding import decode, encode_like
+from merkwerk.storage.files import Signature
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.profile.difference import BLOCK
+from merkwerk.stores.profile.document import (
+    MERGE_START,
+    Block,
+    Document,
+    Target,
+    about_of,
+    as_trail,
+    ref_of,
+)
+from merkwerk.stores.profile.editor import ProfileEditor
+from merkwerk.stores.protocol import Export, Problem, Store
+from merkwerk.text import LINE_END, compact_json, counted, fingerprint
 
-__all__ = ["PLACES", "Editor", "ProfileStore", "Target"]
-
+_NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
 _WITHHELD = "[withheld: this block holds a secret]"
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
-class ProfileStore:
-    """Call its methods inside a database operation."""
+@dataclass(frozen=True)
+class Version:
+    """The file at one moment."""
 
-    def __init__(self, home: Path, index: Index, history: History) -> None:
-        self.database = index.database
-        self._home, self._history = home, history
-        self._mirrors = {target: Mirror(index, target) for target in PLACES}
+    data: bytes | None
+    """None for a missing file."""
+    document: Document
+    withheld: int
+    """How many of its parts hold a secret."""
 
-    def path(self, target: Target) -> Path:
-        return self._home / PLACES[target]
+    @classmethod
+    def parse(cls, target: Target, data: bytes | None) -> "Version":
+        document = Document.parse(target, decode(data or b""))
+        secrets = sum(bool(block.secret) for block in document.blocks)
+        return cls(data, document, secrets or int(bool(secret_in(document.text))))
 
-    def refresh(self) -> None:
-        """Catch up with hand edits."""
-        for target in PLACES:
-            # An unreadable file must not stop every call, nor count as emptied.
-            with contextlib.suppress(OSError):
-                if Reading.of(self.path(target)).digest != self._known_digest(target):
-                    with self.database.writing():
-                        self._catch_up(target)
+    @property
+    def text(self) -> str | None:
+        return None if self.data is None else self.document.text
 
-    def shelves(self, targets: Iterable[Target]) -> list[Shelf]:
-        return [shelf for target in targets for shelf in self._mirrors[target].shelves()]
+    @property
+    def has_secret(self) -> bool:
+        return bool(self.withheld)
 
-    def blocks(self, target: Target) -> list[Item]:
-        return self._mirrors[target].items()
+    @cached_property
+    def digest(self) -> str:
+        return files.digest(self.data or b"")
 
-    def withheld(self, target: Target) -> int:
-        """How many blocks are kept out of the index for a secret."""
-        text = Reading.of(self.path(target)).text
-        blocks = Document.parse(target, text).blocks if secret_in(text) else []
-        return sum(bool(block.secret) for block in blocks)
-
-    def text(self, target: Target) -> tuple[str, str]:
-        """The file without its secrets and hidden text, and the digest of its bytes."""
-        reading = Reading.of(self.path(target))
-        document, text = Document.parse(target, reading.text), reading.text
-        for number, block in reversed(list(enumerate(document.blocks))):
+    def shown(self) -> str:
+        """The text without its secrets and hidden characters."""
+        document, text = self.document, self.document.text
+        for number, block in reversed(list(enumerate(document.blocks))) if self.withheld else ():
             if block.secret:
                 text = text[: document.starts[number]] + _WITHHELD + text[document.end(number) :]
-        if secret_in(reading.text):  # it may also sit in a heading or a comment
-            text = redact(text)
-        return without_hidden(text), reading.digest
+        # A secret may also sit in a heading or a comment.
+        return without_hidden(redact(text) if self.withheld else text)
 
-    @contextlib.contextmanager
-    def editing(
-        self, change: Change, rollback: contextlib.ExitStack | None = None
-    ) -> Iterator[Editor]:
-        """All that the block does is durable when it ends. If it raises, nothing has changed.
+    def legacy_lines(self, text: str) -> list[str]:
+        """Those of these lines that are cp1252 in a file that is otherwise read as UTF-8."""
+        lines = (
+            [line for line in LINE_END.split(text) if not line.isascii()] if self._is_utf8() else []
+        )
+        return [line for line in lines if line.encode() not in (self.data or b"")]
 
-        An error that leaves `rollback` restores the files: the caller's transaction may yet fail.
-        """
-        with contextlib.ExitStack() as restore:
-            with self.database.writing():
-                self.refresh()
-                with self._savepoint():
-                    editor = Editor(change, self._mirrors, self._open_draft)
-                    yield editor
-                    for target, draft in editor.drafts.items():
-                        self._save(target, draft, change, restore)
-            if rollback is not None:
-                rollback.push(restore.pop_all())
+    def encode(self, text: str, legacy: list[str]) -> bytes:
+        """`legacy` holds lines that come back in cp1252."""
+        restored = [line.encode("cp1252", "replace") for line in legacy if self._is_utf8()]
+        return encode_like(b"\n".join([self.data or b"", *restored]), text)
 
-    def problems(self) -> list[Problem]:
-        return [problem for target in PLACES for problem in self._problems(target)]
+    def _is_utf8(self) -> bool:
+        return "utf-8" in json.detect_encoding(self.data or b"")
 
-    def _problems(self, target: Target) -> Iterator[Problem]:
-        path = self.path(target)
-        try:
-            document = Document.parse(target, Reading.of(path).text)
-        except OSError as error:
-            remedy = "Make it a file that you may read."
-            yield Problem(path, None, f"Cannot be read: {error.strerror}.", remedy)
-            return
+
+class ProfileStore(Store):
+    sources = ("user", "memory")
+    # The text tells what a hand edit changed, and the outline spares a write the parsing.
+    schema = """
+    CREATE TABLE IF NOT EXISTS profiles (
+        place TEXT PRIMARY KEY, digest TEXT NOT NULL, withheld INTEGER NOT NULL,
+        unmerged INTEGER NOT NULL, outline TEXT, text TEXT
+    );
+    """
+    goes_into_prompts = True
+    ref_pattern = "[um][0-9a-f]{10}([0-9a-f]{6})?"
+
+    def __init__(self, stores: Stores, target: Target) -> None:
+        place = f"memory/{_NAMES[target]}"
+        super().__init__(stores, target, place, stores.settings.home / place)
+        self.target: Target = target
+        self.right = "user" if target == "user" else None
+        self.has_pins = target == "memory"
+        self._version: Version | None = None
+        self._digest: tuple[Signature | None, str] = None, ""
+        self._known: tuple[str, int, int] = "", 0, 0
+
+    @classmethod
+    def find(cls, stores: Stores, caller: Caller) -> list[Self]:
+        return [stores.get(cls, target) for target in _NAMES]
+
+    def is_current(self) -> bool:
+        if (signature := Signature.of(self.path)) != self._digest[0]:
+            settled = signature if signature.settled else None
+            self._digest = settled, files.digest(files.read_bytes(self.path))
+        rows = self.database.rows(
+            "SELECT digest, withheld, unmerged FROM profiles WHERE place = ?", self.place
+        )
+        self._known = rows[0] if rows else ("", 0, 0)
+        return self._digest[1] == self._known[0]
+
+    def catch_up(self, change: Change | None) -> Iterator[ProfileEditor]:
+        old = self._indexed_version()
+        before = old.document.text if old else "."
+
+        def looks_whole(data: bytes) -> bool:
+            """An editor that saves in place empties the file first, and then fills it."""
+            return not (
+                change and before.startswith(decode(data)) and len(before) > len(decode(data))
+            )
+
+        new = Version.parse(self.target, files.read_when_saved(self.path, None, looks_whole)[0])
+        editor = ProfileEditor(self, new, change)
+        editor.follow(old, new)
+        yield editor
+
+    def version(self) -> Version:
+        """The file as it is now."""
+        data = files.content(self.path)
+        if not (self._version and self._version.data == data):
+            select = "SELECT outline FROM profiles WHERE place = ? AND digest = ?"
+            if stored := self.database.value(select, self.place, files.digest(data or b"")):
+                self._version = Version(
+                    data, Document.of_outline(self.target, decode(data or b""), stored), 0
+                )
+            else:
+                self._version = Version.parse(self.target, data)
+        return self._version
+
+    def remember(self, version: Version) -> None:
+        """Note that the index holds this version. Of one with a secret it keeps no copy."""
+        document, self._version = version.document, version
+        copy = (None, None) if version.withheld else (document.as_outline(), version.text)
+        self._known = version.digest, version.withheld, MERGE_START in document.text
+        self.database.execute(
+            "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", self.place, *self._known, *copy
+        )
+
+    def editor(self, change: Change, caller: Caller) -> ProfileEditor:
+        if (version := self.version()).digest != self._known[0]:
+            raise Conflict(f"{self.name} was edited just now, so nothing changed. Try again.")
+        return ProfileEditor(self, version, change, caller)
+
+    def shelf(self, pinned: bool) -> int:
+        return self.index.make_shelf(self.source, self.place, PINNED if pinned else BLOCK)
+
+    def item(self, block: Block, number: int, shelf: int) -> Item:
+        ref, detail = ref_of(self.source, block.text, block.about), compact_json(block.trail)
+        return Item(
+            shelf, 0, number, ref, block.about, block.text, detail=detail, context=block.context
+        )
+
+    def items(self, edit: Edit) -> Iterator[Item]:
+        if edit.kind == BLOCK and edit.after is not None:
+            trail, pinned = (
+                as_trail(edit.now.get("trail", [[2, edit.about]])),
+                bool(edit.now.get("pinned")),
+            )
+            item = self.item(
+                Block(edit.after, pinned, about_of(trail), trail), 0, self.shelf(pinned)
+            )
+            yield item if "trail" in edit.now else replace(item, ref=item.ref[:11])
+
+    def with_ref(self, ref: str, caller: Caller) -> list[Item]:
+        found = super().with_ref(ref, caller)
+        if not found and re.fullmatch(f"{self.source[0]}[0-9a-f]{{10}}", ref):
+            # Format 1 numbered the repeats of a text.
+            items = (
+                item for shelf in self.shelves(caller) for item in self.index.under(shelf.id, 0)
+            )
+            seen: Counter[str] = Counter()
+            for item in sorted(items, key=lambda item: item.position):
+                if ref[1:] == fingerprint(item.text, str(seen[item.text])):
+                    return [item]
+                seen[item.text] += 1
+        return found
+
+    def erase(self, needle: Needle) -> Iterator[Step]:
+        path = self.path.resolve()
+
+        def find() -> list[Finding]:
+            gone = _without(decode(files.read_bytes(path)), needle)[1]
+            return [needle.finding(path, kind, text) for kind, text in gone]
+
+        def erase() -> None:
+            text, gone = _without(decode(data := files.read_bytes(path)), needle)
+            if gone and not files.is_writable(path):
+                raise StorageError(f"{path} is read-only.")
+            if gone:
+                files.replace(path, encode_like(data, text))
+
+        yield Step([path], find, erase)
+        yield needle.in_temporaries(files.temporaries(path))
+
+    def export(self, caller: Caller) -> Export:
+        text = self.version().document.text
+        export = Export({self.place: without_hidden(redact(text)).encode()})
+        export.written[f"blocks in {self.name}"] = len(self.version().document.blocks)
+        if kind := secret_in(text):
+            export.withheld.append(f"{self.path}: A secret ({kind}) was redacted.")
+        return export
+
+    def left_out(self, caller: Caller) -> list[str]:
+        return [f"{counted(self._known[1], 'block')} of {self.name}"] * bool(self._known[1])
+
+    def notices(self, caller: Caller) -> list[str]:
+        notice = f"{self.name} holds both sides of a merge conflict. See merkwerk doctor."
+        return [notice] * bool(self._known[2])
+
+    def counts(self, caller: Caller) -> dict[str, int]:
+        return {"blocks": super().counts(caller)["items"]}
+
+    def problems(self, caller: Caller) -> Iterator[Problem]:
         # What lies between the blocks reaches a snapshot too.
-        for line, part in document.parts():
-            secret, takeover = secret_in(part), takeover_in(part)
-            if secret:
+        for line, part in self.version().document.parts():
+            if secret := secret_in(part):
                 message = f"Holds a secret ({secret}), so this part is withheld."
                 remedy = "Remove the secret from the file, and replace it where it is used."
-                yield Problem(path, line + (secret_line(part.lstrip()) or 1) - 1, message, remedy)
-            if takeover:
+                yield Problem(
+                    self.path, line + (secret_line(part.lstrip()) or 1) - 1, message, remedy
+                )
+            if takeover := takeover_in(part):
                 message = f"Holds text that may take over an assistant ({takeover})."
-                yield Problem(path, line, message, "Read it, and remove it unless you meant it.")
+                yield Problem(
+                    self.path, line, message, "Read it, and remove it unless you meant it."
+                )
+            if MERGE_START in part:
+                remedy = "Keep what is true, and delete the three marker lines."
+                yield Problem(self.path, line, "Holds both sides of a merge conflict.", remedy)
 
-    def _open_draft(self, target: Target) -> Draft:
-        return Draft(target, self._catch_up(target))
+    def _indexed_version(self) -> Version | None:
+        select = "SELECT text, outline FROM profiles WHERE place = ? AND outline IS NOT NULL"
+        for text, stored in self.database.rows(select, self.place):
+            return Version(
+                None if text is None else text.encode(),
+                Document.of_outline(self.target, text or "", stored),
+                0,
+            )
+        return None
 
-    def _catch_up(self, target: Target) -> Reading:
-        reading, known = Reading.of(self.path(target)), self._known_digest(target)
-        if reading.digest != known:
-            # First sight is no change: nobody knows when these blocks were written.
-            change = Change(BY_FILE, "edit") if known else None
-            edits = self._mirrors[target].follow(Document.parse(target, reading.text), change)
-            if change and edits:
-                self._history.record(change, target, PLACES[target], edits)
-            self._remember(target, reading)
-        return reading
 
-    def _save(
-        self, target: Target, draft: Draft, change: Change, restore: contextlib.ExitStack
-    ) -> None:
-        if (data := draft.data()) != draft.reading.data:
-            draft.reading.write(data, restore)
-            self._remember(target, Reading(draft.reading.path, data))
-        if draft.edits:
-            self._history.record(change, target, PLACES[target], draft.edits)
-
-    def _known_digest(self, target: Target) -> str | None:
-        known: str | None = self.database.value(
-            "SELECT digest FROM profiles WHERE source = ?", target
-        )
-        return known
-
-    def _remember(self, target: Target, reading: Reading) -> None:
-        self.database.execute("REPLACE INTO profiles VALUES (?, ?)", target, reading.digest)
-
-    @contextlib.contextmanager
-    def _savepoint(self) -> Iterator[None]:
-        """Takes the index back even if an outer transaction goes on after the error."""
-        self.database.execute("SAVEPOINT profile")
-        try:
-            yield
-        except BaseException:
-            # After a full disk, SQLite has already rolled back all of it.
-            with contextlib.suppress(sqlite3.OperationalError):
-                self.database.execute("ROLLBACK TO profile")
-                self.database.execute("RELEASE profile")
-            raise
-        self.database.execute("RELEASE profile")
+def _without(text: str, needle: Needle) -> tuple[str, list[tuple[str, str]]]:
+    """What is left, and the kind and text of each part that went."""
+    gone = [("comment", c) for c in _COMMENT.findall(text) if needle.in_text(c)]
+    text = _COMMENT.sub(lambda found: "" if needle.in_text(found[0]) else found[0], text)
+    while needle.in_text(text):
+        lines = lines_of(text)
+        end = next(n for n in range(1, len(lines) + 1) if needle.in_text("".join(lines[:n])))
+        start = next(n for n in reversed(range(end)) if needle.in_text("".join(lines[n:end])))
+        blocks, headings = outline(text)
+        parts = [("block", b.start, b.end) for b in blocks]
+        parts += [("heading", h.start, h.end) for h in headings]
+        kind = "line"
+        for name, first, last in parts:
+            if first < end and start < last:
+                kind, start, end = name, min(start, first), max(end, last)
+        gone.append((kind, "".join(lines[start:end])))
+        text = "".join(lines[:start] + lines[end:])
+    return text, gone

@@ -1,1 +1,0 @@
-"""What the dashboard asks of the memory, beyond what the tools do."""

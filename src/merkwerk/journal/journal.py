@@ -1,0 +1,250 @@
+"""`merkwerk.db`. Each method is one short transaction, so nobody waits long for it."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from merkwerk.items import Item, timestamp
+from merkwerk.journal.changes import LAYOUT, Change, Edit, Entry, Filter, Loss, Placed
+from merkwerk.storage.database import Database, operation
+from merkwerk.text import compact_json
+
+SCHEMA = """
+CREATE TABLE changes (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, at TEXT NOT NULL,
+    author TEXT NOT NULL, action TEXT NOT NULL, undoes TEXT, identity TEXT,
+    purged INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE edits (
+    serial INTEGER PRIMARY KEY, change INTEGER NOT NULL, source TEXT NOT NULL, place TEXT NOT NULL,
+    kind TEXT NOT NULL, about TEXT NOT NULL, before TEXT, after TEXT, detail TEXT NOT NULL
+);
+CREATE INDEX changes_by_author ON changes (author, at);
+CREATE INDEX edits_by_change ON edits (change);
+CREATE TABLE origins (
+    place TEXT, ref TEXT, author TEXT NOT NULL, date TEXT, PRIMARY KEY (place, ref)
+) WITHOUT ROWID;
+CREATE TABLE marks (mark TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE losses (place TEXT NOT NULL, change TEXT, message TEXT NOT NULL, seen INTEGER);
+CREATE TABLE places (place TEXT PRIMARY KEY, source TEXT NOT NULL, detail TEXT NOT NULL);
+CREATE TABLE snapshots (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
+"""
+EVERYWHERE = ""
+"""The place of a loss that concerns the whole home."""
+_CHANGE = "author, action, undoes, id, at, identity, serial, purged"
+_EDIT = "source, place, kind, about, before, after, detail"
+_AMONG = "IN (SELECT value FROM json_each(?1))"
+_MOST_SHOWN_EDITS = 20
+
+Origins = Mapping[str, Item | None]
+"""By ref, the items that were added. None stands for one that was removed."""
+
+
+class Journal:
+    def __init__(self, path: Path, before_open: Callable[[], None] = lambda: None) -> None:
+        self.database = Database(path, SCHEMA, before_open, self._tell_own_loss)
+
+    @operation
+    def record(
+        self, change: Change, edits: Iterable[Placed], origins: Mapping[str, Origins] = {}
+    ) -> None:
+        """Add a change with its edits, and the origins that it gave to the items of each place."""
+        database = self.database
+        with database.writing():
+            serial = self.serial(change.id) or database.value(
+                "INSERT INTO changes (id, at, author, action, undoes, identity)"
+                " VALUES (?, ?, ?, ?, ?, ?) RETURNING serial",
+                *(change.id, change.at, change.by, change.action, change.undoes, change.identity),
+            )
+            database.execute_many(
+                f"INSERT INTO edits (change, {_EDIT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((serial, p.source, p.place, *_row(p.edit)) for p in edits),
+            )
+            for place, items in origins.items():
+                self.keep_origins(place, items, "REPLACE")
+            if change.undoes:
+                database.execute("UPDATE losses SET seen = 1 WHERE change = ?", change.undoes)
+
+    @operation
+    def serial(self, change_id: str) -> int:
+        """The change's place in the order, or 0 if it is not here."""
+        return self.database.value("SELECT serial FROM changes WHERE id = ?", change_id) or 0
+
+    @operation
+    def holds(self, change_id: str, place: str) -> bool:
+        select = "SELECT 1 FROM edits WHERE change = ? AND place = ? LIMIT 1"
+        return bool(self.database.value(select, self.serial(change_id), place))
+
+    @operation
+    def entry(self, change_id: str) -> Entry | None:
+        return next(iter(self._whole("id = ?", change_id)), None)
+
+    @operation
+    def entries_after(self, serial: int) -> list[Entry]:
+        return self._whole("serial > ?", serial)
+
+    @operation
+    def standing(self, action: str) -> tuple[list[Entry], set[str]]:
+        """The changes of one action, and the ids of all changes that stand undone."""
+        undone: set[str] = set()
+        # Newest first, since an undo may itself have been undone.
+        select = "SELECT id, undoes FROM changes WHERE undoes IS NOT NULL ORDER BY serial DESC"
+        for change, target in self.database.rows(select):
+            if change not in undone:
+                undone.add(target)
+        return self._whole("action = ?", action), undone
+
+    @operation
+    def serial_at(self, moment: str) -> int:
+        """The last change made by then. Clocks jump, so all that stands before it counts too."""
+        return self.database.value("SELECT max(serial) FROM changes WHERE at <= ?", moment) or 0
+
+    @operation
+    def listing(self, places: Sequence[str], wanted: Filter, limit: int) -> list[Entry]:
+        """Newest first, each with its first few edits."""
+        fits = (
+            f"place {_AMONG} AND (?2 IS NULL OR source = ?2) AND (?3 IS NULL OR instr(lowercase("
+            "about || char(10) || coalesce(before, '') || char(10) || coalesce(after, '')), ?3))"
+        )
+        values = json.dumps(places), wanted.source, wanted.item and wanted.item.lower()
+        rows = self.database.rows(
+            f"SELECT {_CHANGE} FROM changes WHERE serial < coalesce(?7, 1 << 62)"
+            " AND (?4 IS NULL OR author = ?4) AND at BETWEEN coalesce(?5, '') AND coalesce(?6, '~')"
+            f" AND (EXISTS (SELECT 1 FROM edits WHERE change = changes.serial AND {fits})"
+            " OR (action = 'purge' AND ?2 IS NULL AND ?3 IS NULL)) ORDER BY serial DESC LIMIT ?8",
+            *(*values, wanted.by, wanted.since, wanted.until, wanted.before_serial, limit),
+        )
+        first = f"change = ?4 AND kind != '{LAYOUT}' AND {fits} LIMIT {_MOST_SHOWN_EDITS}"
+        count = f"SELECT count(*) FROM edits WHERE change = ? AND kind != '{LAYOUT}'"
+        return [
+            Entry(
+                Change(*fields),
+                self._edits(first, *values, serial),
+                self.database.value(count, serial),
+                serial,
+                bool(purged),
+            )
+            for *fields, serial, purged in rows
+        ]
+
+    @operation
+    def authors(self) -> list[tuple[str, int, str]]:
+        """Each author with the number of their changes and the time of the last, latest first."""
+        select = "SELECT author, count(*), max(at) FROM changes GROUP BY author ORDER BY 3 DESC"
+        return self.database.rows(select)
+
+    @operation
+    def keep_origins(self, place: str, items: Origins, on_conflict: str = "IGNORE") -> None:
+        with self.database.writing():
+            self.database.execute_many(
+                "DELETE FROM origins WHERE place = ? AND ref = ?",
+                [(place, ref) for ref, item in items.items() if not (item and item.by)],
+            )
+            self.database.execute_many(
+                f"INSERT OR {on_conflict} INTO origins VALUES (?, ?, ?, ?)",
+                [
+                    (place, ref, item.by, item.date)
+                    for ref, item in items.items()
+                    if item and item.by
+                ],
+            )
+
+    @operation
+    def origins(self, place: str, refs: Iterable[str] | None) -> list[tuple[str, str, str]]:
+        """The ref, author and date of these items, or of all in the place."""
+        select = "SELECT ref, author, date FROM origins WHERE place = ?2 AND "
+        wanted = None if refs is None else json.dumps(list(refs))
+        return self.database.rows(
+            select + (f"ref {_AMONG}" if wanted else "?1 IS NULL"), wanted, place
+        )
+
+    @operation
+    def mark(self, marks: Iterable[str]) -> None:
+        insert = "INSERT OR IGNORE INTO marks SELECT value FROM json_each(?)"
+        self.database.execute(insert, json.dumps(list(marks)))
+
+    @operation
+    def marked(self, marks: Iterable[str]) -> set[str]:
+        if not self.database.value("SELECT 1 FROM marks LIMIT 1"):
+            return set()
+        select = f"SELECT mark FROM marks WHERE mark {_AMONG}"
+        return {mark for (mark,) in self.database.rows(select, json.dumps(list(marks)))}
+
+    @operation
+    def add_loss(self, place: str, message: str, change: str | None = None) -> None:
+        self.database.execute("INSERT INTO losses VALUES (?, ?, ?, 0)", place, change, message)
+
+    @operation
+    def losses(self, places: Iterable[str]) -> list[Loss]:
+        """Those that the user has not seen yet."""
+        wanted = {EVERYWHERE, *places}
+        rows = self.database.rows("SELECT place, message, change FROM losses WHERE NOT seen")
+        return [Loss(*loss) for place, *loss in rows if place in wanted]
+
+    @operation
+    def see(self, losses: Iterable[Loss]) -> None:
+        update = "UPDATE losses SET seen = 1 WHERE message = ?"
+        self.database.execute_many(update, [(loss.message,) for loss in losses])
+
+    @operation
+    def note_place(self, source: str, place: str, detail: dict[str, Any]) -> None:
+        """Keep what a store must know of one of its places even when the index is lost."""
+        self.database.execute(
+            "REPLACE INTO places VALUES (?, ?, ?)", place, source, json.dumps(detail)
+        )
+
+    @operation
+    def places(self, source: str) -> dict[str, dict[str, Any]]:
+        rows = self.database.rows("SELECT place, detail FROM places WHERE source = ?", source)
+        return {place: json.loads(detail) for place, detail in rows}
+
+    @operation
+    def start_session(
+        self, session: str | None, take_snapshot: Callable[[], str] | None
+    ) -> tuple[str, str | None]:
+        """Begin a session unless it exists. Returns its id and the text that it began with."""
+        session = session or "s" + secrets.token_hex(8)
+        if not self.has_session(session):
+            with self.database.writing():
+                snapshot = take_snapshot and self.database.value(
+                    "INSERT INTO snapshots (text) VALUES (?)"
+                    " ON CONFLICT DO UPDATE SET text = text RETURNING id",
+                    take_snapshot(),
+                )
+                insert = "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?)"
+                self.database.execute(insert, session, timestamp(), snapshot)
+        select = "SELECT text FROM sessions JOIN snapshots ON snapshots.id = snapshot"
+        return session, self.database.value(f"{select} WHERE sessions.id = ?", session)
+
+    @operation
+    def has_session(self, session: str) -> bool:
+        return bool(self.database.value("SELECT 1 FROM sessions WHERE id = ?", session))
+
+    def _whole(self, where: str, value: object) -> list[Entry]:
+        select = f"SELECT {_CHANGE} FROM changes WHERE {where} ORDER BY serial"
+        entries = []
+        for *fields, serial, purged in self.database.rows(select, value):
+            edits = self._edits("change = ? ORDER BY serial", serial)
+            entries.append(Entry(Change(*fields), edits, len(edits), serial, bool(purged)))
+        return entries
+
+    def _edits(self, where: str, *values: object) -> list[Placed]:
+        rows = self.database.rows(f"SELECT {_EDIT} FROM edits WHERE {where}", *values)
+        return [
+            Placed(source, place, Edit(kind, about, before, after, json.loads(detail)))
+            for source, place, kind, about, before, after, detail in rows
+        ]
+
+    def _tell_own_loss(self, what: str) -> None:
+        self.add_loss(
+            EVERYWHERE,
+            f"{what}, so history, review marks, sessions and the list of projects start anew. "
+            "The memories are whole. `merkwerk restore` brings back those of a backup.",
+        )
+
+
+def _row(edit: Edit) -> tuple[object, ...]:
+    return edit.kind, edit.about, edit.before, edit.after, compact_json(edit.detail)

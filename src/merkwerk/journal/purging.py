@@ -1,0 +1,93 @@
+"""Erasing a text from the journal, so that what is left can still be applied forward."""
+
+import json
+from collections.abc import Collection, Iterator
+
+from merkwerk.erasing import Finding, Needle
+from merkwerk.journal.changes import LAYOUT, Edit
+from merkwerk.journal.journal import Journal
+from merkwerk.storage.database import Database
+from merkwerk.text import compact_json, counted
+
+_ERASED_AUTHOR = "?"
+# The table, the column that may hold the text, and what is done to each row that does.
+_ROWS = (
+    ("changes", "author", f"UPDATE changes SET author = '{_ERASED_AUTHOR}' WHERE author = ?"),
+    ("origins", "author", f"UPDATE origins SET author = '{_ERASED_AUTHOR}' WHERE author = ?"),
+    ("snapshots", "text", "DELETE FROM snapshots WHERE text = ?"),
+    ("sessions", "id", "DELETE FROM sessions WHERE id = ?"),
+    ("losses", "message", "DELETE FROM losses WHERE message = ?"),
+)
+
+
+def find(journal: Journal, needle: Needle) -> Iterator[Finding]:
+    database = journal.database
+    counts = {table: len(_holding(database, needle, table, column)) for table, column, _ in _ROWS}
+    for label, count in (
+        ("edit", len(_edits_holding(database, needle))),
+        ("author", counts["changes"]),
+        ("snapshot", counts["snapshots"]),
+        ("session", counts["sessions"]),
+    ):
+        if count:
+            yield needle.finding(database.path, counted(count, label))
+
+
+def erase(journal: Journal, needle: Needle, marks: Collection[str]) -> None:
+    """`marks` are those of the items that are left. Any other could confirm a guess."""
+    database = journal.database
+    with database.writing():
+        for serial, change, edit in _edits_holding(database, needle):
+            rest, is_whole = _without(edit, needle)
+            if rest:
+                update = (
+                    "UPDATE edits SET about = ?, before = ?, after = ?, detail = ? WHERE serial = ?"
+                )
+                database.execute(
+                    update, rest.about, rest.before, rest.after, compact_json(rest.detail), serial
+                )
+            else:
+                database.execute("DELETE FROM edits WHERE serial = ?", serial)
+            if not is_whole:  # undoing the rest could do half of a replacement
+                database.execute("UPDATE changes SET purged = 1 WHERE serial = ?", change)
+        purged = "change IN (SELECT serial FROM changes WHERE purged)"
+        database.execute(f"DELETE FROM edits WHERE kind = '{LAYOUT}' AND {purged}")
+        for table, column, statement in _ROWS:
+            database.execute_many(statement, _holding(database, needle, table, column))
+        database.execute(
+            "UPDATE sessions SET snapshot = NULL WHERE snapshot NOT IN (SELECT id FROM snapshots)"
+        )
+        delete = "DELETE FROM marks WHERE mark NOT IN (SELECT value FROM json_each(?))"
+        database.execute(delete, json.dumps(list(marks)))
+    database.scrub()
+
+
+def _holding(database: Database, needle: Needle, table: str, column: str) -> list[tuple[str]]:
+    rows = database.rows(f"SELECT DISTINCT {column} FROM {table}")
+    return [row for row in rows if needle.in_value(row)]
+
+
+def _edits_holding(database: Database, needle: Needle) -> list[tuple[int, int, Edit]]:
+    rows = database.execute("SELECT serial, change, kind, about, before, after, detail FROM edits")
+    return [
+        (serial, change, Edit(kind, about, before, after, json.loads(detail)))
+        for serial, change, kind, about, before, after, detail in rows
+        if needle.in_value((about, before, after, detail))
+    ]
+
+
+def _without(edit: Edit, needle: Needle) -> tuple[Edit | None, bool]:
+    """What is left of the edit, and whether it still does all that it did to items."""
+    if edit.kind == LAYOUT or needle.in_text(edit.about):
+        return None, edit.kind == LAYOUT
+    # An edit that only names an erased neighbour or author stays.
+    detail = {k: v for k, v in edit.detail.items() if k != "follows" or not needle.in_value(v)}
+    texts, is_whole = {"was": edit.before, "now": edit.after}, True
+    for side, text in texts.items():
+        if needle.in_value((detail.get(side) or {}).get("by")):
+            detail[side] = detail[side] | {"by": _ERASED_AUTHOR}
+        if needle.in_value((text, detail.get(side))):
+            texts[side], detail[side], is_whole = None, None, False
+    if needle.in_value(detail) or not (is_whole or any(texts.values())):
+        return None, False
+    return Edit(edit.kind, edit.about, texts["was"], texts["now"], detail), is_whole

@@ -1,0 +1,91 @@
+"""The journal's verbs: showing changes, applying their inverse, and applying them to a copy."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, Conflict, NotAllowed, NotFound
+from merkwerk.guard import require_text
+from merkwerk.journal.changes import Change, Entry, Filter
+from merkwerk.memory.results import Undone
+from merkwerk.memory.view import View
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.graph.withheld import holds_secret
+from merkwerk.text import quoted
+
+
+def history(stores: Stores, caller: Caller, wanted: Filter, limit: int) -> list[Entry]:
+    caller.require("past")
+    if wanted.source not in (None, *stores.sources):
+        raise BadInput(f"source must be one of: {', '.join(stores.sources)}.")
+    if limit < 1:
+        raise BadInput("limit must be 1 or more.")
+    view = View(stores, caller)
+    with stores.database.reading():
+        shelves = [
+            s
+            for store in view.stores.values()
+            if store.is_matched_by_text
+            for s in store.shelves(caller)
+        ]
+        if wanted.item and (
+            items := view.index.with_ref(require_text("item", wanted.item), shelves)
+        ):
+            wanted = replace(wanted, item=items[0].text)
+    entries = stores.journal.listing(list(view.stores), wanted, min(limit, 1 << 30))
+    return [entry for entry in _visible(view, entries) if entry.edits or not entry.edit_count]
+
+
+def changes(stores: Stores, caller: Caller, after: int) -> list[Entry]:
+    caller.require("past")
+    view = View(stores, caller)
+    return [entry for entry in _visible(view, stores.journal.entries_after(after)) if entry.edits]
+
+
+def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
+    caller.require("write")
+    view = View(stores, caller)
+    entry = stores.journal.entry(require_text("change", change_id).strip())
+    if not entry or next(_visible(view, [entry])) != entry:
+        problem = "No such change is known here. Send the `change` from an earlier reply."
+        raise NotFound(" ".join([problem, *view.gaps]))
+    if not caller.may_undo(entry.change.identity):
+        raise NotAllowed("A shared audience can undo only its own changes.")
+    if entry.purged or not entry.edits:
+        raise Conflict("That change cannot be undone: its content was purged.")
+    change = Change.of(caller, "undo", entry.change.id)
+    edits = [(view.stores[p.place], p.edit.inverse()) for p in reversed(entry.edits)]
+    if not stores.apply(caller, change, edits, checked=True):
+        raise Conflict("That change has already been undone.")
+    return Undone(change.id, view.notices())
+
+
+def replay(stores: Stores, caller: Caller, entry: Entry) -> bool:
+    caller.require("write", "upkeep")
+    own, edits = stores.of(caller), []
+    for placed in entry.edits:
+        edit, kind = placed.edit, [store for store in own if store.source == placed.source]
+        fitting = [s for s in kind if s.place == placed.place] or [
+            s for s in kind if s.takes_edits_of(placed.place)
+        ]
+        if not fitting:
+            raise NotFound(
+                f"Change {entry.change.id} is for {quoted(placed.place)}, which is not here."
+            )
+        if holds_secret(
+            [edit.about, edit.after, edit.now, edit.detail.get("to"), edit.detail.get("extra")]
+        ):
+            raise BadInput(
+                f"Change {entry.change.id} holds a secret, so it was not applied.", "secret"
+            )
+        edits.append((fitting[0], edit))
+    return stores.apply(caller, entry.change, edits, checked=False)
+
+
+def _visible(view: View, entries: Iterable[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        stores = (view.stores.get(placed.place) for placed in entry.edits)
+        pairs = zip(entry.edits, stores, strict=True)
+        yield replace(
+            entry, edits=[p for p, store in pairs if store and store.shows(p.edit, view.caller)]
+        )

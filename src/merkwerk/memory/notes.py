@@ -1,0 +1,339 @@
+"""The verbs of the notes: those of ecc-memory, and what a person does with them by hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, MerkwerkError, NotAllowed, NotFound
+from merkwerk.guard import require_text
+from merkwerk.journal.changes import Change
+from merkwerk.storage.database import operation
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.notes import disk, searching, values
+from merkwerk.stores.notes.checkup import Checkup, Diagnostics
+from merkwerk.stores.notes.drafts import Draft, draft_from
+from merkwerk.stores.notes.mirror import Location, Mirror, Stored
+from merkwerk.stores.notes.records import Note
+from merkwerk.stores.notes.searching import Match
+from merkwerk.stores.notes.store import VaultStore
+from merkwerk.stores.notes.vaults import Vault
+from merkwerk.stores.protocol import changed_since
+from merkwerk.stores.retyping import retyped
+from merkwerk.text import listed
+
+MOST_RESULTS = 100
+PAGE_SIZE = 30
+_MOST_BACKLINKS = 100
+
+
+@dataclass
+class Saved:
+    note: Note
+    location: Location
+    change: str | None
+    """None if the very same note was there already."""
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Results:
+    matches: list[Match]
+    diagnostics: Diagnostics
+    notices: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        results = [match.as_json() for match in self.matches]
+        return {"results": results, "diagnostics": self.diagnostics.as_json()}
+
+
+@dataclass
+class Reading:
+    note: Note
+    location: Location
+    backlinks: list[Note]
+
+    def as_json(self, **between: str) -> dict[str, Any]:
+        return {
+            "memory": self.note.summary() | {"body": self.note.body},
+            **between,
+            "backlinks": [note.summary() for note in self.backlinks[:_MOST_BACKLINKS]],
+            "backlinksTruncated": len(self.backlinks) > _MOST_BACKLINKS,
+        }
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """An empty value means any."""
+
+    project: str = ""
+    scope: str = ""
+    kind: str = ""
+    tag: str = ""
+    status: str = values.ACTIVE
+
+
+@dataclass(frozen=True)
+class Listing:
+    notes: list[Stored]
+    has_more: bool
+    projects: dict[str, str]
+    """Their folders, and a name for each."""
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Opened:
+    stored: Stored
+    links: list[tuple[str, Stored | None]]
+    backlinks: list[Stored]
+    copies: list[Stored]
+    """With the same id, as in another clone."""
+    newer: Stored | None
+    """The active note that has taken its place."""
+
+
+class Notes:
+    def __init__(self, stores: Stores, caller: Caller) -> None:
+        self.database, self._stores, self._caller = stores.database, stores, caller
+
+    @operation
+    def vaults(self) -> list[Vault]:
+        """Those that this caller may open."""
+        return [store.vault for store in self._all()]
+
+    @operation
+    def init(self, scopes: Sequence[str] = values.DEFAULT_SCOPES) -> list[Path]:
+        """Make the folders for all kinds."""
+        self._caller.require("write")
+        vaults = [self.vault_for_saving(scope).vault for scope in self._allowed(scopes)]
+        return [disk.make_folder(vault, f"{kind}s") for vault in vaults for kind in values.KINDS]
+
+    @operation
+    def save(self, draft: Draft, into: Vault | None = None) -> Saved:
+        """`into` is one of `vaults()`. Without it, the first of the draft's scope."""
+        self._caller.require("write")
+        change = Change.of(self._caller, "memory_save")
+        note, notices = draft.admit(self._caller.harness or "unknown", change.at)
+        if into and (into not in self.vaults() or into.scope != note.scope):
+            raise NotAllowed(f"That folder takes no {note.scope} notes from this client.")
+        vault = VaultStore.at(self._stores, into) if into else self.vault_for_saving(note.scope)
+        # Another project's note is no duplicate.
+        others = [] if self._caller.all_projects else list(self.open().vaults.values())
+        with self._stores.changing(self._caller, change, [vault]) as (editor,):
+            twins = Mirror(vault.index, [vault, *others], self._caller).with_body(note.body)
+            for twin in twins:
+                other = replace(twin.note, id=note.id, created_at=change.at, updated_at=change.at)
+                if other == note and twin.location.path.exists():
+                    notice = f"This is a duplicate of {twin.note.id}, so no second note was saved."
+                    return Saved(twin.note, twin.location, None, [notice])
+            if twins:
+                ids = listed([twin.note.id for twin in twins])
+                notices.append(f"Saved, but the body is a duplicate of {ids}.")
+            location = editor.create(note)
+        return Saved(
+            note, location, change.id, notices + self._stores.notices(self._caller, [vault])
+        )
+
+    @operation
+    def search(
+        self,
+        query: str = "",
+        scopes: Sequence[str] = values.DEFAULT_SCOPES,
+        kinds: Sequence[str] = values.KINDS,
+        limit: int = 20,
+    ) -> Results:
+        """Active notes, best first. An empty query gives the newest."""
+        query = values.query(require_text("query", query))
+        kinds = values.distinct(
+            "kinds", kinds, lambda f, k: values.one_of(f, k, values.KINDS), 0, 8
+        )
+        if not 1 <= limit <= MOST_RESULTS:
+            raise BadInput(f"limit must be from 1 to {MOST_RESULTS}.")
+        notices: list[str] = []
+        mirror = self.open(self._allowed(scopes), only=True, notices=notices)
+        notices += self._stores.notices(self._caller, list(mirror.vaults.values()))
+        by_meaning = bool(query) and mirror.index.vectors.get_ready()
+        with self.database.reading():
+            matches = searching.search(mirror, query, kinds, limit, by_meaning)
+            return Results(matches, Diagnostics.of(mirror), notices)
+
+    @operation
+    def read(self, note_id: str, scopes: Sequence[str] | None = None) -> Reading:
+        """A note of any status. Without scopes, from any that is open to the caller."""
+        values.note_id("id", note_id)
+        mirror = self.open(self._allowed(values.DEFAULT_SCOPES if scopes is None else scopes))
+        with self.database.reading():
+            stored = (mirror if scopes is None else mirror.only(scopes)).find(note_id)
+            backlinks = [other.note for other in mirror.linking_to(note_id)]
+        return Reading(stored.note, stored.location, backlinks)
+
+    @operation
+    def newest(
+        self,
+        scopes: Sequence[str],
+        kinds: Sequence[str] = values.KINDS,
+        statuses: Sequence[str] = (values.ACTIVE,),
+        tag: str | None = None,
+        limit: int = 20,
+        offset: int = 0,
+    ) -> list[Note]:
+        found = self.open(self._allowed(scopes), only=True).newest(
+            limit, kinds, statuses, tag, offset
+        )
+        return [stored.note for stored in found]
+
+    @operation
+    def check(self, scopes: Sequence[str] = values.DEFAULT_SCOPES) -> Checkup:
+        for store in self._all():
+            store.distrust()
+        mirror = self.open(self._allowed(scopes))
+        with self.database.reading():
+            return Checkup.of(mirror.only(scopes), mirror)
+
+    @operation
+    def listing(self, wanted: Wanted, page: int = 1) -> Listing:
+        """One page of the notes of all projects in reach, newest first."""
+        mirror = self.open(notices=(notices := list[str]()))
+        vaults = [
+            vault
+            for vault in mirror.vaults.values()
+            if wanted.scope in ("", vault.vault.scope) and wanted.project in ("", _project(vault))
+        ]
+        kinds, statuses = (
+            [wanted.kind] if wanted.kind else values.KINDS,
+            [wanted.status] if wanted.status else values.STATUSES,
+        )
+        found = mirror.narrowed(vaults).newest(
+            PAGE_SIZE + 1, kinds, statuses, wanted.tag or None, (page - 1) * PAGE_SIZE
+        )
+        return Listing(found[:PAGE_SIZE], len(found) > PAGE_SIZE, _projects(mirror), notices)
+
+    @operation
+    def places(self) -> list[tuple[VaultStore, str]]:
+        """Where a new note can go, each with its project's name."""
+        names = _projects(mirror := self.open())
+        return [(vault, names.get(_project(vault), "")) for vault in mirror.vaults.values()]
+
+    @operation
+    def details(self, note_id: str, handle: str = "") -> Opened:
+        """A note with its links and versions. `handle` says which vault's copy is meant."""
+        mirror = self.open()
+        with self.database.reading():
+            if not (found := _nearest(mirror, note_id, handle)):
+                raise NotFound("There is no such note. Its file may have been deleted or moved.")
+            stored, vault = found[0], found[0].location.vault
+            links = [
+                (t, next(iter(_nearest(mirror, t, vault.handle)), None)) for t in stored.note.links
+            ]
+            backlinks: dict[str, Stored] = {}
+            for other in mirror.linking_to(note_id):
+                if other.note.id not in backlinks or other.location.vault == vault:
+                    backlinks[other.note.id] = other
+            last = list(backlinks.values())[-_MOST_BACKLINKS:]
+            return Opened(stored, links, last, found[1:], _newer(mirror, stored))
+
+    @operation
+    def edit(self, note_id: str, handle: str, version: str, typed: Draft | None) -> Saved:
+        """Give a note that is still this version a successor with the typed title, body, kind
+        and tags, or retire it for None. An empty version stands for any."""
+        old = self.details(note_id, handle).stored
+        # A write must never land in another clone than the one that was shown.
+        if handle not in ("", old.location.vault.handle):
+            raise NotFound("The note is no longer in that project, so nothing was changed.")
+        note, location = old.note, old.location
+        with self._stores.editing(
+            self._caller, "revise" if typed else "forget", location.vault
+        ) as editor:
+            if version not in ("", (old := editor.active(note_id)).note.version):
+                raise changed_since("The note")
+            before = draft_from(old.note)
+            if not typed:
+                editor.set_status(old, values.REJECTED)
+            else:
+                body = retyped(before.body, values.trim(typed.body), "\n")
+                draft = replace(
+                    before,
+                    title=values.trim(typed.title),
+                    body=body,
+                    kind=typed.kind,
+                    tags=tuple(typed.tags),
+                )
+                if draft != before:
+                    note, location = editor.supersede(old, draft, self._caller.harness or "unknown")
+        return Saved(note, location, editor.change_id, editor.notices)
+
+    @operation
+    def open(
+        self, needed: Sequence[str] = (), only: bool = False, notices: list[str] | None = None
+    ) -> Mirror:
+        """The caller's vaults, caught up. Only those of a needed scope may fail the call."""
+        opened, notices = [], [] if notices is None else notices
+        for store in self._all():
+            is_needed = store.vault.scope in needed
+            try:
+                if is_needed or not only:
+                    notices += self._stores.refresh(store, is_needed)
+                    opened.append(store)
+            except MerkwerkError as error:
+                if is_needed:
+                    raise
+                notices.append(str(error))
+        return Mirror(self._stores.index, [store for store in opened if store.key], self._caller)
+
+    def vault_for_saving(self, scope: str) -> VaultStore:
+        self._allowed([scope])
+        for store in self._all():
+            if store.vault.scope == scope:
+                return store
+        raise NotAllowed(
+            f"There is no project here, so a {scope} note has no place. Save it with scope "
+            '"user", or start in a project\'s folder.'
+        )
+
+    def _all(self) -> list[VaultStore]:
+        return [
+            s
+            for s in self._stores.of(self._caller, VaultStore.sources)
+            if isinstance(s, VaultStore)
+        ]
+
+    def _allowed(self, scopes: Sequence[str]) -> Sequence[str]:
+        values.distinct("scopes", scopes, lambda f, s: values.one_of(f, s, values.SCOPES), 0, 3)
+        if not self._caller.harness:
+            raise NotAllowed(
+                "Notes need a name for this client: set --client or ECC_MEMORY_HARNESS."
+            )
+        if "user" in scopes:
+            self._caller.require("user notes")
+        return scopes
+
+
+def _nearest(mirror: Mirror, note_id: str, handle: str) -> list[Stored]:
+    found = mirror.nearest_first(mirror.with_id(note_id))
+    return sorted(found, key=lambda stored: stored.location.vault.handle != handle)
+
+
+def _newer(mirror: Mirror, stored: Stored) -> Stored | None:
+    seen = {stored.key}  # files written by hand may link in a circle
+    while stored.note.status == values.SUPERSEDED:
+        if not (successor := mirror.successor_of(stored)) or successor.key in seen:
+            return None
+        if successor.note.active:
+            return successor
+        stored = successor
+        seen.add(stored.key)
+    return None
+
+
+def _project(vault: VaultStore) -> str:
+    return "" if vault.vault.scope == "user" else str(vault.vault.boundary)
+
+
+def _projects(mirror: Mirror) -> dict[str, str]:
+    """A folder's name, or its whole path where two have the same."""
+    folders = {v.vault.boundary for v in mirror.vaults.values() if _project(v)}
+    names = [folder.name for folder in folders]
+    named = {str(f): f.name if names.count(f.name) == 1 else str(f) for f in folders}
+    return dict(sorted(named.items(), key=lambda pair: pair[1].casefold()))

@@ -1,0 +1,100 @@
+"""The profile's verbs beyond `remember`: its files a page at a time or whole, and pinning."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, NotFound
+from merkwerk.guard import Guard, require_text, takeover_in
+from merkwerk.items import PINNED, Paged
+from merkwerk.memory.results import Fact, Outcome
+from merkwerk.memory.view import View
+from merkwerk.storage.database import operation
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.profile.document import Document, Target
+from merkwerk.stores.profile.store import ProfileStore
+from merkwerk.stores.protocol import changed_since
+
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Whole:
+    text: str
+    digest: str
+    has_secret: bool
+    """If so, the text lacks it and cannot be saved."""
+
+
+class Profile:
+    def __init__(self, stores: Stores, caller: Caller) -> None:
+        self.database, self._stores, self._caller = stores.database, stores, caller
+
+    @operation
+    def targets(self) -> list[str]:
+        """The files that the caller may open."""
+        return [store.source for store in self._stores.of(self._caller, ProfileStore.sources)]
+
+    @operation
+    def blocks(self, target: str, page: int = 1) -> Paged[Fact]:
+        """One page of a file's unpinned blocks."""
+        view = View(self._stores, self._caller, [self._store(target).source])
+        with self.database.reading():
+            shelf = next((shelf.id for shelf in view.shelves() if shelf.kind != PINNED), 0)
+            found = view.index.page(shelf, 0, page, PAGE_SIZE)
+            return found.of(map(view.fact, found.rows))
+
+    @operation
+    def whole(self, target: str) -> Whole:
+        version = self._store(target).version()
+        return Whole(version.shown(), version.digest, version.has_secret)
+
+    @operation
+    def save(self, target: str, text: str, digest: str) -> Outcome[str]:
+        """Replace a file that still has the digest that `whole` gave."""
+        with self._stores.editing(self._caller, "edit", self._store(target)) as editor:
+            editor.guard = Guard()
+            clean, document = editor.guard.admit("The text", text), editor.document
+            editor.write_whole(clean, digest)
+            editor.notices += _check_takeover(document, editor.document)
+        return Outcome([target], editor.change_id, editor.notices)
+
+    @operation
+    def pin(self, ref: str, pinned: bool = True) -> Outcome[str]:
+        """The block takes the headings along that say whose it is."""
+        view = View(self._stores, self._caller, ProfileStore.sources)
+        with self.database.reading():
+            items = view.with_ref(require_text("ref", ref))
+            if not (items and (store := self._store(view.store_of(items[0]).source)).has_pins):
+                raise changed_since("That block of MEMORY.md")
+        with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
+            editor.set_pinned(items[0], pinned)
+        return Outcome([ref], editor.change_id, editor.notices)
+
+    def _store(self, target: str) -> ProfileStore:
+        if target not in ProfileStore.sources:
+            raise NotFound(
+                f"There is no such file. Choose one of: {', '.join(ProfileStore.sources)}."
+            )
+        store = self._stores.get(ProfileStore, cast(Target, target))
+        self._caller.require(*filter(None, [store.right]))
+        return store
+
+
+def _check_takeover(old: Document, new: Document) -> list[str]:
+    """Refuses what is new. What the file already held is only pointed out."""
+    if not takeover_in(new.text):
+        return []
+    known, notices, rest = {part.strip() for _, part in old.parts()}, [], []
+    for line, part in new.parts():
+        if not (kind := takeover_in(part)):
+            rest.append(part)
+            continue
+        finding = f"Line {line} reads like an attempt to take over an assistant ({kind})"
+        if part.strip() not in known:
+            raise BadInput(f"{finding}, so nothing was saved. Reword or remove it.", "takeover")
+        notices.append(f"{finding}. It was there before; remove it unless you meant it.")
+    # An order may also be spread over several blocks.
+    if not takeover_in("".join(part for _, part in old.parts() if not takeover_in(part))):
+        Guard(refuse_takeover=True).admit("The text", "".join(rest))
+    return notices

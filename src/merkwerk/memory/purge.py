@@ -1,0 +1,139 @@
+"""Erasing a text for good: first the files, then the databases, then a check of every byte."""
+
+import contextlib
+import functools
+import itertools
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from merkwerk.caller import Caller
+from merkwerk.erasing import Needle, Report, Step, deleting
+from merkwerk.errors import MerkwerkError
+from merkwerk.journal import purging
+from merkwerk.journal.changes import BY_FILE, Change
+from merkwerk.memory.home import Home
+from merkwerk.storage import files
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.protocol import Store
+
+_CHUNK_BYTES = 4 * 1024 * 1024
+# A character takes up to 12 bytes as a JSON escape, and twice that in UTF-16.
+_MOST_BYTES_PER_CHARACTER = 24
+
+
+def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
+    caller.require("write", "upkeep")
+    needle, report = Needle(text), Report([])
+
+    def attempt(work: Callable[[], object]) -> None:
+        try:
+            work()
+        except (MerkwerkError, OSError) as error:
+            report.left.append(str(error))
+
+    steps = {store: list(store.erase(needle)) for store in home.stores.everywhere(caller)}
+    rest = [*home.conversations.erase(needle), *_databases(home, needle)]
+    all_steps = [*itertools.chain(*steps.values()), *rest]
+    for step in all_steps:
+        attempt(functools.partial(lambda step: report.found.extend(step.find()), step))
+    if not dry_run:
+        for store, own in steps.items():
+            attempt(functools.partial(_erase, home.stores, store, own))
+        home.journal.record(change := Change.of(caller, "purge"), [])
+        for step in rest:
+            attempt(step.erase)
+        report.change = change.id
+        report.left += _leftovers([path for step in all_steps for path in step.paths], needle)
+    report.left = [needle.masked(line) for line in dict.fromkeys(report.left)]
+    return report
+
+
+def _erase(stores: Stores, store: Store, steps: list[Step]) -> None:
+    def catch_up(change: Change | None) -> None:
+        store.distrust()
+        with contextlib.suppress(MerkwerkError, OSError):  # then the index is made anew
+            if store.is_indexed():
+                stores.catch_up(store, change)
+
+    with stores.locked([store] if store.path.exists() else [], catch_up=False):
+        catch_up(Change(BY_FILE, "edit"))  # earlier hand edits keep their place in history
+        for step in steps:
+            step.erase()
+        catch_up(None)
+
+
+def _databases(home: Home, needle: Needle) -> Iterator[Step]:
+    index, journal, folder = home.index, home.journal, home.settings.home
+
+    def erase() -> None:
+        with home.stores.locked([]):
+            marks = [item.mark for item in index.reviewable(index.all_shelves())]
+            journal.database.run(lambda: purging.erase(journal, needle, marks))
+            # From a file that is gone or could not be changed. Half a mirror would be a wrong one.
+            if index.holds(needle):
+                index.database.replace(None)
+            with index.database.bulk(), index.database.writing():
+                index.rebuild_terms()
+            index.database.scrub()
+
+    # Always deleted: the text may be there as stems, or split over two pages.
+    damaged = [*folder.glob("*.db.corrupt-*"), *folder.glob("*/*.db.corrupt-*")]
+    kind = "damaged database, which cannot be searched"
+    yield deleting([], lambda: sorted(damaged), lambda path: needle.finding(path, kind))
+    yield Step(
+        [folder], lambda: journal.database.run(lambda: [*purging.find(journal, needle)]), erase
+    )
+
+
+def _leftovers(paths: Iterable[Path], needle: Needle) -> list[str]:
+    """In a process of its own: closing a database's file drops all of a process's locks on it."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
+        input=json.dumps([needle.text, [str(path) for path in paths]]).encode(),
+        capture_output=True,
+        check=False,
+    )
+    if done.returncode:
+        return ["The scan that checks the result failed, so the text may be left anywhere."]
+    return list(json.loads(done.stdout))
+
+
+def main() -> None:
+    text, paths = json.load(sys.stdin)
+    json.dump(_scan(map(Path, paths), Needle(text)), sys.stdout)
+
+
+def _scan(roots: Iterable[Path], needle: Needle) -> list[str]:
+    left: list[str] = []
+
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            left.append(f"{error.filename} could not be checked: {error.strerror}.")
+
+    found: dict[Path, bool] = {}
+    for root in roots:
+        try:
+            for path in [root] if root.is_file() else files.files_under(root, unreadable):
+                found[path.resolve()] = needle.in_text(str(path.relative_to(root)))
+        except OSError as error:
+            unreadable(error)
+    for path, in_name in found.items():
+        try:
+            if in_name or _holds(path, needle):
+                left.append(f"{path} still holds the text.")
+        except OSError as error:
+            unreadable(error)
+    return left
+
+
+def _holds(path: Path, needle: Needle) -> bool:
+    overlap, tail = len(needle.text) * _MOST_BYTES_PER_CHARACTER, b""
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            if needle.in_bytes(tail + chunk):
+                return True
+            tail = chunk[-overlap:]
+    return False

@@ -1,0 +1,151 @@
+"""The one way out: the stores that a caller may read, caught up with the disk."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import cast
+
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, MerkwerkError, NotFound
+from merkwerk.guard import require_text, without_hidden
+from merkwerk.items import PINNED, Item, Shelf, Source
+from merkwerk.memory.results import Fact
+from merkwerk.search import selection
+from merkwerk.search.ranking import rank
+from merkwerk.storage import files
+from merkwerk.stores.collection import Stores
+from merkwerk.stores.protocol import Store
+from merkwerk.text import quoted, spellings
+
+_MOST_CANDIDATES = 5
+
+
+class View:
+    """Make it inside an operation. A store that cannot be read is told, and hides no other."""
+
+    def __init__(
+        self, stores: Stores, caller: Caller, sources: Collection[str] | None = None
+    ) -> None:
+        self.index, self.caller, self._all = stores.index, caller, stores
+        self.stores: dict[str, Store] = {}
+        """By place."""
+        self.gaps: list[str] = []
+        """Why a store is missing or behind."""
+        self._shelves: dict[int, Shelf] = {}
+        wanted = stores.of(caller, sources)
+        for store in wanted:
+            try:
+                self.gaps += stores.refresh(store)
+                self.stores[store.place] = store
+            except (MerkwerkError, OSError) as error:
+                cause = files.explained(error) if isinstance(error, OSError) else error
+                if len(wanted) == 1:
+                    raise cause from None
+                self.gaps.append(f"Part of the memory could not be searched: {cause}")
+
+    def notices(self) -> list[str]:
+        return self.gaps + self._all.notices(self.caller, list(self.stores.values()))
+
+    def shelves(self) -> list[Shelf]:
+        """Call it inside the transaction that reads them."""
+        return [shelf for store in self.stores.values() for shelf in store.shelves(self.caller)]
+
+    def shelf_of(self, item: Item) -> Shelf:
+        if item.shelf not in self._shelves:
+            self._shelves = {shelf.id: shelf for shelf in self.index.all_shelves()}
+        return self._shelves[item.shelf]
+
+    def store_of(self, item: Item) -> Store:
+        return self.stores[self.shelf_of(item).place]
+
+    def fact(self, item: Item) -> Fact:
+        shelf, day = self.shelf_of(item), item.date and item.date[:10]
+        source, pinned = cast(Source, shelf.source), shelf.kind == PINNED
+        return Fact(item.ref, source, item.text, item.about or None, pinned, day, item.by)
+
+    def pinned(self) -> list[Fact]:
+        shelves = [shelf for shelf in self.shelves() if shelf.kind == PINNED]
+        return [self.fact(item) for shelf in shelves for item in self.index.under(shelf.id, 0)]
+
+    def with_ref(self, ref: str) -> list[Item]:
+        """The whole item. Where stores share a ref, as clones do team notes, the nearest wins."""
+        found: list[Item] = []
+        failure = None
+        for store in self.stores.values():
+            if not (found and (store.right or self.caller.all_projects)):
+                try:
+                    found += store.with_ref(ref, self.caller)
+                except NotFound as error:
+                    failure = error
+        if failure and not found:
+            raise failure
+        return found
+
+    def matching(self, match: str) -> Item:
+        """The item with this ref, or the only one that holds this text."""
+        if not (text := without_hidden(require_text("match", match)).strip()):
+            raise BadInput(
+                "match is empty. Send an item's ref, or a few words that only it holds.", "blank"
+            )
+        found, stores = self.with_ref(text), self.stores.values()
+        # A ref that is gone must not match an item that merely mentions it.
+        if not any(re.fullmatch(store.ref_pattern, text) for store in stores):
+            shelves = [
+                s
+                for store in stores
+                if store.is_matched_by_text
+                for s in store.shelves(self.caller)
+            ]
+            for form in dict.fromkeys([*spellings(text), text.replace("\n", "\r\n")]):
+                found = found or self.index.containing(form, shelves)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise BadInput(
+                f"{len(found)} items hold that text, so nothing was changed. Send the ref of one:"
+                + self._candidates(found),
+                "ambiguous",
+            )
+        close = [hit.item for hit in selection.good(rank(self.index, self.shelves(), text))]
+        advice = f"If you mean one of these, send its ref:{self._candidates(close)}"
+        problem = "No item has that ref or holds that text, so nothing was changed."
+        raise NotFound(" ".join([problem, *self.gaps, advice if close else "Find it with recall."]))
+
+    @contextlib.contextmanager
+    def rewound(self, moment: str) -> Iterator[None]:
+        """Inside the block the index shows the past, so the same ranking answers."""
+        index, journal = self.index, self._all.journal
+        with index.database.trial():
+            past: dict[tuple[str, str], list[Item]] = {}
+            for entry in reversed(journal.entries_after(journal.serial_at(moment))):
+                for placed in reversed(entry.edits):
+                    if store := self.stores.get(placed.place):
+                        past |= {(store.place, item.ref): [] for item in store.items(placed.edit)}
+                        items, was = list(store.items(placed.edit.inverse())), placed.edit.was
+                        for item in items if "by" in was else ():
+                            item.by, item.date = was["by"], was["date"]
+                        past |= {(store.place, item.ref): items for item in items[:1]}
+            with index.writer() as writer:
+                for place, ref in past:
+                    for item in index.with_ref(
+                        ref, index.shelves(self.stores[place].source, place)
+                    ):
+                        writer.remove(item)
+                for item in itertools.chain.from_iterable(past.values()):
+                    writer.add(item)
+            with index.writer() as writer:
+                # Such a date reaches back further than the journal does.
+                dated = (s for s in self.stores.values() if s.has_own_origins)
+                for item in index.dated_after(
+                    moment, [s for store in dated for s in store.shelves(self.caller)]
+                ):
+                    writer.remove(item)
+            yield
+
+    def _candidates(self, items: Sequence[Item]) -> str:
+        return "".join(
+            f"\n- {fact.ref} ({fact.source}{f', {quoted(fact.about)}' if fact.about else ''}): "
+            + quoted(fact.text, 160)
+            for fact in map(self.fact, items[:_MOST_CANDIDATES])
+        )

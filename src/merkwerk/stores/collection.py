@@ -1,0 +1,272 @@
+"""The stores of a home, and the one way in: every change to any of them passes through here."""
+
+import contextlib
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any, TypeVar
+
+from merkwerk.caller import Caller
+from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.guard import redact
+from merkwerk.items import Item
+from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss, Placed
+from merkwerk.journal.journal import Journal
+from merkwerk.search.index import Index
+from merkwerk.settings import Settings
+from merkwerk.storage import files
+from merkwerk.storage.locks import (
+    LOCK_TIMEOUT_SECONDS,
+    READER_PATIENCE_SECONDS,
+    Busy,
+    ProcessLock,
+    holding,
+)
+from merkwerk.storage.writes import Intent
+from merkwerk.stores.protocol import Editor, Store
+from merkwerk.text import counted, listed, quoted
+
+S = TypeVar("S", bound=Store)
+
+_LARGE_LOSS = 10
+HOW_TO_DISMISS = "This is told until `merkwerk review --seen`."
+
+
+class Stores:
+    """Its methods run inside an operation of `database`, which is the index."""
+
+    def __init__(
+        self, settings: Settings, kinds: Sequence[type[Store]], before_open: Callable[[], None]
+    ) -> None:
+        self.settings, self.kinds = settings, kinds
+        self.sources = [source for kind in kinds for source in kind.sources]
+        self.journal = Journal(settings.home / "merkwerk.db", before_open)
+        schema = "".join(kind.schema for kind in kinds)
+        self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
+        self.database = self.index.database
+        self._lock, self._intent = ProcessLock(settings.home / "write.lock"), Intent(settings.home)
+        self._open: dict[tuple[object, ...], Any] = {}
+        self._was_busy = False
+
+    def get(self, kind: Callable[..., S], *arguments: object) -> S:
+        """The one store of this process that these arguments make."""
+        if (key := (kind, *arguments)) not in self._open:
+            self._open[key] = kind(self, *arguments)
+        store: S = self._open[key]
+        return store
+
+    def of(self, caller: Caller, sources: Collection[str] | None = None) -> list[Store]:
+        """The stores that the caller may open."""
+        wanted = set(self.sources if sources is None else sources)
+        if not wanted.issubset(self.sources):
+            raise BadInput(f"sources takes some of: {', '.join(self.sources)}.")
+        kinds = (kind for kind in self.kinds if wanted.intersection(kind.sources))
+        found = (store for kind in kinds for store in kind.find(self, caller))
+        return [s for s in found if s.source in wanted and (not s.right or caller.may(s.right))]
+
+    def everywhere(self, caller: Caller) -> list[Store]:
+        """Those at the caller's place, whatever its rights, and all that the home has had."""
+        found = (s for kind in self.kinds for s in (*kind.known(self), *kind.find(self, caller)))
+        return list({store.place: store for store in found}.values())
+
+    def refresh(self, store: Store, needed: bool = False) -> list[str]:
+        """Catch up with the disk for a reader, who gets a notice rather than wait for a writer.
+
+        Only a `needed` store that was never indexed has nothing to answer from meanwhile.
+        """
+        if store.is_current() and not self._intent.exists():
+            return []
+        seconds = 0.0 if self._was_busy else READER_PATIENCE_SECONDS
+        if (first := not store.is_indexed()) and store.path.exists():
+            seconds = LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
+        try:
+            with self.locked([store], seconds):
+                return []
+        except Busy:
+            self._was_busy = True
+            if needed and first and store.path.exists():
+                raise
+            if store.is_current() or (first and not store.path.exists()):
+                return []
+            return [f"Another process is writing, so the newest in {store.name} may be missing."]
+
+    def notices(self, caller: Caller, stores: Sequence[Store]) -> list[str]:
+        """What a reply that draws on these stores must say."""
+        notices = [notice for store in stores for notice in store.notices(caller)]
+        if caller.may("upkeep"):
+            for loss in self.losses(stores):
+                notices.append(f"{loss.message} Tell the user. {HOW_TO_DISMISS}")
+            if copies := [quoted(redact(p.name)) for s in stores for p in s.conflicted_copies()]:
+                notices.append(
+                    f"A sync tool left {listed(copies)}. Tell the user to run merkwerk doctor."
+                )
+        return notices
+
+    def losses(self, stores: Iterable[Store]) -> list[Loss]:
+        return self.journal.losses(store.place for store in stores)
+
+    @contextlib.contextmanager
+    def locked(
+        self, stores: Sequence[Store], seconds: float = LOCK_TIMEOUT_SECONDS, catch_up: bool = True
+    ) -> Iterator[None]:
+        """Keep all other writers out, with no change half done and the stores caught up."""
+        locks = [self._lock, *(store.lock for store in stores if store.lock)]
+        with holding(
+            [lock for lock in locks if _can_make(lock.path)], seconds, self.database.pause
+        ):
+            self._was_busy = False
+            self._recover()
+            for store in stores if catch_up else ():
+                self.catch_up(store, Change(BY_FILE, "edit"))
+            yield
+
+    @contextlib.contextmanager
+    def changing(
+        self, caller: Caller, change: Change, stores: Sequence[Store], dry_run: bool = False
+    ) -> Iterator[list[Any]]:
+        """Yields an editor for each store. At the end all that they did is durable, or none."""
+        caller.require("write", *(store.right for store in stores if store.right))
+        with self.locked(stores):
+            recorded = False
+            try:
+                with self.database.trial() if dry_run else self.database.writing():
+                    editors = [store.editor(change, caller) for store in stores]
+                    yield editors
+                    if dry_run:
+                        return
+                    self._carry_out(change, editors)
+                    recorded = True
+            except BaseException as error:
+                if not recorded:
+                    with contextlib.suppress(OSError):  # the next holder of the lock tries again
+                        self._intent.take_back()
+                # With the files and the journal the change stands. The index will catch up.
+                if not (recorded and isinstance(error, sqlite3.Error)):
+                    raise
+            else:
+                self._intent.clear()
+                for editor in (editor for editor in editors if editor.edits):
+                    editor.store.after_change()
+
+    @contextlib.contextmanager
+    def editing(self, caller: Caller, action: str, store: Store) -> Iterator[Any]:
+        """`changing` for one store. Afterwards the editor's `notices` hold all to be told."""
+        with self.changing(caller, Change.of(caller, action), [store]) as (editor,):
+            yield editor
+        editor.notices[:0] = editor.guard.notices
+
+    def apply(
+        self, caller: Caller, change: Change, edits: Sequence[tuple[Store, Edit]], checked: bool
+    ) -> bool:
+        """Apply edits as one change, unless it is here already. True if they did anything."""
+        stores = list(dict.fromkeys(store for store, _ in edits))
+        with self.changing(caller, change, stores) as editors:
+            for editor in () if self.journal.serial(change.id) else editors:
+                editor.apply_all([edit for store, edit in edits if store is editor.store], checked)
+        if not checked:  # even where it found nothing to do, it must do nothing later
+            self.journal.record(change, [])
+        return any(editor.edits for editor in editors)
+
+    def catch_up(self, store: Store, change: Change | None) -> None:
+        """Under the locks, record what differs as this change. With None it is not recorded."""
+        if store.is_current():
+            return
+        first, refs = not store.is_indexed(), set[str]()
+        with self.database.bulk(), self.database.writing():
+            for editor in store.catch_up(None if first else change or Change(BY_FILE, "edit")):
+                editor.writer.flush()
+                refs.update(editor.writer.touched)
+                if editor.change and editor.writer.touched and not store.has_own_origins:
+                    self.journal.keep_origins(store.place, editor.writer.touched)
+                if (
+                    change
+                    and editor.change_id
+                    and not self.journal.holds(editor.change_id, store.place)
+                ):
+                    assert editor.change
+                    self.journal.record(editor.change, _placed(editor))
+                    if editor.change.by == BY_FILE:
+                        self._note_loss(editor)
+            if first or refs:
+                shelves = self.index.shelves(store.source, store.place)
+                self.index.set_origins(
+                    shelves, self.journal.origins(store.place, None if first else refs)
+                )
+                touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
+                self._restore_marks(self.index.reviewable(shelves) if first else touched)
+
+    def close(self) -> None:
+        for store in list(self._open.values()):
+            store.close()
+        self.database.close()
+        self.journal.database.close()
+
+    def _carry_out(self, change: Change, editors: list[Editor]) -> None:
+        writes = {editor: list(editor.writes()) for editor in editors}
+        places = [e.store.place for e in editors if writes[e] and not e.store.lock]
+        label = {"change": astuple(change), "places": places}
+        self._intent.carry_out([write for own in writes.values() for write in own], label)
+        for editor in editors:
+            editor.finish()
+            editor.writer.flush()
+            added = filter(None, editor.writer.touched.values())
+            self._restore_marks(item for item in added if item.date != change.at)
+        origins = {e.store.place: e.writer.touched for e in editors if not e.store.has_own_origins}
+        if edits := [placed for editor in editors for placed in _placed(editor)]:
+            self.journal.record(change, edits, origins)
+
+    def _recover(self) -> None:
+        """Finish or take back the change of a process that was killed."""
+        if label := self._intent.load():
+            change = Change(*label["change"])
+            if not (self._intent.is_whole() or self.journal.serial(change.id)):
+                self._intent.take_back()
+                return
+            for store in self.everywhere(Caller.owner(BY_FILE, None)):
+                if store.place in label["places"]:
+                    with contextlib.suppress(OSError, NotAllowed):  # its readers get the reason
+                        store.distrust()
+                        self.catch_up(store, change)
+        if self._intent.exists():
+            self._intent.clear()
+
+    def _restore_marks(self, items: Iterable[Item]) -> None:
+        if pairs := [(item.mark, item) for item in items]:
+            marked = self.journal.marked(mark for mark, _ in pairs)
+            self.index.set_reviewed(item for mark, item in pairs if mark in marked)
+
+    def _note_loss(self, editor: Editor) -> None:
+        store = editor.store
+        shelves = self.index.shelves(store.source, store.place)
+        for loss in self.journal.losses([store.place]):
+            # What came back by itself, as after a change of branch, is no loss.
+            entry = self.journal.entry(loss.change) if loss.change else None
+            gone = [p.edit.inverse() for p in entry.edits if p.edit.after is None] if entry else []
+            if gone and all(
+                self.index.with_ref(i.ref, shelves) for e in gone for i in store.items(e)
+            ):
+                self.journal.see([loss])
+        lost = Counter(e.kind for e in editor.edits if e.before is not None and e.after is None)
+        emptied = not any(shelf.size for shelf in shelves)
+        if lost and editor.is_accident and (emptied or lost.total() >= _LARGE_LOSS):
+            counts = ", ".join(counted(count, kind) for kind, count in sorted(lost.items()))
+            message = (
+                f"An outside edit of {store.name} removed {counts}. If it was a mistake, "
+                f"undo change {editor.change_id}: merkwerk undo {editor.change_id}."
+            )
+            self.journal.add_loss(store.place, message, editor.change_id)
+
+
+def _placed(editor: Editor) -> list[Placed]:
+    return [Placed(editor.store.source, editor.store.place, edit) for edit in editor.edits]
+
+
+def _can_make(path: Path) -> bool:
+    """Nobody can write in a read-only folder, so it needs no lock."""
+    if not os.access(path.parent, os.W_OK):
+        with contextlib.suppress(OSError):
+            files.make_folder(path.parent)
+    return os.access(path.parent, os.W_OK)

@@ -1,0 +1,245 @@
+"""One change to a vault. A file only ever gets a new status; a new text is a new note.
+
+An edit is about a note's id. Its texts are the body while the note is active, and each side is
+the note's summary, with `body` if it is retired and `foreign` for other programs' frontmatter.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from merkwerk.caller import Caller
+from merkwerk.errors import NotAllowed, StorageError
+from merkwerk.items import Item, timestamp
+from merkwerk.journal.changes import BY_FILE, Change, Edit
+from merkwerk.storage.writes import Replacement, Write
+from merkwerk.stores.notes import disk, values
+from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes.drafts import Draft, draft_from
+from merkwerk.stores.notes.mirror import Location, Stored, likeness
+from merkwerk.stores.notes.passages import items_of
+from merkwerk.stores.notes.records import Fault, Note
+from merkwerk.stores.protocol import Editor, changed_since
+from merkwerk.text import compact_json
+
+if TYPE_CHECKING:
+    from merkwerk.stores.notes.store import VaultStore
+
+NOTE = "note"
+MOST_NOTES = 100_000
+
+
+class VaultEditor(Editor):
+    store: "VaultStore"
+
+    def __init__(
+        self, store: "VaultStore", change: Change | None, caller: Caller | None = None
+    ) -> None:
+        super().__init__(store, change, caller)
+        self._at = change.at if change else timestamp()
+        self._mirror = store.mirror(Caller.owner(BY_FILE, None))
+        self._writes: dict[bytes, Replacement] = {}
+        self._foreign: dict[str, str] = {}
+        self._versions: dict[str, tuple[list[Note], list[Note]]] = {}
+
+    def create(self, note: Note, foreign: str = "") -> Location:
+        count = self.store.database.value("SELECT files FROM vaults WHERE id = ?", self.store.key)
+        if count + len(self._writes) >= MOST_NOTES:
+            raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
+        location = Location(self.store, f"{note.kind}s/{note.id}.md".encode())
+        self._writes[location.relative] = Replacement(
+            location.path, None, note_format.dump(note, foreign)
+        )
+        self._foreign[note.id] = foreign
+        return location
+
+    def set_status(self, stored: Stored, status: str) -> None:
+        location, old = stored.location, self._read(stored)
+        with contextlib.suppress(Fault):
+            new = note_format.with_status(old, status, self._at)
+            if (note := self._parse(stored, new)) and (note.id, note.status) == (
+                stored.note.id,
+                status,
+            ):
+                self._writes[location.relative] = Replacement(location.path, old, new)
+                return
+        raise StorageError(f"The status in {location} cannot be set. Edit the file by hand.")
+
+    def supersede(self, old: Stored, draft: Draft, harness: str) -> tuple[Note, Location]:
+        """The successor keeps the tags as they were written, and other programs' frontmatter."""
+        links = list(dict.fromkeys([*draft.links, old.note.id]))[-64:]
+        kept = {tag.casefold(): tag for tag in old.note.tags}
+        new_tags = [tag for tag in draft.tags if tag.casefold() not in kept]
+        note, notices = replace(draft, links=links, tags=new_tags).admit(harness, self._at)
+        tags = [*(kept[tag.casefold()] for tag in draft.tags if tag.casefold() in kept), *note.tags]
+        note = replace(note, tags=tuple(dict.fromkeys(tags)))
+        self.notices += notices
+        location = self.create(note, note_format.foreign_keys(self._read(old), old.note))
+        self.set_status(old, values.SUPERSEDED)
+        return note, location
+
+    def active(self, note_id: str, body: str | None = None) -> Stored:
+        """The note, if it is still in use and has this body."""
+        for stored in self._mirror.with_id(note_id):
+            if stored.note.active and body in (None, stored.note.body):
+                return stored
+        raise changed_since(f"The note {note_id}")
+
+    def revise(self, item: Item, text: str | None) -> str:
+        old = self.active(item.ref, item.text)
+        if text is None:
+            self.set_status(old, values.REJECTED)
+            return ""
+        draft = replace(draft_from(old.note), body=text)
+        return self.supersede(old, draft, self.caller.harness or "unknown")[0].id
+
+    def check(self, edit: Edit) -> None:
+        if edit.before is not None:
+            self.active(edit.about, edit.before)
+
+    def apply(self, edit: Edit) -> None:
+        stored = next(iter(self._mirror.nearest_first(self._mirror.with_id(edit.about))), None)
+        body = edit.now.get("body") if edit.after is None else edit.after
+        note = Note.of(edit.now, body or "") if edit.now else None
+        if not stored:
+            if note and body is not None:
+                self.create(_checked(note), edit.now.get("foreign", ""))
+        elif not note or edit.before is None or edit.after is None:
+            status = note.status if note else values.REJECTED if stored.note.active else None
+            if status not in (None, stored.note.status):
+                self.set_status(stored, status or "")
+        elif note != stored.note and self.change and self.change.undoes:
+            self.supersede(stored, draft_from(note), note.source_harness)
+        elif note != stored.note:  # a hand edit in another copy
+            old, location = self._read(stored), stored.location
+            new = note_format.dump(_checked(note), note_format.foreign_keys(old, note))
+            self._writes[location.relative] = Replacement(location.path, old, new)
+
+    def writes(self) -> Iterable[Write]:
+        new = {path.partition(b"/")[0] for path, write in self._writes.items() if write.old is None}
+        for folder in sorted(new):
+            disk.make_folder(self.store.vault, folder.decode())
+        return self._writes.values()
+
+    def finish(self) -> None:
+        self.follow(self._writes)
+
+    def follow(self, paths: Iterable[bytes]) -> None:
+        """Read these files again. Edits go by id, so a file that was only moved is no change."""
+        for path in paths:
+            self._follow(path)
+        for note_id, (olds, news) in self._versions.items() if self.change else ():
+            old, new = olds[0] if olds else None, news[-1] if news else None
+            if old != new:
+                before, after = (note.body if note and note.active else None for note in (old, new))
+                self.edits.append(
+                    Edit(
+                        NOTE,
+                        note_id,
+                        before,
+                        after,
+                        {"was": self._side(old), "now": self._side(new)},
+                    )
+                )
+
+    def _side(self, note: Note | None) -> dict[str, Any] | None:
+        if not note:
+            return None
+        more = {"body": not note.active and note.body, "foreign": self._foreign.get(note.id)}
+        return note.summary() | {key: value for key, value in more.items() if value}
+
+    def _read(self, stored: Stored) -> bytes:
+        """The note's file, which must still say what the index does."""
+        with contextlib.suppress(Fault, FileNotFoundError):
+            data = disk.read(self.store.root, stored.location.relative)[0]
+            if self._parse(stored, data) == stored.note:
+                return data
+        self.store.distrust()
+        raise changed_since(f"The note {stored.note.id}")
+
+    def _parse(self, stored: Stored, data: bytes) -> Note | None:
+        path = PurePosixPath(stored.location.relative.decode(errors="replace"))
+        return note_format.parse(data, path, stored.note.scope, stored.note.created_at)
+
+    def _follow(self, relative: bytes) -> None:
+        """Read one file again, or forget it if it is gone."""
+        vault = self.store
+        # Taken first: a write during the read then shows as a change.
+        stamp = disk.settled_stamp(Location(vault, relative).path)
+        note, fault, data, exists = None, None, b"", True
+        try:
+            data, status = disk.read(vault.root, relative)
+            path = PurePosixPath(relative.decode(errors="replace"))
+            modified = timestamp(datetime.fromtimestamp(max(0, status.st_mtime), UTC))
+            note = note_format.parse(data, path, vault.vault.scope, modified)
+        except FileNotFoundError:
+            exists = False
+        except Fault as found:
+            fault = json.dumps([found.reason, found.line, found.code])
+        (key, old, old_size), size = self._known(relative), len(data)
+        if key and note and note == old:
+            update = "UPDATE notes SET stamp = ?, bytes = ? WHERE key = ?"
+            self.store.database.execute(update, stamp, size, key)
+        else:
+            if key:
+                self._remove(key, old)
+            if exists:
+                self._add(relative, stamp, data, note, fault)
+        self.store.database.execute(
+            "UPDATE vaults SET bytes = bytes + ?, files = files + ? WHERE id = ?",
+            *(size - old_size, exists - bool(key), vault.key),
+        )
+
+    def _known(self, relative: bytes) -> tuple[int, Note | None, int]:
+        select = "SELECT key, summary, body, bytes FROM notes WHERE vault = ? AND path = ?"
+        for key, summary, body, size in self.store.database.execute(
+            select, self.store.key, relative
+        ).fetchall():
+            return key, summary and Note.of(json.loads(summary), body), size
+        return 0, None, 0
+
+    def _remove(self, key: int, note: Note | None) -> None:
+        self.store.database.execute("DELETE FROM notes WHERE key = ?", key)
+        if note:
+            self._versions.setdefault(note.id, ([], []))[0].append(note)
+            self.store.database.execute_many(
+                "DELETE FROM links WHERE target = ? AND note = ?", [(t, key) for t in note.links]
+            )
+            for item in list(self.store.index.under(self.store.shelf(note), key)):
+                self.writer.remove(item)
+
+    def _add(
+        self, path: bytes, stamp: int, data: bytes, note: Note | None, fault: str | None
+    ) -> None:
+        row = {
+            "vault": self.store.key,
+            "path": path,
+            "stamp": stamp,
+            "bytes": len(data),
+            "fault": fault,
+            "readers": note.readers if note else note_format.readers_of(data),
+        }
+        if note:
+            row |= {"id": note.id, "kind": note.kind, "status": note.status}
+            row |= {"updated": note.updated_at, "body": note.body}
+            row |= {"likeness": likeness(note.body), "summary": compact_json(note.summary())}
+        insert = f"INSERT INTO notes ({','.join(row)}) VALUES ({','.join('?' * len(row))})"
+        key = self.store.database.execute(insert, *row.values()).lastrowid or 0
+        if note:
+            self._versions.setdefault(note.id, ([], []))[1].append(note)
+            self.store.database.execute_many(
+                "INSERT INTO links (target, note) VALUES (?, ?)", [(t, key) for t in note.links]
+            )
+            for item in items_of(note, self.store.shelf(note), key) if note.active else ():
+                self.writer.add(item)
+
+
+def _checked(note: Note) -> Note:
+    """An edit from elsewhere must not choose the file's place."""
+    values.note_id("id", note.id)
+    values.one_of("kind", note.kind, values.KINDS)
+    return note
