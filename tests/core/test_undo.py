@@ -1,6 +1,7 @@
 import contextlib
 import json
 import random
+import re
 
 import pytest
 
@@ -71,7 +72,9 @@ def test_an_emptied_graph_is_one_undo_away(client, graph_file):
     write_graph(graph_file, entity("A", "x", "y"), entity("B"), relation("A", "B"))
     before = (client.call("read_graph"), graph_file.read_bytes())
     graph_file.write_bytes(b"")
-    client.call("undo", change=client.call("read_graph")["notice"].split()[-1].rstrip("."))
+    client.call(
+        "undo", change=re.search(r"merkwerk undo (\w+)", client.call("read_graph")["notice"])[1]
+    )
     assert (client.call("read_graph"), graph_file.read_bytes()) == before
 
 

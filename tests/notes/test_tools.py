@@ -104,7 +104,7 @@ def test_doctor_names_each_finding(client):
 
 
 def test_a_full_vault_refuses_a_save(client, monkeypatch):
-    monkeypatch.setattr("merkwerk.stores.notes.store.MOST_NOTES", 1)
+    monkeypatch.setattr("merkwerk.stores.notes.editor.MOST_NOTES", 1)
     save(client)
     assert "full" in client.refusal("memory_save", title="Second", body="Other")
 

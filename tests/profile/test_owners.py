@@ -37,8 +37,8 @@ def test_no_addition_or_pin_changes_whose_a_block_is(seed):
             number = chance.choice([n for n, b in enumerate(document.blocks) if ":" not in b.raw])
             block = document.blocks[number]
             raw, pinned, trail = block.raw, not block.pinned, block.trail
-            document = splicing.remove(document, number).document
-        document = splicing.insert(document, raw, pinned, trail).document
+            document = splicing.remove(document, number)
+        document = splicing.insert(document, raw, pinned, trail)
         assert document == Document.parse("memory", document.text)
         assert owners(document) == sorted(expected)
 

@@ -1,16 +1,10 @@
-import json
 import random
 
 import pytest
 
-from merkwerk.errors import Conflict
-from merkwerk.journal.changes import Change, Edit
-from merkwerk.journal.log import History
-from merkwerk.search.index import Index
-from merkwerk.storage.database import Database
+from merkwerk import Memory
+from merkwerk.errors import Conflict, NotFound
 from merkwerk.stores.profile.document import Document
-from merkwerk.stores.profile.sessions import Sessions
-from merkwerk.stores.profile.store import ProfileStore
 
 FILES = [
     None,
@@ -24,24 +18,22 @@ TEXTS = ["plain", "## Pinned", "a\n\nb", "```\nopen", "<!-- open", "§", "---", 
 
 
 @pytest.fixture
-def store(home):
-    database = Database(home / "test.db")
-    database.run(lambda: None)
-    (home / "memory").mkdir()
-    yield ProfileStore(home, Index(database), History(database))
-    database.close()
+def path(profile):
+    return profile["memory"]
 
 
-def undo(store, change):
-    rows = store.database.execute(
-        "SELECT kind, about, before, after, detail FROM edits JOIN changes"
-        " ON changes.serial = change WHERE id = ? ORDER BY edits.serial",
-        change,
-    )
-    edits = [Edit(*row[:4], json.loads(row[4])) for row in rows]
-    with store.editing(Change("test", "undo")) as editor:
-        editor.reverse("memory", edits)
-    return editor.change.id
+@pytest.fixture
+def memory():
+    with Memory() as opened:
+        yield opened
+
+
+def blocks(memory):
+    return [*memory.pinned(), *memory.profile.blocks("memory").rows]
+
+
+def ref(memory, text, about=None):
+    return next(b.ref for b in blocks(memory) if text in b.text and b.about == about)
 
 
 def test_only_a_real_heading_ends_the_pinned_section():
@@ -50,19 +42,18 @@ def test_only_a_real_heading_ends_the_pinned_section():
     assert blocks == [("a", False), ("- b\n  - c", True), ("```\n## No\n```", True), ("d", False)]
 
 
-def test_an_edit_keeps_every_other_byte(store):
-    store.path("memory").write_bytes(FILES[1])
-    with store.editing(Change("test", "edit")) as editor:
-        editor.replace(store.blocks("memory")[0], "uno")
-        assert not editor.add("memory", "two")[1]
-        editor.add("memory", "four")
+def test_an_edit_keeps_every_other_byte(memory, path):
+    path.write_bytes(FILES[1])
+    memory.revise("one", "uno")
+    assert not memory.remember("two").stored
+    memory.remember("four")
     added = b"\r\n\r\n## Notes\r\n\r\nfour\r\n"
-    assert store.path("memory").read_bytes() == FILES[1].replace(b"one", b"uno") + added
+    assert path.read_bytes() == FILES[1].replace(b"one", b"uno") + added
 
 
 @pytest.mark.parametrize("seed", [*range(60), 117, 129, 141])
-def test_undoing_in_reverse_restores_every_byte(store, seed):
-    chance, path = random.Random(seed), store.path("memory")
+def test_undoing_in_reverse_restores_every_byte(memory, path, seed):
+    chance = random.Random(seed)
     if data := FILES[seed % len(FILES)]:
         path.write_bytes(data)
 
@@ -71,60 +62,125 @@ def test_undoing_in_reverse_restores_every_byte(store, seed):
 
     steps = []
     for number in range(10):
-        before = content()
-        with store.editing(Change("test", "edit")) as editor:
-            items, action = store.blocks("memory"), chance.randrange(4)
-            if not items or action == 0:
-                editor.add("memory", chance.choice(TEXTS), chance.random() < 0.4)
-            elif action == 1:
-                editor.replace(chance.choice(items), f"{chance.choice(TEXTS)} {number}")
-            elif action == 2:
-                editor.remove(chance.choice(items))
-            elif closed := [item for item in items if not item.text.startswith("```")]:
-                editor.set_pinned(chance.choice(closed), chance.random() < 0.5)
-        parsed = Document.parse("memory", store.text("memory")[0])
-        assert [i.text for i in store.blocks("memory")] == [b.raw for b in parsed.blocks]
-        steps.append((editor.change.id, before, content()))
+        before, items, action, done = content(), blocks(memory), chance.randrange(4), None
+        if not items or action == 0:
+            done = memory.remember(chance.choice(TEXTS), pinned=chance.random() < 0.4)
+        elif action == 1:
+            done = memory.revise(chance.choice(items).ref, f"{chance.choice(TEXTS)} {number}")
+        elif action == 2:
+            done = memory.forget(chance.choice(items).ref)
+        elif closed := [item for item in items if not item.text.startswith("```")]:
+            done = memory.profile.pin(chance.choice(closed).ref, chance.random() < 0.5)
+        parsed = Document.parse("memory", memory.profile.whole("memory").text).blocks
+        in_order = sorted(parsed, key=lambda block: not block.pinned)
+        assert [item.text for item in blocks(memory)] == [block.raw for block in in_order]
+        if done and done.change:
+            steps.append((done.change, before, content()))
     undone = []
     for change, before, after in reversed(steps):
-        undone.append((undo(store, change), after))
+        undone.append((memory.undo(change).change, after))
         assert content() == before
     for change, after in reversed(undone):
-        undo(store, change)
+        memory.undo(change)
         assert content() == after
 
 
-def test_a_hand_edit_is_undone_in_place_after_the_file_moved_on(store):
-    path = store.path("memory")
+def test_a_hand_edit_is_undone_in_place_after_the_file_moved_on(memory, path):
     path.write_text("a\n\nb\n\nc\n\nd\n")
-    store.refresh()
+    memory.pinned()
     path.write_text("a\n\nc\n\nD\n")
-    with store.editing(Change("test", "add")) as editor:
-        editor.add("memory", "e")
-    undo(store, store.database.value("SELECT id FROM changes WHERE author = 'file'"))
+    memory.remember("e")
+    memory.undo(memory.history(by="file")[0].change.id)
     assert path.read_text() == "a\n\nb\n\nc\n\nd\n\ne\n"
 
 
-def test_a_hand_edit_during_a_write_wins(store):
-    with pytest.raises(Conflict), store.editing(Change("test", "add")) as editor:  # noqa: PT012
-        editor.add("user", "ours")
-        store.path("user").write_text("theirs")
-    assert store.path("user").read_text() == "theirs"
+def test_an_emptied_file_comes_back_to_the_byte(memory, path):
+    path.write_bytes(FILES[1])
+    memory.pinned()
+    path.write_bytes(b"")
+    (loss,) = memory.review.queue().losses
+    assert "3 blocks" in loss.message
+    memory.undo(loss.change)
+    assert path.read_bytes() == FILES[1]
+    assert not memory.notices()
 
 
-def test_a_snapshot_is_fixed_and_holds_no_secret(store):
-    store.path("user").write_text("Metric.\n\nhttps://me:" + "x7Kq92mZp4@example.org\n")
-    session, snapshot = Sessions(store).start(True)
-    assert "Metric." in snapshot
-    assert "x7Kq" not in snapshot
-    assert [problem.line for problem in store.problems()] == [3]
-    store.path("user").write_text("Imperial.")
-    assert Sessions(store).start(True, session) == (session, snapshot)
-    assert Sessions(store).start(False, session) == (session, None)
+def test_a_renamed_heading_is_a_change_that_keeps_the_authors(memory, path):
+    path.write_text("## Mara\n\n- sings\n")
+    memory.revise("sings", "rows")
+    path.write_text("## Mara Lind\n\n- rows\n")
+    assert [(b.about, b.by) for b in blocks(memory)] == [("Mara Lind", "python")]
+    change = memory.history(by="file")[0].change.id
+    memory.remember("Later.")
+    memory.undo(change)
+    assert path.read_text() == "## Mara\n\n- rows\n\n## Notes\n\nLater.\n"
 
 
-def test_a_thousand_adds_in_one_change(store):
-    with store.editing(Change("test", "add")) as editor:
-        for number in range(1000):
-            editor.add("memory", f"Fact {number}.", pinned=number % 10 == 0)
-    assert len(store.blocks("memory")) == 1000
+def test_a_hand_edit_during_a_write_wins(memory, profile):
+    def write():
+        with memory.home.stores.editing(
+            memory.caller, "add", memory.home.profile("user")
+        ) as editor:
+            editor.add("ours")
+            profile["user"].write_text("theirs")
+
+    with pytest.raises(Conflict):
+        memory.database.run(write)
+    assert profile["user"].read_text() == "theirs"
+
+
+def test_a_snapshot_is_fixed_and_holds_no_secret(memory, profile):
+    profile["user"].write_text("Metric.\n\nhttps://me:" + "x7Kq92mZp4@example.org\n")
+    session = memory.start_session()
+    assert "Metric." in session.user
+    assert "x7Kq" not in session.user
+    assert [problem.line for problem in memory.doctor().problems] == [3]
+    profile["user"].write_text("Imperial.")
+    assert memory.start_session(session.id) == session
+    with Memory(audience="shared") as shared:
+        assert shared.start_session(session.id).user is None
+
+
+def test_a_ref_stays_with_its_owner(memory, path):
+    path.write_text("## Mara\n\n- tea\n\n## Timo\n\n- tea\n")
+    hers = ref(memory, "tea", "Mara")
+    memory.profile.pin(hers)
+    assert [(fact.ref, fact.about) for fact in memory.pinned()] == [(hers, "Mara")]
+    memory.profile.pin(hers, False)
+    assert path.read_text().startswith("## Mara\n\n- tea\n\n## Timo\n\n- tea\n")
+    memory.forget(hers)
+    with pytest.raises(NotFound):
+        memory.forget(hers)
+    assert [block.about for block in blocks(memory)] == ["Timo"]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_one_changed_word_changes_no_other_byte(memory, path, whole):
+    data = "- one\r\n  \u202btwo\u202c red\n  three\r- four\n".encode()
+    path.write_bytes(data)
+    if whole:
+        seen = memory.profile.whole("memory")
+        typed = "\r\n".join(seen.text.replace("red", "blue").splitlines()) + "\r\n"
+        memory.profile.save("memory", typed, seen.digest)
+    else:
+        memory.revise("red", "- one\n  two blue\n  three")
+    assert path.read_bytes() == data.replace(b"red", b"blue")
+
+
+def test_both_sides_of_a_merge_conflict_are_found_and_told(memory, path):
+    path.write_text("<<<<<<< HEAD\nDr Wolf.\n=======\nDr Fox.\n>>>>>>> c0e1dae\n")
+    assert [block.text for block in blocks(memory)] == ["Dr Wolf.", "Dr Fox."]
+    assert "merge conflict" in memory.notices()[0]
+    assert [problem.line for problem in memory.doctor().problems] == [1]
+
+
+def test_a_thousand_adds_in_one_change(memory):
+    def write():
+        with memory.home.stores.editing(
+            memory.caller, "add", memory.home.profile("memory")
+        ) as editor:
+            for number in range(1000):
+                editor.add(f"Fact {number}.", pinned=number % 10 == 0)
+
+    memory.database.run(write)
+    assert (len(memory.pinned()), memory.profile.blocks("memory").total) == (100, 900)

@@ -86,7 +86,9 @@ def foreign_keys(data: bytes, note: Note) -> str:
 def readers_of(data: bytes) -> str:
     """Whom a file that cannot be parsed seems to be meant for."""
     found = _TARGETS.search(decode(data).lower())
-    return ",".join(SLUG.findall(found[1]) if found else ()) or EVERYONE
+    names = [name.strip(" \t\r\"'[]-") for name in re.split("[,\n]", found[1] if found else "")]
+    names = list(filter(None, names))
+    return ",".join(names) if names and all(map(SLUG.fullmatch, names)) else EVERYONE
 
 
 def with_status(data: bytes, status: str, now: str) -> bytes:
