@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from merkwerk.access.tokens import Token
-from merkwerk.browsing.clients import clients
 from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, parse_audience, parse_toolsets
 from merkwerk.errors import BadInput, MerkwerkError
 from merkwerk.items import timestamp
@@ -79,7 +78,7 @@ def _page(
         status=400 if problem else 200,
         tokens=tokens,
         expired={token.name for token in tokens if has_expired(token)},
-        clients=clients(visit.memory),
+        clients=visit.memory.review.assistants(),
         form=form,
         problem=problem,
         made=made,

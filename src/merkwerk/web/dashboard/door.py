@@ -9,19 +9,18 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from merkwerk.caller import Caller
-from merkwerk.errors import Conflict, MerkwerkError, NotAllowed, NotFound, StorageError
+from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.web.credentials import Credentials, presented_tokens
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Handler, Page, Redirect, Visit, local, url
+from merkwerk.web.dashboard.pages import Handler, Page, Redirect, Visit, local, status_of, url
 from merkwerk.web.dashboard.rendering import render
 from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Session, Sessions
 from merkwerk.web.endpoint import read_body
 from merkwerk.web.monitoring import record_of
 
 Form = list[tuple[str, str]]
-_STATUS = {NotFound: 404, NotAllowed: 403, Conflict: 409, StorageError: 503}
 _TYPED = ("text", "body", "title", "new_text", "new_name", "from", "to", "relation", "type", "tags")
 
 
@@ -30,12 +29,8 @@ class Door:
         self.sessions = Sessions()
         self._service, self._credentials = service, credentials
         server = service.memory.caller
-        owner = replace(
-            Caller.owner("dashboard", server.project),
-            all_projects=True,
-            read_only=server.read_only,
-            audience=server.audience,
-        )
+        owner = replace(Caller.owner("dashboard", server.project), all_projects=True)
+        owner = owner.narrowed(server.audience, server.read_only, owner.toolsets)
         self._memory = Memory.of(service.memory.home, owner)
 
     def guarding(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
@@ -89,14 +84,15 @@ class Door:
         values = [*form, *request.path_params.items(), *request.query_params.multi_items()]
         visit = Visit(self._memory, self._service.memory.caller, _translator(request), values)
         try:
-            result = self._memory.database.run(lambda: handler(visit))
+            result = handler(visit)
         except MerkwerkError as error:
-            result = _failure(visit.t.problem(error), form, _STATUS.get(type(error), 400))
+            result = _failure(visit.t.problem(error), form, status_of(error))
         if isinstance(result, Redirect):
-            session.outcome = result if result.message or result.notices else session.outcome
+            session.outcome = result if result.message else session.outcome
             return RedirectResponse(local(result.to), 303)
         outcome, session.outcome = session.outcome, None
-        return render(result, request, visit.t, session.csrf, outcome)
+        may = self._memory.caller.may
+        return render(result, request, visit.t, csrf_token=session.csrf, outcome=outcome, may=may)
 
     def _enter(self, request: Request) -> Response:
         address = request.url.remove_query_params("token")

@@ -2,108 +2,109 @@
 
 from typing import Any
 
-from merkwerk.browsing import graph
-from merkwerk.browsing.graph_editing import Blank, Correction, Gone, NoPartner, Taken
-from merkwerk.errors import BadInput, Conflict
+from merkwerk.errors import BadInput, MerkwerkError
+from merkwerk.stores.graph.listing import Details
 from merkwerk.stores.graph.records import Triple, entity_ref
-from merkwerk.web.dashboard import picture as graph_picture
-from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
+from merkwerk.web.dashboard import picture
+from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, entity_url, status_of
 
 pages = Pages()
 
-_LONGEST_NAME_IN_A_LINK = 500
-_TYPED = ("new_name", "type", "text", "other", "from", "to", "relation")
-
-
-def entity_url(name: str, **query: Any) -> str:
-    """By ref where the name would not survive the trip."""
-    plain = 0 < len(name) <= _LONGEST_NAME_IN_A_LINK and "\r" not in name
-    return url("/entity", **({"name": name} if plain else {"ref": entity_ref(name)}), **query)
+_RELATION = ("from", "to", "relation")
+_TYPED = ("new_name", "new_type", "type", "text", "other", *_RELATION)
+_LAST_PAGE = 1_000_000
 
 
 @pages.get("/graph")
-def entities(visit: Visit) -> Page:
-    return _list_page(visit)
+def entities(visit: Visit, error: MerkwerkError | None = None) -> Page:
+    kind, part = visit.text("type"), visit.text("q").strip()
+    found = visit.memory.graph.entities(kind, part, visit.number("page", 1))
+    return _page(visit, "graph.html", error, found=found, kind=kind, part=part)
 
 
 @pages.post("/graph")
 def create(visit: Visit) -> Page | Redirect:
-    correction = Correction(visit.memory, visit.text("new_name"))
     try:
-        correction.create(visit.text("new_type"), visit.text("text"))
-    except (BadInput, Conflict) as error:
-        typed = {key: visit.text(key) for key in ("new_name", "new_type", "text")}
-        return _list_page(visit, _status(error), problem=_explained(visit, error), typed=typed)
-    return _done(correction, entity_url(correction.name), visit.t("Entry added."))
+        done = visit.memory.graph.create(*map(visit.text, ("new_name", "new_type", "text")))
+    except MerkwerkError as error:
+        return entities(visit, error)
+    return Redirect(entity_url(done.done[0]), visit.t("Entry added."), done)
 
 
 @pages.get("/entity")
-def entity(visit: Visit) -> Page:
-    return _entity_page(visit, _name(visit))
+def entity(visit: Visit, error: MerkwerkError | None = None) -> Page:
+    name, numbers = _name(visit), (visit.number("observations", 1), visit.number("relations", 1))
+    found = visit.memory.graph.details(name, *numbers)
+    layouts = {"wide": picture.wide, "narrow": picture.narrow}
+    pictures = {size: lay_out(name, found.neighbours) for size, lay_out in layouts.items()}
+    page = _page(visit, "entity.html", error, entity=found, pictures=pictures, state=_state(found))
+    if found.entity_type is None and not found.relations.total and not error:
+        page.status = 404
+    return page
 
 
 @pages.post("/entity")
 def correct(visit: Visit) -> Page | Redirect:
     name, action = _name(visit), visit.exact("do")
-    correction = Correction(visit.memory, name)
     try:
-        message = _apply(visit, correction, action)
-    except (BadInput, Conflict) as error:
-        typed = {key: visit.text(key) for key in _TYPED}
-        refused = {"do": action, "item": visit.exact("item"), "gone": isinstance(error, Gone)}
-        problem = _explained(visit, error)
-        return _entity_page(visit, name, _status(error), problem=problem, typed=typed | refused)
+        if action in ("delete", "rename", "merge", "retype"):
+            visit.require_unchanged(_state(visit.memory.graph.details(name)))
+        done, message = _apply(visit, name, action)
+    except MerkwerkError as error:
+        return entity(visit, error)
     if action == "delete":
-        return _done(correction, url("/graph"), message)
+        return visit.saved("/graph", done, message)
     place = {key: visit.number(key, 1) for key in ("observations", "relations")}
-    if action in ("add_observation", "add_relation"):  # to the last page, where the new one is
-        after = graph.details(visit.memory, name, 1, 1)
-        paged = after.observations if action == "add_observation" else after.relations
-        place[action.removeprefix("add_") + "s"] = paged.last
-    target = entity_url(correction.name, **{key: n for key, n in place.items() if n > 1})
-    return _done(correction, target, message if correction.change else visit.t("Nothing changed."))
+    if action.startswith("add_"):  # to the last page, where the new one is
+        place[action.removeprefix("add_") + "s"] = _LAST_PAGE
+    name = done.done[0] if action in ("rename", "merge") else name
+    return visit.saved(entity_url(name, **{k: n for k, n in place.items() if n > 1}), done, message)
 
 
-def _apply(visit: Visit, correction: Correction, action: str) -> str:
-    name, text = correction.name, visit.text("text")
+def _apply(visit: Visit, name: str, action: str) -> tuple[Any, str]:
+    """The result of the form's action, and a message if "Saved." is not enough."""
+    memory, graph, t, text = visit.memory, visit.memory.graph, visit.t, visit.text("text")
+    stored = visit.exact("was_from"), visit.exact("was_to"), visit.exact("was_relation")
     match action:
         case "create":
-            correction.create(visit.text("type"), "")
-            return visit.t("Entry added.")
+            return graph.create(name, visit.text("type")), t("Entry added.")
         case "delete":
-            correction.delete()
-            return visit.t("Deleted “{name}”.", name=name)
+            return graph.delete_entities([name]), t("Deleted “{name}”.", name=name)
         case "rename":
-            correction.rename(_typed(visit, "new_name", name))
-            return visit.t("Renamed. The relations use the new name too.")
+            done = graph.rename(name, _typed(visit, "new_name", name))
+            return done, t("Renamed. The relations use the new name too.")
         case "merge":
-            correction.merge_into(visit.exact("suggested") or visit.text("other"))
-            return visit.t("Merged “{name}” into this entry.", name=name)
-        case "delete_observation":
-            correction.change_observation(visit.exact("item"), None)
-            return visit.t("Observation deleted.")
-        case "delete_relation":
-            correction.change_relation(_stored_relation(visit), None)
-            return visit.t("Relation deleted.")
+            done = graph.merge(name, visit.exact("suggested") or visit.text("other"))
+            return done, t("Merged “{name}” into this entry.", name=name)
         case "retype":
-            correction.set_type(visit.text("type"))
+            return graph.retype(name, visit.text("type")), ""
         case "add_observation":
-            correction.add_observation(text)
+            if not text.strip():
+                raise BadInput("The observation is empty.", "blank")
+            return graph.add_observations([(name, [text.strip()])]), ""
         case "edit_observation":
-            correction.change_observation(visit.exact("item"), text)
+            return memory.revise(visit.fact("item").ref, text), ""
+        case "delete_observation":
+            return memory.forget(visit.fact("item").ref), t("Observation deleted.")
         case "add_relation":
-            correction.add_relation(_typed_relation(visit, (name, name, "")))
+            return graph.relate(name, None, _typed_relation(visit, (name, name, ""))), ""
         case "edit_relation":
-            before = _stored_relation(visit)
-            correction.change_relation(before, _typed_relation(visit, before))
-        case _:
-            raise BadInput("The form was incomplete. Load the page again.")
-    return visit.t("Saved.")
+            return graph.relate(name, stored, _typed_relation(visit, stored)), ""
+        case "delete_relation":
+            return graph.relate(name, stored, None), t("Relation deleted.")
+    raise BadInput("The form was incomplete. Load the page again.")
 
 
 def _name(visit: Visit) -> str:
-    ref = visit.text("ref")
-    return (graph.name_of(visit.memory, ref) or ref) if ref else visit.text("name")
+    if not (ref := visit.text("ref")):
+        return visit.text("name")
+    names = visit.memory.graph.names_like(ref)
+    return next((name for name in names if entity_ref(name).startswith(ref)), ref)
+
+
+def _state(entity: Details) -> str:
+    """What a change to the entity as a whole expects to find."""
+    return f"{entity.entity_type!r} {entity.observations.total} {entity.relations.total}"
 
 
 def _typed(visit: Visit, key: str, stored: str) -> str:
@@ -112,58 +113,15 @@ def _typed(visit: Visit, key: str, stored: str) -> str:
     return stored if text == stored.replace("\r", "").replace("\n", "") else text
 
 
-def _stored_relation(visit: Visit) -> Triple:
-    return visit.exact("was_from"), visit.exact("was_to"), visit.exact("was_relation")
-
-
 def _typed_relation(visit: Visit, stored: Triple) -> Triple:
-    source, target, kind = stored
-    return (
-        _typed(visit, "from", source),
-        _typed(visit, "to", target),
-        _typed(visit, "relation", kind),
-    )
+    source, target, kind = (_typed(visit, *pair) for pair in zip(_RELATION, stored, strict=True))
+    return source, target, kind
 
 
-def _list_page(visit: Visit, status: int = 200, **refusal: Any) -> Page:
-    kind, part = visit.text("type"), visit.text("q").strip()
-    found = graph.listing(visit.memory, kind, part, visit.number("page", 1))
-    context = _context(visit) | refusal
-    return Page("graph.html", status=status, found=found, kind=kind, part=part, **context)
-
-
-def _entity_page(visit: Visit, name: str, status: int = 200, **refusal: Any) -> Page:
-    numbers = visit.number("observations", 1), visit.number("relations", 1)
-    found = graph.details(visit.memory, name, *numbers)
-    if found.entity_type is None and not found.relations.total and status == 200:
-        status = 404
-    layouts = {"wide": graph_picture.wide, "narrow": graph_picture.narrow}
-    pictures = {size: lay_out(name, found.neighbours) for size, lay_out in layouts.items()}
-    context = _context(visit) | refusal
-    return Page("entity.html", status=status, entity=found, pictures=pictures, **context)
-
-
-def _context(visit: Visit) -> dict[str, Any]:
-    read_only = visit.memory.caller.read_only
-    return {"problem": None, "typed": {}, "entity_url": entity_url, "read_only": read_only}
-
-
-def _done(correction: Correction, target: str, message: str) -> Redirect:
-    return Redirect(target, message=message, change=correction.change, notices=correction.notices)
-
-
-def _status(error: Exception) -> int:
-    return 409 if isinstance(error, Conflict) else 400
-
-
-def _explained(visit: Visit, error: Exception) -> str:
-    match error:
-        case Blank():
-            return visit.t("A field is empty. Fill it in and try again.")
-        case Taken():
-            return visit.t("Another entry has that name. Pick another name, or merge the two.")
-        case NoPartner():
-            return visit.t("No other entry has that name. Type it exactly as it is in the list.")
-        case Gone():
-            return visit.t("That was changed or removed meanwhile, so nothing was saved.")
-    return visit.t.problem(error)
+def _page(visit: Visit, template: str, error: MerkwerkError | None, **context: Any) -> Page:
+    """After a refusal, the page says why and gives the typed text back."""
+    if not error:
+        return Page(template, typed={}, **context)
+    typed = {key: visit.text(key) for key in _TYPED} | {k: visit.exact(k) for k in ("do", "item")}
+    context |= {"problem": visit.t.problem(error), "gone": error.code in ("conflict", "not-found")}
+    return Page(template, status_of(error), typed=typed, **context)

@@ -2,12 +2,12 @@
 
 from urllib.parse import parse_qs
 
-from merkwerk.browsing import overview
-from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
+from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, entity_url, url
 
 pages = Pages()
 
 _LATEST = 8
+_MOST_PASSAGES = 3
 _PAGE_SIZE = 30
 _FILTERS = ("by", "source", "item", "since", "until")
 
@@ -16,9 +16,12 @@ _FILTERS = ("by", "source", "item", "since", "until")
 def home(visit: Visit) -> Page:
     memory = visit.memory
     if query := visit.text("q").strip():
-        return Page("search.html", query=query, found=overview.search(memory, query))
-    latest = memory.history(limit=_LATEST) if memory.caller.audience == "private" else []
-    return Page("home.html", summary=overview.summary(memory), latest=latest)
+        found, names = memory.search(query), memory.graph.names_like(query)
+        may_look = memory.caller.may("conversations")
+        passages = memory.search_conversations(query, limit=_MOST_PASSAGES) if may_look else []
+        return Page("search.html", query=query, found=found, names=names, passages=passages)
+    latest = memory.history(limit=_LATEST) if memory.caller.may("past") else []
+    return Page("home.html", summary=memory.summary(), latest=latest)
 
 
 @pages.get("/history")
@@ -43,18 +46,26 @@ def undo(visit: Visit) -> Redirect:
         and not visit.memory.graph.open_nodes(parse_qs(query).get("name", []), 1).entities
     ):
         back = "/graph"
-    return Redirect(back, visit.t("Undone."), done.change, done.notices)
+    return Redirect(back, visit.t("Undone."), done)
 
 
 @pages.post("/forget")
 def forget(visit: Visit) -> Redirect:
-    done = visit.memory.forget(visit.exact("ref"))
-    return Redirect(visit.exact("back"), visit.t("Forgotten."), done.change, done.notices)
+    done = visit.memory.forget(visit.fact().ref)
+    return Redirect(visit.exact("back"), visit.t("Forgotten."), done)
+
+
+@pages.post("/losses/seen")
+def see_losses(visit: Visit) -> Redirect:
+    """A loss that came after the page was shown has not been seen."""
+    visit.require_unchanged("".join(loss.message for loss in visit.memory.summary().losses))
+    visit.memory.review.see_losses()
+    return Redirect(visit.exact("back"))
 
 
 @pages.get("/item/{ref}")
 def item(visit: Visit) -> Redirect:
     fact = visit.memory.fetch(visit.text("ref"))
     if fact.source == "graph":
-        return Redirect(url("/entity", name=fact.about or ""))
+        return Redirect(entity_url(fact.about or ""))
     return Redirect(url("/note", id=fact.ref) if fact.source == "notes" else "/profile")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from merkwerk.errors import Conflict, NotFound
+from merkwerk.errors import MerkwerkError
 
 _WISH = re.compile(r"(?:^|,)\s*(de|en)\b[\w-]*\s*(?:;\s*q=(\d(?:\.\d+)?))?", re.IGNORECASE)
 
@@ -28,22 +28,24 @@ class Translator:
 
     def __call__(self, english: str, /, **values: object) -> str:
         text = german().get(english, english) if self.language == "de" else english
-        return text.format(**{k: self._shown(v) for k, v in values.items()}) if values else text
+        return text.format(**{k: self._formatted(v) for k, v in values.items()}) if values else text
 
-    def problem(self, error: Exception) -> str:
+    def problem(self, error: MerkwerkError) -> str:
         """The library writes in English and for models, so a plain sentence goes first."""
-        message = str(error)
-        if "secret" in message and "take over" not in message:
-            gist = self("That looks like a password or a key, so it was not saved.")
-        elif "take over" in message:
-            gist = self("That reads like an order to an assistant, so it was not saved.")
-        elif isinstance(error, Conflict | NotFound):
-            gist = self("This is no longer as it was. Load the page again.")
-        else:
-            gist = self("Nothing was changed.")
-        return f"{gist} ({message})"
+        t = self
+        stale = t("This is no longer as it was. Load the page again.")
+        gists = {
+            "secret": t("That looks like a password or a key, so it was not saved."),
+            "takeover": t("That reads like an order to an assistant, so it was not saved."),
+            "blank": t("A field is empty. Fill it in and try again."),
+            "name-taken": t("Another entry has that name. Pick another name, or merge the two."),
+            "no-partner": t("No other entry has that name. Type it exactly as it is in the list."),
+            "conflict": stale,
+            "not-found": stale,
+        }
+        return f"{gists.get(error.code, t('Nothing was changed.'))} ({error})"
 
-    def _shown(self, value: object) -> object:
+    def _formatted(self, value: object) -> object:
         if type(value) is not int:
             return value
         return f"{value:,}".replace(",", "." if self.language == "de" else ",")

@@ -1,16 +1,15 @@
 """The notes of all projects: a list, one note, and the form for a new or a changed one."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
-from merkwerk.browsing import notes
-from merkwerk.errors import Conflict, MerkwerkError, NotFound
+from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.guard import takeover_in
-from merkwerk.stores.notes import revising
-from merkwerk.stores.notes.drafts import Draft
+from merkwerk.memory.notes import Opened, Saved, Wanted
+from merkwerk.stores.notes.drafts import Draft, draft_from
 from merkwerk.stores.notes.mirror import Stored
-from merkwerk.stores.notes.operations import Saved
-from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, url
+from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, status_of, url
 
 pages = Pages()
 _LAST_PAGE = 1_000_000
@@ -21,16 +20,16 @@ def listing(visit: Visit) -> Page:
     status = visit.text("status") or "active"
     chosen = {name: visit.text(name) for name in ("project", "scope", "kind")}
     chosen["tag"] = visit.text("tag").strip().lstrip("#")
-    wanted = notes.Wanted(**chosen, status="" if status == "any" else status)
+    wanted = Wanted(**chosen, status="" if status == "any" else status)
     number = min(max(1, visit.number("page", 1)), _LAST_PAGE)
-    found = notes.listing(visit.memory, wanted, number)
+    found = visit.memory.notes.listing(wanted, number)
     query = {name: value for name, value in asdict(wanted).items() if value} | {"status": status}
     return _page(
         visit,
         "notes.html",
         found=found,
         query=query,
-        filtered=wanted != notes.Wanted() or number > 1,
+        filtered=wanted != Wanted() or number > 1,
         previous=url("/notes", **query, page=number - 1) if number > 1 else None,
         following=url("/notes", **query, page=number + 1) if found.has_more else None,
     )
@@ -51,10 +50,15 @@ def new(visit: Visit) -> Page:
 
 @pages.post("/note/new")
 def create(visit: Visit) -> Page | Redirect:
+    notes, typed = visit.memory.notes, _typed(visit)
     try:
-        return _saved(visit, notes.create(visit.memory, visit.text("vault"), _typed(visit)))
+        vault = next((v.vault for v, _ in notes.places() if v.handle == visit.text("vault")), None)
+        if not vault:
+            raise NotFound("That project is no longer there. Choose another place for the note.")
+        saved = notes.save(replace(typed, scope=vault.scope), vault)
     except MerkwerkError as error:
-        return _form(visit, _typed(visit), None, 400, error=visit.t.problem(error))
+        return _form(visit, typed, None, status_of(error), error=visit.t.problem(error))
+    return visit.saved(_link(saved), saved)
 
 
 @pages.get("/note/edit")
@@ -63,36 +67,39 @@ def edit(visit: Visit) -> Page | Redirect:
     stored = opened.newer or opened.stored
     if not stored.note.active:
         return Redirect(_link(stored))
-    return _form(visit, revising.draft_from(stored.note), stored)
+    return _form(visit, draft_from(stored.note), stored)
 
 
 @pages.post("/note/edit")
 def revise(visit: Visit) -> Page | Redirect:
-    typed, version = _typed(visit), visit.text("version")
+    now = _current(visit)
+    typed = _typed(visit, now.note.tags if now else ())
     try:
-        saved = notes.revise(visit.memory, visit.text("id"), visit.text("vault"), version, typed)
+        saved = _edit(visit, typed)
     except MerkwerkError as error:
-        now = _current(visit)
         if not now:
             gone = visit.t("This note is no longer in use. You can save your text as a new one.")
             return _form(visit, typed, None, 409, error=gone)
-        if isinstance(error, Conflict):
+        if error.code == "conflict":
             return _form(visit, typed, now, 409, conflict=True)
-        return _form(visit, typed, now, 400, error=visit.t.problem(error), version=version)
-    return _saved(visit, saved)
+        problem, version = visit.t.problem(error), visit.text("version")
+        return _form(visit, typed, now, status_of(error), error=problem, version=version)
+    return visit.saved(_link(saved), saved)
 
 
 @pages.post("/note/retire")
 def retire(visit: Visit) -> Redirect:
-    note_id, vault = visit.exact("id"), visit.exact("vault")
-    change = notes.retire(visit.memory, note_id, vault)
-    return Redirect(
-        url("/note", id=note_id, vault=vault), message=visit.t("Retired."), change=change
-    )
+    saved = _edit(visit, None)
+    return Redirect(_link(saved), visit.t("Retired."), saved)
 
 
-def _open(visit: Visit) -> notes.Opened:
-    return notes.open_note(visit.memory, visit.text("id"), visit.text("vault"))
+def _open(visit: Visit) -> Opened:
+    return visit.memory.notes.details(visit.text("id"), visit.text("vault"))
+
+
+def _edit(visit: Visit, typed: Draft | None) -> Saved:
+    note_id, vault, version = map(visit.exact, ("id", "vault", "version"))
+    return visit.memory.notes.edit(note_id, vault, version, typed)
 
 
 def _current(visit: Visit) -> Stored | None:
@@ -102,31 +109,26 @@ def _current(visit: Visit) -> Stored | None:
     except NotFound:
         return None
     stored = opened.newer or opened.stored
-    is_there = notes.handle_of(stored.location.vault) == visit.text("vault")
+    is_there = stored.location.vault.handle == visit.text("vault")
     return stored if stored.note.active and is_there else None
 
 
-def _typed(visit: Visit) -> Draft:
-    words = (word.lstrip("#").lower() for word in visit.text("tags").replace(",", " ").split())
-    tags = list(dict.fromkeys(filter(None, words)))
-    return Draft(visit.text("title"), visit.text("body"), visit.text("kind"), tags=tags)
+def _typed(visit: Visit, known_tags: Sequence[str] = ()) -> Draft:
+    """Tags that the note already has come back as they were, however they are spelled."""
+    tags: list[str] = []
+    for part in map(str.strip, visit.text("tags").split(",")):
+        tags += [part] if part in known_tags else part.lower().replace("#", " ").split()
+    title, body, kind = map(visit.text, ("title", "body", "kind"))
+    return Draft(title, body, kind, tags=list(dict.fromkeys(tags)))
 
 
-def _saved(visit: Visit, saved: Saved) -> Redirect:
-    target = url("/note", id=saved.note.id, vault=notes.handle_of(saved.location.vault))
-    message = visit.t("Saved.") if saved.change else visit.t("Nothing was changed.")
-    return Redirect(target, message=message, change=saved.change, notices=saved.notices)
-
-
-def _link(stored: Stored, path: str = "/note") -> str:
-    return url(path, id=stored.note.id, vault=notes.handle_of(stored.location.vault))
+def _link(stored: Stored | Saved) -> str:
+    return url("/note", id=stored.note.id, vault=stored.location.vault.handle)
 
 
 def _form(visit: Visit, draft: Draft, old: Stored | None, status: int = 200, **more: Any) -> Page:
-    if old:
-        more.setdefault("version", notes.version_of(old.note))
-    else:
-        more |= {"places": notes.places(visit.memory), "chosen": visit.text("vault")}
+    if not old:
+        more |= {"places": visit.memory.notes.places(), "chosen": visit.text("vault")}
     return _page(visit, "note_edit.html", status, draft=draft, old=old, **more)
 
 
@@ -151,6 +153,6 @@ def _page(visit: Visit, template: str, status: int = 200, **context: Any) -> Pag
         "superseded": visit.t("Replaced"),
         "rejected": visit.t("Retired"),
     }
-    context |= {"kinds": kinds, "scopes": scopes, "statuses": statuses}
-    context |= {"link": _link, "handle_of": notes.handle_of}
-    return Page(template, status=status, may_write=not visit.memory.caller.read_only, **context)
+    return Page(
+        template, status, kinds=kinds, scopes=scopes, statuses=statuses, link=_link, **context
+    )

@@ -2,18 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote, urlencode
 
 from merkwerk.caller import Caller
+from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.memory import Memory
+from merkwerk.memory.results import Fact
+from merkwerk.stores.graph.records import entity_ref
+from merkwerk.stores.protocol import changed_since
+from merkwerk.text import fingerprint
 from merkwerk.web.dashboard.language import Translator
+
+_LONGEST_NAME_IN_A_LINK = 500
+_STATUS = {"not-found": 404, "not-allowed": 403, "conflict": 409, "name-taken": 409, "storage": 503}
+
+
+def status_of(error: MerkwerkError) -> int:
+    return _STATUS.get(error.code, 400)
 
 
 def url(path: str, /, **query: object) -> str:
     """Names go into the query, where slashes and dots mean nothing."""
     given = {key: value for key, value in query.items() if value is not None}
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+def entity_url(name: str, **query: object) -> str:
+    """By ref where the name would not survive the trip."""
+    plain = 0 < len(name) <= _LONGEST_NAME_IN_A_LINK and "\r" not in name
+    return url("/entity", **({"name": name} if plain else {"ref": entity_ref(name)}), **query)
 
 
 def local(address: str) -> str:
@@ -46,20 +64,46 @@ class Visit:
             int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 16 else default
         )
 
+    def require_unchanged(self, text: str) -> None:
+        """A form's `seen` is the fingerprint of the text that its page showed."""
+        if self.text("seen") not in ("", fingerprint(text)):
+            raise changed_since("It")
+
+    def fact(self, name: str = "ref") -> Fact:
+        """The form's item. `forget` and `revise` would take a ref that is gone as text to find."""
+        try:
+            fact = self.memory.fetch(self.exact(name))
+        except NotFound as error:
+            raise changed_since("That item") from error
+        self.require_unchanged(fact.text)
+        return fact
+
+    def saved(self, target: str, result: "Result", message: str = "") -> "Redirect":
+        said = (message or self.t("Saved.")) if result.change else self.t("Nothing was changed.")
+        return Redirect(target, said, result)
+
 
 class Page:
     def __init__(self, template: str, /, status: int = 200, **context: Any) -> None:
         self.template, self.status, self.context = template, status, context
 
 
+class Result(Protocol):
+    """What every verb that writes returns."""
+
+    @property
+    def change(self) -> str | None: ...
+
+    notices: list[str]
+
+
 @dataclass
 class Redirect:
-    """The next page shows the message, with a button that undoes the change."""
+    """The next page shows the message, with the result's notices and a button to undo it."""
 
     to: str
     message: str = ""
-    change: str | None = None
-    notices: Sequence[str] = ()
+    result: Result | None = None
 
 
 Handler = Callable[[Visit], Page | Redirect]

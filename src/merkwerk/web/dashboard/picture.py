@@ -3,7 +3,7 @@
 import unicodedata
 from dataclasses import dataclass, field
 
-from merkwerk.browsing.graph import Neighbour
+from merkwerk.stores.graph.listing import Neighbour
 
 _MOST_ON_A_PHONE = 12
 _ROW, _LANE, _MARGIN, _BOX_HEIGHT = 42, 18, 14, 32

@@ -42,7 +42,7 @@ def preview(visit: Visit) -> Page:
         chosen=name,
         budget=budget,
         tokens=tokens,
-        shared=caller.audience == "shared",
+        shared=not caller.may("user"),
         found=found,
         used=sum(len(fact.text) for fact in found.items) if found else 0,
         raw=raw,

@@ -14,8 +14,9 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from merkwerk.text import fingerprint
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Page, Redirect, url
+from merkwerk.web.dashboard.pages import Page, entity_url, url
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -35,13 +36,10 @@ _NOT_PROSE = re.compile(r"\]\([^\s()]*\)|```\w+|&\w+;")
 _MOST_COMPARED = 600
 
 
-def render(
-    page: Page, request: Request, t: Translator, csrf: str = "", outcome: Redirect | None = None
-) -> Response:
+def render(page: Page, request: Request, t: Translator, **context: object) -> Response:
     address = request.url
     here = address.path + f"?{address.query}" * bool(address.query)
-    context = {"t": t, "csrf_token": csrf, "outcome": outcome, "path": address.path}
-    context["here"] = here if request.method == "GET" else "/"
+    context |= {"t": t, "path": address.path, "here": here if request.method == "GET" else "/"}
     text = _templates().get_template(page.template).render(context | page.context)
     return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
 
@@ -54,7 +52,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"url": url, "differences": differences}
+    templates.globals |= {"url": url, "entity_url": entity_url, "differences": differences}
+    templates.globals["fingerprint"] = fingerprint
     templates.filters |= {"markdown": markdown, "moment": _moment, "exact": _exact}
     return templates
 
