@@ -101,7 +101,7 @@ def plain_bm25(case: Case, database: sqlite3.Connection) -> Search:
 
 
 def vectors_alone(memory: Memory) -> Search:
-    index, shelves = memory.home.index, memory.stores.view().shelves()
+    index, shelves = memory.home.index, memory.home.index.all_shelves()
 
     def search(question: str) -> list[str]:
         nearness = index.vectors.near(question, shelves, max(DEPTHS))

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from merkwerk.items import Item
 from merkwerk.search.analysis import Query, Word, fold
-from merkwerk.search.index import terms_of
+from merkwerk.search.writer import terms_of
 
 _SIMILAR_SHARE = 0.5
 _TYPO_LIKENESS = 0.82

@@ -4,18 +4,16 @@ import contextlib
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from merkwerk.erasing import Needle
-from merkwerk.guard import takeover_in
 from merkwerk.items import Item, Paged, Shelf
 from merkwerk.search import analysis
-from merkwerk.search.analysis import analyse, analyse_again, substring_stems, substring_trigrams
+from merkwerk.search.analysis import substring_stems, substring_trigrams
 from merkwerk.search.vectors import Vectors
+from merkwerk.search.writer import BATCH_SIZE, TERM_TABLES, Writer, add_terms
 from merkwerk.storage.database import Database
 
 SCHEMA = """
@@ -57,14 +55,6 @@ _AMONG = "IN (SELECT value FROM json_each(?1))"
 _SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
 _GAP = 1 << 20
-TERM_TABLES = ("stems", "trigrams")
-STORED_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, flagged"
-# For a vector. An entity's own item is only a name and a type, which words find best.
-ENQUEUE = (
-    "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
-    " ON shelves.id = shelf WHERE kind != 'entity' AND items.id IN (SELECT value FROM json_each(?))"
-)
-_BATCH_SIZE = 20_000
 # More trigrams hardly narrow the candidates, and each one costs a look-up.
 _MOST_PROBES = 8
 _LONGEST_PROBED = 1000
@@ -74,32 +64,6 @@ _FEW = 300
 
 def id_list(shelves: Iterable[Shelf]) -> str:
     return ",".join(str(shelf.id) for shelf in shelves) or "0"
-
-
-def terms_of(item: Item) -> tuple[str, str]:
-    """An item is found by what it is about as well as by its text."""
-    return analyse_again(searchable(item))
-
-
-def shelf_term(shelf: int) -> str:
-    """A term that each item on the shelf has. Three private characters are a trigram too."""
-    return "\ue000" + chr(0xE001 + shelf // 4096) + chr(0xE001 + shelf % 4096)
-
-
-def indexed_terms(item: Item) -> tuple[str, str]:
-    (stems, words), shelf = analyse(searchable(item)), shelf_term(item.shelf)
-    return stems + shelf, words + shelf
-
-
-def searchable(item: Item) -> str:
-    return f"{item.about} {item.context} {item.text}"
-
-
-def as_row(item: Item) -> tuple[object, ...]:
-    """The values for `STORED_COLUMNS`."""
-    flagged = 1 if takeover_in(f"{item.about}\n{item.text}") else 0
-    place = item.shelf, item.parent, item.position, item.ref
-    return *place, item.about, item.text, item.date, item.by, item.detail, item.context, flagged
 
 
 class Index:
@@ -136,7 +100,7 @@ class Index:
         return shelf
 
     @contextlib.contextmanager
-    def writer(self) -> Iterator["Writer"]:
+    def writer(self) -> Iterator[Writer]:
         writer = Writer(self.database)
         yield writer
         writer.flush()
@@ -146,8 +110,8 @@ class Index:
         for table in TERM_TABLES:
             self.database.execute(f"INSERT INTO {table} ({table}) VALUES ('delete-all')")
         ids = [key for (key,) in self.database.execute("SELECT id FROM items ORDER BY id")]
-        for start in range(0, len(ids), _BATCH_SIZE):
-            _add_terms(self.database, self.get(ids[start : start + _BATCH_SIZE]))
+        for start in range(0, len(ids), BATCH_SIZE):
+            add_terms(self.database, self.get(ids[start : start + BATCH_SIZE]))
 
     def _open(self) -> None:
         for statement in filter(str.strip, self._schema.split(";")):
@@ -354,75 +318,3 @@ def free_position(database: Database, rows: str, key: tuple[int, ...], previous:
 def match_all(terms: Iterable[str]) -> str:
     """An FTS5 expression for items with all of these terms. Quoting keeps operators inert."""
     return " ".join('"' + term.replace('"', '""') + '"' for term in terms)
-
-
-def _add_terms(database: Database, items: Iterable[Item]) -> None:
-    rows = sorted((item.id, *indexed_terms(item)) for item in items)
-    for column, table in enumerate(TERM_TABLES, 1):
-        insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
-        database.execute_many(insert, ((row[0], row[column]) for row in rows))
-
-
-class Writer:
-    """Changes items at once and their terms in batches, which FTS5 takes best in id order."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._added: dict[int, Item] = {}
-        self._removed: dict[int, Item] = {}
-        self._growth: Counter[int] = Counter()
-        self.touched: dict[str, Item | None] = {}
-        """By ref, what was added. None stands for what was removed."""
-
-    def add(self, item: Item) -> Item:
-        """Store the item and give it its id. Ids are never used twice."""
-        cursor = self._database.execute(
-            f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *as_row(item),
-        )
-        item.id = cursor.lastrowid or 0
-        self._remember(item)
-        self.touched[item.ref] = item
-        return item
-
-    def remove(self, item: Item) -> None:
-        self._database.execute("DELETE FROM items WHERE id = ?", item.id)
-        self._forget(item)
-        self.touched[item.ref] = None
-
-    def rewrite(self, item: Item, text: str, detail: str | None) -> None:
-        """Change an item that others name as their parent."""
-        self._database.execute(
-            "UPDATE items SET text = ?, detail = ? WHERE id = ?", text, detail, item.id
-        )
-        self._forget(item)
-        self._remember(replace(item, text=text))
-
-    def flush(self) -> None:
-        if not self._growth:
-            return
-        removed = [(key, *indexed_terms(item)) for key, item in sorted(self._removed.items())]
-        for column, table in enumerate(TERM_TABLES, 1):
-            self._database.execute_many(
-                f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
-                ((row[0], row[column]) for row in removed),
-            )
-        _add_terms(self._database, self._added.values())
-        self._database.execute(ENQUEUE, json.dumps(list(self._added)))
-        self._database.execute_many(
-            "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
-        )
-        self._added, self._removed, self._growth = {}, {}, Counter()
-
-    def _remember(self, item: Item) -> None:
-        self._added[item.id] = item
-        self._growth[item.shelf] += 1
-        if len(self._added) >= _BATCH_SIZE:
-            self.flush()
-
-    def _forget(self, item: Item) -> None:
-        self._growth[item.shelf] -= 1
-        if self._added.pop(item.id, None) is None:
-            self._removed[item.id] = item
-        if len(self._removed) >= _BATCH_SIZE:
-            self.flush()

@@ -10,7 +10,8 @@ from typing import Literal
 
 from merkwerk.items import Item, Shelf
 from merkwerk.search.analysis import Query
-from merkwerk.search.index import Index, match_all, shelf_term, terms_of
+from merkwerk.search.index import Index, match_all
+from merkwerk.search.writer import shelf_term, terms_of
 
 Table = Literal["stems", "trigrams"]
 

@@ -1,0 +1,165 @@
+"""Storing items with the terms that find them: a few at a time, or a whole file at once."""
+
+import itertools
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from merkwerk.guard import takeover_in
+from merkwerk.items import Item
+from merkwerk.search.analysis import analyse, analyse_again
+from merkwerk.storage.database import Database
+
+TERM_TABLES = ("stems", "trigrams")
+STORED_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, flagged"
+# For a vector. An entity's own item is only a name and a type, which words find best.
+ENQUEUE = (
+    "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
+    " ON shelves.id = shelf WHERE kind != 'entity' AND items.id IN (SELECT value FROM json_each(?))"
+)
+BATCH_SIZE = 10_000
+# A statement takes at most 32,766 values.
+_ROWS_AT_ONCE = 1000
+
+_Statement = tuple[str, list[object]]
+
+
+def terms_of(item: Item) -> tuple[str, str]:
+    """An item is found by what it is about as well as by its text."""
+    return analyse_again(searchable(item))
+
+
+def shelf_term(shelf: int) -> str:
+    """A term that each item on the shelf has. Three private characters are a trigram too."""
+    return "\ue000" + chr(0xE001 + shelf // 4096) + chr(0xE001 + shelf % 4096)
+
+
+def indexed_terms(item: Item) -> tuple[str, str]:
+    (stems, words), shelf = analyse(searchable(item)), shelf_term(item.shelf)
+    return stems + shelf, words + shelf
+
+
+def searchable(item: Item) -> str:
+    return f"{item.about} {item.context} {item.text}"
+
+
+def as_row(item: Item) -> tuple[object, ...]:
+    """The values for `STORED_COLUMNS`."""
+    flagged = 1 if takeover_in(f"{item.about}\n{item.text}") else 0
+    place = item.shelf, item.parent, item.position, item.ref
+    return *place, item.about, item.text, item.date, item.by, item.detail, item.context, flagged
+
+
+def add_terms(database: Database, items: Iterable[Item]) -> None:
+    rows = sorted((item.id, *indexed_terms(item)) for item in items)
+    for column, table in enumerate(TERM_TABLES, 1):
+        insert = f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)"
+        database.execute_many(insert, ((row[0], row[column]) for row in rows))
+
+
+class Writer:
+    """Changes items at once and their terms in batches, which FTS5 takes best in id order."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._added: dict[int, Item] = {}
+        self._removed: dict[int, Item] = {}
+        self._growth: Counter[int] = Counter()
+        self.touched: dict[str, Item | None] = {}
+        """By ref, what was added. None stands for what was removed."""
+
+    def add(self, item: Item) -> Item:
+        """Store the item and give it its id. Ids are never used twice."""
+        cursor = self._database.execute(
+            f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *as_row(item),
+        )
+        item.id = cursor.lastrowid or 0
+        self._remember(item)
+        self.touched[item.ref] = item
+        return item
+
+    def remove(self, item: Item) -> None:
+        self._database.execute("DELETE FROM items WHERE id = ?", item.id)
+        self._forget(item)
+        self.touched[item.ref] = None
+
+    def rewrite(self, item: Item, text: str, detail: str | None) -> None:
+        """Change an item that others name as their parent."""
+        self._database.execute(
+            "UPDATE items SET text = ?, detail = ? WHERE id = ?", text, detail, item.id
+        )
+        self._forget(item)
+        self._remember(replace(item, text=text))
+
+    def flush(self) -> None:
+        if not self._growth:
+            return
+        removed = [(key, *indexed_terms(item)) for key, item in sorted(self._removed.items())]
+        for column, table in enumerate(TERM_TABLES, 1):
+            self._database.execute_many(
+                f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
+                ((row[0], row[column]) for row in removed),
+            )
+        add_terms(self._database, self._added.values())
+        self._database.execute(ENQUEUE, json.dumps(list(self._added)))
+        self._database.execute_many(
+            "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
+        )
+        self._added, self._removed, self._growth = {}, {}, Counter()
+
+    def _remember(self, item: Item) -> None:
+        self._added[item.id] = item
+        self._growth[item.shelf] += 1
+        if len(self._added) >= BATCH_SIZE:
+            self.flush()
+
+    def _forget(self, item: Item) -> None:
+        self._growth[item.shelf] -= 1
+        if self._added.pop(item.id, None) is None:
+            self._removed[item.id] = item
+        if len(self._removed) >= BATCH_SIZE:
+            self.flush()
+
+
+def free_ids(database: Database) -> Iterator[int]:
+    last = database.value("SELECT seq FROM sqlite_sequence WHERE name = 'items'")
+    return itertools.count((last or 0) + 1)
+
+
+def load(database: Database, items: Iterator[Item]) -> None:
+    """Needs a writing transaction. `items` have the `free_ids` in order, and use no database.
+
+    SQLite stores one batch while Python prepares the next. It lets go of the interpreter during a
+    statement, so the statements are few and large.
+    """
+
+    def store(statements: list[_Statement]) -> None:
+        for sql, values in statements:
+            database.execute(sql, *values)
+
+    with ThreadPoolExecutor(1, "loading") as pool:
+        storing = pool.submit(store, [])
+        while batch := list(itertools.islice(items, BATCH_SIZE)):
+            statements = list(_statements(batch))
+            storing.result()
+            storing = pool.submit(store, statements)
+        storing.result()
+
+
+def _statements(batch: list[Item]) -> Iterator[_Statement]:
+    for start in range(0, len(batch), _ROWS_AT_ONCE):
+        rows = [(item.id, *as_row(item)) for item in batch[start : start + _ROWS_AT_ONCE]]
+        places = ",".join([f"({','.join('?' * len(rows[0]))})"] * len(rows))
+        # OR FAIL spares a journal for the statement. A failure undoes the whole transaction.
+        insert = f"INSERT OR FAIL INTO items (id, {STORED_COLUMNS}) VALUES {places}"
+        yield insert, list(itertools.chain.from_iterable(rows))
+    columns = zip(*map(indexed_terms, batch), strict=True)
+    for table, terms in zip(TERM_TABLES, columns, strict=True):
+        insert = f"INSERT INTO {table} (rowid, terms) SELECT ? + key, value FROM json_each(?)"
+        yield insert, [batch[0].id, json.dumps(terms, ensure_ascii=False)]
+    yield ENQUEUE, [json.dumps([item.id for item in batch])]
+    for shelf, growth in Counter(item.shelf for item in batch).items():
+        yield "UPDATE shelves SET size = size + ? WHERE id = ?", [growth, shelf]
