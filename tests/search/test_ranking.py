@@ -92,7 +92,7 @@ def test_a_small_store_says_when_the_best_match_is_weak(small):
 @pytest.mark.parametrize("nonsense", ["zzzqqq", "xyzzy plugh", "quantum chromodynamics"])
 def test_nonsense_matches_nothing(small, nonsense):
     assert small.recall(nonsense).weak
-    hits = rank(small.home.index, small.stores.view().shelves(), nonsense, by_meaning=True)
+    hits = rank(small.home.index, small.home.index.all_shelves(), nonsense, by_meaning=True)
     assert not any(hit.matches for hit in hits)
 
 
