@@ -118,7 +118,7 @@ def test_an_export_that_is_a_zip_bomb(file):
 
 def test_a_backup_that_is_a_zip_bomb(file):
     write_zip(file, "merkwerk-backup.json", 32)
-    code = "from merkwerk.transfer.restore import restore; restore(memory.home, Path('input'))"
+    code = "from merkwerk.transfer.backup import restore; restore(memory.home, Path('input'))"
     assert "manifest is too large" in capped(code)
 
 

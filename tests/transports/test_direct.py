@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.requests import Request
 
-from merkwerk.web.direct import PlainCall
+from merkwerk.web.endpoint import PlainCall
 from support.clients import BEARER, rpc, serving
 from support.graphs import entity, write_graph
 

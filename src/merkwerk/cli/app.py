@@ -1,25 +1,16 @@
 """All commands, in the order in which `--help` lists them."""
 
+import json
 import os
 import sys
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from merkwerk.cli import (
-    backups,
-    conversations,
-    core,
-    install,
-    notes,
-    purge,
-    serving,
-    tokens,
-    transfer,
-    upkeep,
-)
+from merkwerk.cli import conversations, core, install, notes, serving, transfer, upkeep
 from merkwerk.cli.output import harmless
-from merkwerk.errors import MerkwerkError
+from merkwerk.errors import BadInput, MerkwerkError, StorageError
 from merkwerk.version import __version__
 
 app = typer.Typer(
@@ -30,12 +21,10 @@ app = typer.Typer(
 app.add_typer(install.commands)
 app.add_typer(serving.commands)
 app.add_typer(core.commands)
-app.add_typer(purge.commands)
 app.add_typer(notes.commands, name="notes")
 app.add_typer(conversations.commands, name="conversations")
 app.add_typer(transfer.commands)
-app.add_typer(backups.commands)
-app.add_typer(tokens.commands, name="token")
+app.add_typer(serving.token_commands, name="token")
 app.add_typer(upkeep.commands)
 
 
@@ -49,7 +38,10 @@ def _print_version(wanted: bool) -> None:
 def merkwerk(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+    json_errors: Annotated[
+        bool, Option("--json-errors", help="Print a failure as JSON with its code.")
     ] = False,
 ) -> None:
     """One memory for all of your AI assistants, in plain files that you own."""
@@ -65,21 +57,24 @@ def hook(event: str) -> None:
 
 def run(arguments: list[str]) -> None:
     """Every error becomes one line on stderr and exit code 1."""
+
+    def fail(reason: str, code: str) -> None:
+        line = harmless(" ".join(reason.splitlines()))
+        as_json = arguments[:1] == ["--json-errors"]
+        sys.exit(json.dumps({"code": code, "message": line}) if as_json else f"Error: {line}")
+
     try:
         status = app(arguments, prog_name="merkwerk", standalone_mode=False)
     except MerkwerkError as error:
-        _fail(str(error))
+        fail(str(error), error.code)
     except typer.TyperException as error:
-        _fail(error.format_message())
+        fail(error.format_message(), BadInput.code)
     except (typer.Abort, KeyboardInterrupt):
         sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        reason = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        fail(reason, StorageError.code)
     else:
         sys.exit(status)
-
-
-def _fail(reason: str) -> None:
-    sys.exit(f"Error: {harmless(' '.join(reason.splitlines()))}")

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from merkwerk.cli import options
-from merkwerk.cli.opening import open_memory
-from merkwerk.cli.output import progress, say, say_json, warn
+from merkwerk.cli.options import Json, open_memory
+from merkwerk.cli.output import progress, report, say, say_json, warn
 from merkwerk.errors import BadInput
 from merkwerk.text import counted, listed
 
@@ -21,29 +20,29 @@ def import_(
         Argument(help="Files, zips or folders. Default: the logs of Claude Code and Codex."),
     ] = None,
     reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Import Claude Code and Codex logs, or a claude.ai or ChatGPT export."""
     with open_memory() as memory:
-        report = memory.conversations.import_from(paths or (), reread=reread, progress=progress)
+        done = memory.conversations.import_from(paths or (), reread=reread, progress=progress)
     if as_json:
-        say_json(report.as_json())
+        say_json(done.as_json())
     else:
-        for reason, places in report.skipped.items():
+        for reason, places in done.skipped.items():
             warn(f"Skipped {places.total():,} ({reason}): {listed(list(places), 3)}")
-        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in report.outcomes.items())
+        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in done.outcomes.items())
         say(
-            f"Found {counted(report.files, 'file')}, {report.unchanged_files:,} of them unchanged.",
+            f"Found {counted(done.files, 'file')}, {done.unchanged_files:,} of them unchanged.",
             f"Conversations: {counts or 'none new'}.",
         )
-    raise Exit(not report.complete)
+    raise Exit(not done.complete)
 
 
 @commands.command()
 def search(
     query: Annotated[str, Argument(help="A question or a few words.")],
     limit: Annotated[int, Option("--limit", help="Passages to show, 50 at most.")] = 5,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find passages of the imported conversations."""
     with open_memory() as memory:
@@ -64,7 +63,7 @@ def forget(
         str | None, Option("--source", help="All from claude-code, codex, claude-ai or chatgpt.")
     ] = None,
     everything: Annotated[bool, Option("--all", help="Every imported conversation.")] = False,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Delete whole conversations, and keep them out of later imports. There is no undo."""
     names = [part.strip() for name in names or () for part in name.split(",") if part.strip()]
@@ -73,7 +72,4 @@ def forget(
         raise BadInput("Say what to forget with one of: ids or refs, --source, --all.")
     with open_memory() as memory:
         count = memory.conversations.forget(names, source=source, everything=everything)
-    if as_json:
-        say_json({"forgotten": count})
-    else:
-        say(f"Forgot {counted(count, 'conversation')}.")
+    report({"forgotten": count}, [], as_json, f"Forgot {counted(count, 'conversation')}.")

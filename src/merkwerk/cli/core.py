@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli.opening import open_memory
-from merkwerk.cli.options import Json, Project
-from merkwerk.cli.output import say, say_json, warn
+from merkwerk.cli.options import Json, Project, open_memory
+from merkwerk.cli.output import describe, report
+from merkwerk.text import shortened
 
 if TYPE_CHECKING:
     from merkwerk.journal.changes import Entry
-    from merkwerk.memory.results import Fact
 
 commands = Typer()
 
@@ -45,7 +44,7 @@ def recall(
             as_of=as_of,
         )
     relations = (f"{r.source} → {r.relation_type} → {r.target}" for r in found.relations)
-    _report(found, as_json, *map(_describe, found.items), *relations)
+    _report(found, as_json, *map(describe, found.items), *relations)
 
 
 @commands.command()
@@ -61,7 +60,7 @@ def remember(
     with open_memory(project) as memory:
         done = memory.remember(" ".join(text), target=target, about=about, pinned=pinned)
     line = f"Stored as {done.ref} (change {done.change})." if done.stored else done.ref
-    _report(done, as_json, line, *(f"Similar: {_describe(fact)}" for fact in done.similar))
+    _report(done, as_json, line, *(f"Similar: {describe(fact)}" for fact in done.similar))
 
 
 @commands.command()
@@ -114,39 +113,24 @@ def history(
         entries = memory.history(
             by=by, source=source, item=item, since=since, until=until, limit=limit
         )
-    if as_json:
-        say_json([entry.as_json() for entry in entries])
-    else:
-        say(*[line for entry in entries for line in _lines_of(entry)] or ["No changes."])
+    lines = [line for entry in entries for line in _lines_of(entry)] or ["No changes."]
+    report([entry.as_json() for entry in entries], [], as_json, *lines)
 
 
 def _report(result: Any, as_json: bool, *lines: str) -> None:
-    if as_json:
-        say_json(
-            result.as_json() | ({"notice": " ".join(result.notices)} if result.notices else {})
-        )
-        return
-    if lines:
-        say(*lines)
-    warn(*result.notices)
-
-
-def _describe(fact: "Fact") -> str:
-    origin = [fact.ref, fact.source, "pinned" * fact.pinned, fact.about, fact.date, fact.by]
-    return f"{fact.text}\n    {' · '.join(filter(None, origin))}"
+    report(result.as_json(), result.notices, as_json, *lines)
 
 
 def _lines_of(entry: "Entry") -> Iterator[str]:
-    from merkwerk.text import shortened
-
     change = entry.change
     yield "  ".join(filter(None, [change.id, change.at, change.by, change.action, change.undoes]))
     for placed in entry.edits:
         edit = placed.edit
         where = " ".join(filter(None, [placed.source, edit.about]))
+        label = "Heading: " * (edit.kind == "heading")
         for sign, text in (("-", edit.before), ("+", edit.after)):
             if text is not None:
                 line = " ".join(f"{text} {edit.detail.get('to', '')}".split())
-                yield f"  {sign} [{where}] {shortened(line, 200)}"
+                yield f"  {sign} [{where}] {label}{shortened(line, 200)}"
     if more := entry.edit_count - len(entry.edits):
         yield f"  and {more:,} more"

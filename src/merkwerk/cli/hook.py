@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from merkwerk.caller import Caller, slugified
-from merkwerk.cli.opening import open_as
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
 
@@ -44,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _answer(options: argparse.Namespace) -> None:
     from merkwerk.install.hooks import context_for
+    from merkwerk.memory import Memory
+    from merkwerk.memory.home import Home
 
     payload = json.loads(sys.stdin.buffer.read() or b"{}")
     env = {**os.environ, **({"MERKWERK_MODEL": options.model} if options.model else {})}
@@ -54,7 +55,7 @@ def _answer(options: argparse.Namespace) -> None:
         harness, project=project.folder if project else None, harness=harness, user_scope=True
     )
     # Not closed: that could start a long checkpoint, which a server will do anyway.
-    memory = open_as(caller, settings)
+    memory = Memory.of(Home(settings), caller)
     event = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}.get(
         options.event.lower().replace("-", "").replace("_", ""), options.event
     )

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from merkwerk.caller import parse_toolsets
-from merkwerk.cli import options
-from merkwerk.cli.opening import open_memory
+from merkwerk.cli.options import Json, Tools, open_memory
 from merkwerk.cli.output import progress, say, say_json, warn
 from merkwerk.cli.upkeep import fetch_model
 from merkwerk.errors import BadSetting, MerkwerkError, NotFound
@@ -59,7 +58,7 @@ def install(
     names: Clients = None,
     url: Annotated[str | None, Option(help="Register this remote server instead.")] = None,
     token: Annotated[str | None, Option(help="For --url. [default: MCP_AUTH_TOKEN]")] = None,
-    tools: options.Tools = None,
+    tools: Tools = None,
     replace: Annotated[
         bool, Option("--replace", help="Take over ecc-memory and reference-server entries.")
     ] = False,
@@ -71,8 +70,8 @@ def install(
 ) -> None:
     """Connect assistants to the memory. With no name, all that are found."""
     from merkwerk.install import runtime
-    from merkwerk.install.adoption import adopt
     from merkwerk.install.installer import Installer, Remote
+    from merkwerk.install.takeover import adopt
 
     settings = Settings.load()
     if url is not None and (tools is not None or replace or hooks):
@@ -128,9 +127,9 @@ def install(
 def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     """Remove what `install` added. With no name, from all clients. Keeps all memories."""
     from merkwerk.install import runtime
-    from merkwerk.install.adoption import adopt
     from merkwerk.install.installer import disconnect
     from merkwerk.install.receipts import Receipts
+    from merkwerk.install.takeover import adopt
 
     settings = Settings.load()
     receipts, removed = Receipts(settings.home), False
@@ -165,7 +164,7 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
 
 
 @commands.command()
-def selftest(as_json: options.Json = False) -> None:
+def selftest(as_json: Json = False) -> None:
     """Start a server in a throwaway home; save to and search each store. Exits 1 on failure."""
     from merkwerk.install.runtime import current_program
 

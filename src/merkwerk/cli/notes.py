@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option, Typer
 
 from merkwerk.caller import EVERYONE
-from merkwerk.cli.opening import open_memory
-from merkwerk.cli.options import Json
+from merkwerk.cli.options import Json, open_memory
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.stores.notes.values import DEFAULT_SCOPES, KINDS, MOST_BODY_BYTES, slug
@@ -121,20 +120,8 @@ def handoff(
     as_json: Json = False,
 ) -> None:
     """Leave a note for another assistant."""
-    save(
-        context,
-        title,
-        stdin,
-        body_file,
-        "handoff",
-        scope,
-        tags,
-        links,
-        targets,
-        source,
-        None,
-        as_json,
-    )
+    content = title, stdin, body_file
+    save(context, *content, "handoff", scope, tags, links, targets, source, as_json=as_json)
 
 
 @commands.command(context_settings=_ANY_FLAG)
@@ -153,6 +140,7 @@ def search(
         found = memory.notes.search(
             query, _distinct(scopes) or DEFAULT_SCOPES, _distinct(kinds) or KINDS, _clamped(limit)
         )
+    warn(*found.notices)
     if as_json:
         _say_payload("search", query=query, **found.as_json())
         return

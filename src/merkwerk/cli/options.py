@@ -1,11 +1,13 @@
-"""Options that several commands share."""
+"""The options that several commands share, and opening the memory that they name."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from merkwerk.caller import TOOLSETS
+from merkwerk.caller import TOOLSETS, Caller
+from merkwerk.settings import Settings
 
 Tools = Annotated[
     str | None,
@@ -21,3 +23,18 @@ Project = Annotated[
     Option("--project", exists=True, file_okay=False, help="The project whose notes to use."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+if TYPE_CHECKING:
+    from merkwerk.memory import Memory
+
+
+def open_as(caller: Caller, settings: Settings) -> "Memory":
+    from merkwerk.memory import Memory
+    from merkwerk.memory.home import Home
+
+    return Memory.of(Home(settings), caller)
+
+
+def open_memory(project: Path | None = None, **rights: Any) -> "Memory":
+    """As the user, who may see everything."""
+    caller = Caller.owner("cli", project or Path.cwd())
+    return open_as(replace(caller, **rights), Settings.load(project=project))

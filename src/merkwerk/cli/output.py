@@ -5,6 +5,10 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from merkwerk.memory.results import Fact
 
 _UNSAFE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
@@ -28,6 +32,21 @@ def warn(*lines: str) -> None:
 def say_json(data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False)
     print(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text))
+
+
+def report(data: Any, notices: list[str], as_json: bool, *lines: str) -> None:
+    """Print the data with its notices as JSON, or else the lines, and the notices as warnings."""
+    if as_json:
+        say_json(data | {"notice": " ".join(notices)} if notices else data)
+        return
+    if lines:
+        say(*lines)
+    warn(*notices)
+
+
+def describe(fact: "Fact") -> str:
+    origin = [fact.ref, fact.source, "pinned" * fact.pinned, fact.about, fact.date, fact.by]
+    return f"{fact.text}\n    {' · '.join(filter(None, origin))}"
 
 
 @contextlib.contextmanager

@@ -1,11 +1,10 @@
-"""`merkwerk serve` and `merkwerk stdio`."""
+"""The commands that serve the memory, and those for the tokens that let assistants in."""
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from merkwerk.caller import (
     DEFAULT_TOOLSETS,
@@ -17,33 +16,37 @@ from merkwerk.caller import (
     parse_toolsets,
     slugified,
 )
-from merkwerk.cli import options
-from merkwerk.cli.opening import open_as
-from merkwerk.cli.output import warn
-from merkwerk.errors import BadSetting
+from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Tools, open_as, open_memory
+from merkwerk.cli.output import report, say, say_json, warn
+from merkwerk.errors import BadInput, BadSetting
 from merkwerk.projects import find_project
 from merkwerk.settings import HttpSettings, Settings
 
 if TYPE_CHECKING:
+    from merkwerk.access.tokens import Token
     from merkwerk.memory import Memory
 
 commands = Typer()
+token_commands = Typer(help="Give each assistant a token of its own for the HTTP server.")
+
+_Name = Annotated[str, Argument(help="The assistant's name, as history records it.")]
 
 
 @commands.command()
 def serve(
     host: Annotated[str | None, Option(help="Address to listen on. [default: 127.0.0.1]")] = None,
     port: Annotated[str | None, Option(metavar="NUMBER", help="[default: 4568]")] = None,
-    tools: options.Tools = None,
-    audience: options.Audience = "private",
-    read_only: options.ReadOnly = False,
-    project: options.Project = None,
+    tools: Tools = None,
+    audience: Audience = "private",
+    read_only: ReadOnly = False,
+    project: Project = None,
 ) -> None:
     """Serve MCP over HTTP."""
     settings, http = Settings.load(project=project), HttpSettings.load(host=host, port=port)
     name = _harness(settings) or "owner"
-    caller = _caller(name, settings, tools, audience, read_only, settings.project or settings.home)
-    from merkwerk.web.server import serve_http
+    caller = _caller(name, settings, tools, audience, read_only)
+    caller = replace(caller, project=settings.project or settings.home)
+    from merkwerk.web.app import serve_http
 
     # Without --tools, a token may also have a toolset that is off by default.
     most = replace(caller, toolsets=frozenset(TOOLSETS)) if tools is None else caller
@@ -55,15 +58,15 @@ def stdio(
     client: Annotated[
         str | None, Option(metavar="NAME", help="This client's name, as history records it.")
     ] = None,
-    tools: options.Tools = None,
-    audience: options.Audience = "private",
-    read_only: options.ReadOnly = False,
-    project: options.Project = None,
+    tools: Tools = None,
+    audience: Audience = "private",
+    read_only: ReadOnly = False,
+    project: Project = None,
 ) -> None:
     """Serve MCP to the client that started this process."""
     settings = Settings.load(project=project)
     name = client or _harness(settings)
-    caller = _caller(name or "unknown", settings, tools, audience, read_only, _project(settings))
+    caller = _caller(name or "unknown", settings, tools, audience, read_only)
     if not name:
         caller = _without_notes(caller, asked_for=tools is not None)
     from merkwerk.mcp.stdio import serve_stdio
@@ -75,13 +78,13 @@ def stdio(
 def dashboard(
     port: Annotated[int, Option(min=0, max=65535, help="By default, any free one.")] = 0,
     no_open: Annotated[bool, Option("--no-open", help="Only print the link.")] = False,
-    project: options.Project = None,
+    project: Project = None,
 ) -> None:
     """Open the dashboard in the browser, signed in."""
     import threading
     import webbrowser
 
-    from merkwerk.web.server import serve_dashboard
+    from merkwerk.web.app import serve_dashboard
 
     def visit(link: str) -> None:
         print(
@@ -92,7 +95,7 @@ def dashboard(
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     settings = Settings.load(project=project)
-    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False, _project(settings))
+    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False)
     serve_dashboard(
         _open(caller, settings), HttpSettings(port=port, token=HttpSettings.load().token), visit
     )
@@ -104,28 +107,16 @@ def _harness(settings: Settings) -> str | None:
     return settings.harness
 
 
-def _project(settings: Settings) -> Path | None:
-    found = find_project(settings)
-    return found.folder if found else None
+def _toolsets(tools: str | None) -> frozenset[str]:
+    return DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
 
 
 def _caller(
-    name: str,
-    settings: Settings,
-    tools: str | None,
-    audience: str,
-    read_only: bool,
-    project: Path | None,
+    name: str, settings: Settings, tools: str | None, audience: str, read_only: bool
 ) -> Caller:
-    return Caller(
-        name,
-        parse_audience(audience),
-        read_only,
-        project,
-        DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools),
-        harness=slugified(name),
-        user_scope=settings.user_scope,
-    )
+    project = found.folder if (found := find_project(settings)) else None
+    caller = Caller(name, parse_audience(audience), read_only, project, _toolsets(tools))
+    return replace(caller, harness=slugified(name), user_scope=settings.user_scope)
 
 
 def _without_notes(caller: Caller, asked_for: bool) -> Caller:
@@ -142,3 +133,59 @@ def _open(caller: Caller, settings: Settings) -> "Memory":
     # A checkpoint computes on its own thread; by default a request would wait 5 ms for each turn.
     sys.setswitchinterval(0.0005)
     return open_as(caller, settings)
+
+
+@token_commands.command()
+def add(
+    name: _Name,
+    tools: Tools = None,
+    audience: Audience = "private",
+    read_only: ReadOnly = False,
+    expires: Annotated[
+        str | None, Option(metavar="WHEN", help="As 90d or 12h, or an ISO date or time.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a token and show it once."""
+    from merkwerk.access.tokens import Token
+    from merkwerk.memory.moments import as_deadline
+
+    deadline = None if expires is None else as_deadline("--expires", expires)
+    with open_memory() as memory:
+        if name == memory.home.settings.harness:
+            raise BadInput(
+                f"The name {name} is the owner's, by ECC_MEMORY_HARNESS. Choose another."
+            )
+        secret = memory.home.tokens.add(
+            Token(name, _toolsets(tools), read_only, parse_audience(audience), deadline)
+        )
+    if as_json:
+        say_json({"name": name, "token": secret})
+    else:
+        say(secret)
+        warn(f"This is the token of {name}. It is not shown again.")
+
+
+@token_commands.command("list")
+def list_tokens(as_json: Json = False) -> None:
+    """Show the tokens and OAuth grants, without their secrets."""
+    with open_memory() as memory:
+        tokens = memory.home.tokens.all()
+    lines = list(map(_describe, tokens)) or ["No tokens. Make one with: merkwerk token add NAME"]
+    report([token.as_json() for token in tokens], [], as_json, *lines)
+
+
+@token_commands.command()
+def revoke(name: _Name) -> None:
+    """Shut a token or OAuth grant out, from its next request on."""
+    with open_memory() as memory:
+        memory.home.tokens.revoke(name)
+    say(f"Revoked {name}.")
+
+
+def _describe(token: "Token") -> str:
+    # A grant's expiry is that of its current access token, which it renews by itself.
+    term = f"OAuth: {token.client}" if token.client else token.expires and f"until {token.expires}"
+    used = f"last used {token.last_used[:16]}Z" if token.last_used else "never used"
+    rights = [",".join(sorted(token.toolsets)), "read-only" * token.read_only, token.audience]
+    return "  ".join(filter(None, [token.name.ljust(16), *rights, used, term]))

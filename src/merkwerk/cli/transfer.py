@@ -1,5 +1,6 @@
-"""Commands that move memories in and out."""
+"""The commands that move memories in and out: import, export, backup and restore."""
 
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -7,9 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli import options
-from merkwerk.cli.opening import open_memory
+from merkwerk.cli.options import Json, Project, open_memory
 from merkwerk.cli.output import say, say_json
+from merkwerk.text import counted
 
 commands = Typer()
 
@@ -22,8 +23,8 @@ def import_(
         str | None,
         Option("--scope", metavar="project|team|user", help="For notes that bring no scope."),
     ] = None,
-    project: options.Project = None,
-    as_json: options.Json = False,
+    project: Project = None,
+    as_json: Json = False,
 ) -> None:
     """Add the memories of another tool, a folder of Markdown or an export, as one change."""
     from merkwerk.transfer.importing import import_path
@@ -48,8 +49,8 @@ def import_(
 @commands.command()
 def export(
     folder: Annotated[Path | None, Argument(help="A new or empty folder.")] = None,
-    project: options.Project = None,
-    as_json: options.Json = False,
+    project: Project = None,
+    as_json: Json = False,
 ) -> None:
     """Write the graph, the profile and the notes as plain files that import again."""
     from merkwerk.transfer import exporting
@@ -67,3 +68,39 @@ def export(
 
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name}: {n:,}" for name, n in counts.items() if n) or "nothing"
+
+
+@commands.command()
+def backup(
+    target: Annotated[
+        Path, Argument(metavar="PATH", help="A new file, or a folder to put it in.")
+    ] = Path(),
+) -> None:
+    """Write the whole home as one archive. Servers may keep running."""
+    from merkwerk.transfer.backup import back_up
+
+    target = target.expanduser().absolute()
+    if target.is_dir():
+        target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
+    with open_memory() as memory:
+        count = back_up(memory.home, target)
+    say(
+        f"Backed up {counted(count, 'file')} to {target}",
+        "It holds your memories and tokens, so keep it private.",
+    )
+
+
+@commands.command()
+def restore(
+    source: Annotated[Path, Argument(metavar="ARCHIVE", exists=True, dir_okay=False)],
+) -> None:
+    """Verify a backup and put it in place. What was there is kept."""
+    from merkwerk.transfer.backup import restore as restore_from
+
+    with open_memory() as memory:
+        done = restore_from(memory.home, source)
+    say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
+    for path in done.outside:
+        scope = " --scope user" if path.is_dir() else ""
+        if path.suffix != ".pending":
+            say(f"This lived outside the home. If it is lost there: merkwerk import {path}{scope}")

@@ -1,42 +1,104 @@
 """Commands that look after the memory as a whole."""
 
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer, confirm
 
-from merkwerk.cli import options
-from merkwerk.cli.opening import open_memory
-from merkwerk.cli.output import progress, say, say_json, warn
-from merkwerk.text import counted
+from merkwerk.cli.options import Json, Project, open_memory
+from merkwerk.cli.output import describe, progress, report, say, say_json, warn
+from merkwerk.text import counted, shortened
 
 if TYPE_CHECKING:
+    from merkwerk.erasing import Report
     from merkwerk.memory import Memory
+    from merkwerk.memory.results import Outcome
+    from merkwerk.memory.review import Queue
 
 commands = Typer()
 
+_Entity = Annotated[str, Argument(help="An entity's name.")]
+
 
 @commands.command()
-def doctor(project: options.Project = None, as_json: options.Json = False) -> None:
+def rename(name: _Entity, new_name: str, as_json: Json = False) -> None:
+    """Give an entity another name. Its facts and relations follow."""
+    with open_memory() as memory:
+        _say_outcome("Renamed to", memory.graph.rename(name, new_name), as_json)
+
+
+@commands.command()
+def merge(name: _Entity, into: _Entity, as_json: Json = False) -> None:
+    """Move an entity's facts and relations to another one, and remove it."""
+    with open_memory() as memory:
+        _say_outcome("Merged into", memory.graph.merge(name, into), as_json)
+
+
+def _say_outcome(verb: str, outcome: "Outcome[str]", as_json: bool) -> None:
+    (name,), change = outcome.done, outcome.change
+    line = f"{verb} {name} (change {change})." if change else "It already has that name."
+    report({"name": name, "change": change}, outcome.notices, as_json, line)
+
+
+@commands.command()
+def review(
+    keep: Annotated[
+        list[str] | None, Option(metavar="REF", help="Mark an item as reviewed. Repeatable.")
+    ] = None,
+    keep_all: Annotated[bool, Option("--keep-all", help="Mark all but flagged text.")] = False,
+    seen: Annotated[bool, Option("--seen", help="Stop telling of the losses so far.")] = False,
+    page: Annotated[int, Option(min=1, help="Ten items each.")] = 1,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """List what assistants stored that you have not looked at, and losses from outside."""
+    with open_memory(project) as memory:
+        if not (keep or keep_all or seen):
+            queue = memory.review.queue(page)
+            return report(queue.as_json(), queue.notices, as_json, *_queue_lines(queue))
+        # Fetched first, so that an unknown ref fails before anything is marked.
+        refs = [memory.fetch(ref).ref for ref in keep or ()]
+        kept = sum(map(memory.review.keep, refs)) + (memory.review.keep_all() if keep_all else 0)
+        losses = memory.review.see_losses() if seen else []
+    lines = [f"Kept {counted(kept, 'item')}."] if keep or keep_all else []
+    lines += [f"Seen: {loss.message}" for loss in losses] or ["There is no loss."] * seen
+    return report({"kept": kept, "seen": len(losses)}, [], as_json, *lines)
+
+
+def _queue_lines(queue: "Queue") -> Iterator[str]:
+    yield from (f"Lost: {loss.message}" for loss in queue.losses)
+    if queue.losses:
+        yield "To stop being told of this: merkwerk review --seen"
+    yield from (f"Not searched in full: {name}" for name in queue.left_out)
+    for card in queue.cards:
+        yield "Flagged: " * card.flagged + describe(card.fact)
+        yield from (f"    Similar: {shortened(f.text)} ({f.ref})" for f in card.similar or ())
+    more = f" For more: --page {queue.page + 1}" * queue.has_more
+    yield f"To review: {queue.flagged:,} flagged, {queue.new:,} new.{more}"
+
+
+@commands.command()
+def doctor(project: Project = None, as_json: Json = False) -> None:
     """Show where everything is, what is wrong and how to mend it. Exits 1 on problems."""
     with open_memory(project) as memory:
-        report = memory.doctor()
+        found = memory.doctor()
     if as_json:
-        say_json(report.as_json())
+        say_json(found.as_json())
     else:
-        for place in report.places:
+        for place in found.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
-        say(f"{'project':15}{report.project}")
-        say(f"{'search':15}{report.search}")
-        say("", *map(str, report.problems), f"Found {counted(len(report.problems), 'problem')}.")
-    raise Exit(bool(report.problems))
+        say(f"{'project':15}{found.project}")
+        say(f"{'search':15}{found.search}")
+        say("", *map(str, found.problems), f"Found {counted(len(found.problems), 'problem')}.")
+    raise Exit(bool(found.problems))
 
 
 @commands.command()
 def index(
     rebuild: Annotated[bool, Option("--rebuild", help="Make it anew from the items.")] = False,
-    project: options.Project = None,
+    project: Project = None,
 ) -> None:
     """Bring the search index up to date. Fetches the model if it is missing."""
     from merkwerk.search.backlog import work_off
@@ -66,3 +128,45 @@ def fetch_model(memory: "Memory") -> bool:
         except ModelUnavailable as error:
             warn(f"Warning: searching by words only. {error}")
     return bool(vectors.model())
+
+
+@commands.command()
+def purge(
+    text: Annotated[str, Argument(help="The text to erase. Letter case is ignored.")],
+    yes: Annotated[bool, Option("--yes", help="Erase without asking.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Erase every item that holds a text, from history too. This cannot be undone."""
+    from merkwerk.erasing import OUT_OF_REACH
+
+    show = warn if as_json else say
+    with open_memory(project) as memory:
+        if not yes:
+            erased, can_ask = memory.purge(text, dry_run=True), sys.stdin.isatty()
+            if can_ask or not as_json:
+                show(*_findings(erased), *erased.left)
+            if not (can_ask and confirm("Erase for good?", err=True)):
+                if as_json:
+                    say_json(erased.as_json())
+                warn("Nothing was changed." + ("" if can_ask else " Add --yes to erase."))
+                raise Exit(1)
+        erased = memory.purge(text)
+    if as_json:
+        say_json(erased.as_json())
+    else:
+        verdict = (
+            "The purge is incomplete:" if erased.left else "Erased. A scan finds nothing left."
+        )
+        say(*(_findings(erased) if yes else []), verdict, *(f"  {line}" for line in erased.left))
+        say(f"Out of reach: {', '.join(OUT_OF_REACH)}. If the text is a secret, replace it.")
+    raise Exit(bool(erased.left))
+
+
+def _findings(erased: "Report") -> list[str]:
+    lines, place = [], None
+    for finding in erased.found:
+        if finding.place != place:
+            lines.append(place := finding.place)
+        lines.append(f"  {finding.kind}" + (f": {finding.excerpt}" if finding.excerpt else ""))
+    return [*lines, f"Found {counted(len(erased.found), 'item')}."]

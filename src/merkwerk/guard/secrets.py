@@ -1,7 +1,7 @@
 """Finding and removing secrets."""
 
 from merkwerk.guard import labelled, placed, shapes
-from merkwerk.guard.hidden import bare, is_plain
+from merkwerk.guard.hidden import bare
 from merkwerk.guard.patterns import Span, line_at
 
 REDACTED = "[redacted]"
@@ -12,7 +12,7 @@ _SHORTEST_KEY = b"x" * 15
 
 def secret_in(text: str) -> str | None:
     """The kind of the first secret in the text."""
-    spans = _spans(text) if is_plain(text) else _find(text)[1]
+    spans = _find(text)[1]
     return _first(spans).kind if spans else None
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from merkwerk.guard.hidden import bare, is_plain
+from merkwerk.guard.hidden import bare
 from merkwerk.guard.patterns import compiled, follows, line_at, worded
 from merkwerk.text import quoted
 
@@ -159,7 +159,7 @@ def describe_takeover(text: str) -> str | None:
 
 
 def _find(text: str) -> tuple[str, int, str] | None:
-    text = text if is_plain(text) else bare(text)
+    text = bare(text)
     if ("<" in text or "[" in text) and (found := _markup(text)):
         return _MARKUP, line_at(text, found.start()), found[0]
     words = _words(text)

@@ -1,14 +1,16 @@
-"""Adding Merkwerk's entry to a client's configuration, and taking it out again."""
+"""Adding Merkwerk's entry and hooks to a client's configuration, and taking them out again."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from merkwerk.access import is_loopback
 from merkwerk.errors import BadSetting, NotFound
-from merkwerk.install import hook_entries, takeover
+from merkwerk.install import takeover
 from merkwerk.install.catalog import SERVER, Client, Entry, command_of
 from merkwerk.install.config import Config
 from merkwerk.install.receipts import Receipt, Receipts
@@ -22,6 +24,10 @@ _REMOTE_KEYS = {
     *("type", "transport", "url", "serverUrl", "httpUrl", "oauth"),
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
 }
+_HOOK_EVENTS = ("SessionStart", "UserPromptSubmit")
+_HOOK_TIMEOUT_SECONDS = 10
+_FLAGS = {"--home": "MERKWERK_HOME", "--graph": "MEMORY_FILE_PATH", "--model": "MERKWERK_MODEL"}
+_OUR_HOOK = re.compile(r"""(?:^|[/\\])merkwerk(?:\.exe)?['"]? hook """, re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Remote:
     @property
     def exposed(self) -> bool:
         parts = urlsplit(self.url)
-        return parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1")
+        return parts.scheme == "http" and not is_loopback(parts.hostname)
 
 
 @dataclass
@@ -168,8 +174,8 @@ class Installer:
     def hooks(self, client: Client, connected: Edit) -> Edit:
         env = client.env_of(connected.config.get([client.key, SERVER]))
         config = Config(client.settings_path)
-        hook_entries.add(config, self.program, env.get("ECC_MEMORY_HARNESS") or client.name, env)
-        summary = "hooks for " + " and ".join(hook_entries.EVENTS)
+        _add_hooks(config, self.program, env.get("ECC_MEMORY_HARNESS") or client.name, env)
+        summary = "hooks for " + " and ".join(_HOOK_EVENTS)
         return Edit(config, self.receipts.of(config.path), summary)
 
 
@@ -179,7 +185,7 @@ def disconnect(client: Client, path: Path, receipts: Receipts) -> Edit | None:
         return None
     edit = Edit(Config(path), receipts.of(path))
     if path != client.path:
-        hook_entries.remove(edit.config)
+        _remove_hooks(edit.config)
     elif SERVER in (servers := edit.config.get([client.key])):
         for name, entry in edit.receipt.replaced.items():
             if name not in servers:
@@ -187,3 +193,36 @@ def disconnect(client: Client, path: Path, receipts: Receipts) -> Edit | None:
                 edit.notices.append(f"Brings back {name!r}.")
         edit.config.drop([client.key, SERVER])
     return edit if edit.changes else None
+
+
+def _add_hooks(config: Config, program: Path, client: str, env: Mapping[str, str]) -> None:
+    """A hook does not get the entry's environment, so its settings travel as flags."""
+    flags = [word for flag, name in _FLAGS.items() if env.get(name) for word in (flag, env[name])]
+    for event in _HOOK_EVENTS:
+        # POSIX quoting on Windows too, where Claude Code runs hooks in Git Bash.
+        command = shlex.join([program.as_posix(), "hook", event, "--client", client, *flags])
+        if places := _hook_places(config, event):
+            group, number = places[0]
+            config.put(["hooks", event, group, "hooks", number, "command"], command)
+        else:
+            hook = {"type": "command", "command": command, "timeout": _HOOK_TIMEOUT_SECONDS}
+            groups = config.get(["hooks", event], list)
+            config.put(["hooks", event, len(groups)], {"hooks": [hook]})
+
+
+def _remove_hooks(config: Config) -> None:
+    for event in _HOOK_EVENTS:
+        for group, number in reversed(_hook_places(config, event)):
+            alone = len(config.get(["hooks", event], list)[group]["hooks"]) == 1
+            keys: list[str | int] = ["hooks", event, group]
+            config.drop(keys if alone else [*keys, "hooks", number])
+
+
+def _hook_places(config: Config, event: str) -> list[tuple[int, int]]:
+    return [
+        (index, number)
+        for index, group in enumerate(config.get(["hooks", event], list))
+        if isinstance(group, dict) and isinstance(group.get("hooks"), list)
+        for number, hook in enumerate(group["hooks"])
+        if isinstance(hook, dict) and _OUR_HOOK.search(str(hook.get("command")))
+    ]

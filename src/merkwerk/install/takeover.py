@@ -1,11 +1,17 @@
-"""Recognising the entries of ecc-memory and the reference server, and reading their settings."""
+"""Taking over the entries of ecc-memory and the reference server, with their settings and data."""
 
+import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 from merkwerk.errors import NotFound
 from merkwerk.install.catalog import SERVER, Client, Entry, command_of
+from merkwerk.install.receipts import Receipts
+from merkwerk.settings import ADOPTABLE, ADOPTED_FILE, Settings
+from merkwerk.storage import files
+from merkwerk.stores.notes.vaults import vaults_of
 
 GRAPH = "MEMORY_FILE_PATH"
 _REFERENCE = re.compile(
@@ -57,3 +63,38 @@ def _graph(given: str, command: list[str], user: Path) -> str:
         if found:
             raise NotFound(f"its graph is one of {', '.join(sorted(map(str, found)))}")
     raise NotFound(f"its graph file was not found, and it sets no absolute {GRAPH}")
+
+
+def adopt(settings: Settings, receipts: Receipts) -> list[str]:
+    """Make data that was taken over from one client the default of all clients and commands.
+
+    Returns advice for what cannot be adopted, since the default holds data of its own.
+    """
+    user_notes = vaults_of(None, settings)[-1].root
+    pending = Path(f"{settings.graph_path}.pending")
+    current = dict(zip(ADOPTABLE, (settings.graph_path, user_notes), strict=True))
+    used = (
+        any(files.Signature.of(path).size for path in (settings.graph_path, pending)),
+        any(user_notes.rglob("*.md")),
+    )
+    adopted, advice = {}, []
+    for (name, default), in_use in zip(current.items(), used, strict=True):
+        taken = {r.settings[name] for r in receipts.all.values() if name in r.settings}
+        paths = {Path(os.path.expandvars(text)).expanduser() for text in taken}
+        if (
+            len(paths) == 1
+            and (path := min(paths)).is_absolute()
+            and (path == default or not in_use)
+        ):
+            adopted[name] = str(path)
+            continue
+        advice += [
+            f"Only the client that it came from uses {path}; commands and backups use {default}. "
+            f"To join them, run `merkwerk import {path}` and remove {name} from that entry."
+            for path in sorted(paths - {default})
+        ]
+    if adopted:
+        files.replace(settings.home / ADOPTED_FILE, json.dumps(adopted, indent=2).encode())
+    else:
+        (settings.home / ADOPTED_FILE).unlink(missing_ok=True)
+    return advice

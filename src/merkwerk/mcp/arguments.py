@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import ErrorDetails
 
 from merkwerk.errors import BadInput
+from merkwerk.guard import NOT_UNICODE
 from merkwerk.text import listed, quoted
 
 # Gemini CLI adds this to every tool and passes it on.
@@ -39,6 +40,13 @@ COMMA_LIST = object()
 """Marks a list whose entries never hold a comma, so that it may come comma-separated."""
 EMPTY_MEANS_NONE = object()
 """Marks a filter for which ecc-memory defines `[]` as matching nothing."""
+_ANY_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(
+    r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"  # a whole pair
+    r"|(?P<lone>\\u[dD][89a-fA-F][0-9a-fA-F]{2})"
+    r"|\\."
+)
+_UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
 class Record(BaseModel):
@@ -148,3 +156,17 @@ def _describe(problem: ErrorDetails, sent: dict[str, Any]) -> str:
         value = sent[str(steps[0])] if len(steps) == 1 else problem["input"]
         return f"{path} must be {expected}, not {_JSON_TYPES.get(type(value), 'null')}"
     return f"{path}: {problem['msg']}"
+
+
+def parseable(message: bytes) -> str:
+    """Mark what is not Unicode, so that the tool's error can name its place.
+
+    The SDK's parser would reject the whole message, often without saying which request it was.
+    """
+    try:
+        text = message.decode()
+    except UnicodeDecodeError:
+        text = _UNDECODED.sub(NOT_UNICODE, message.decode(errors="surrogateescape"))
+    if _ANY_SURROGATE.search(text):
+        text = _ESCAPE.sub(lambda found: NOT_UNICODE if found["lone"] else found[0], text)
+    return text

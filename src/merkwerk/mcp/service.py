@@ -1,31 +1,52 @@
 """The MCP server, the same for both transports. They differ only in who the caller is."""
 
+import asyncio
 import contextlib
 import logging
 import traceback
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
+import anyio
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.shared.exceptions import MCPError
 
 from merkwerk.caller import Caller
-from merkwerk.errors import MerkwerkError
+from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
-from merkwerk.mcp.subscriptions import Subscriptions
 from merkwerk.mcp.tool import Tool, failure
-from merkwerk.mcp.worker import Worker
 from merkwerk.memory import Memory
 from merkwerk.search.backlog import Embedder
 from merkwerk.text import quoted
 from merkwerk.version import __version__
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 Context = ServerRequestContext[Any]
 _RESOURCE_NOT_FOUND = -32002
+_POLL_SECONDS = 1.0
+# The SDK serves 1,024 in all.
+MOST_STREAMS_EACH = 64
+
+
+class Worker:
+    """One thread, so that calls take effect in the order in which they arrived."""
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(1, "worker")
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+
+    def close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)
 
 
 class Service:
@@ -34,12 +55,18 @@ class Service:
         memory: Memory,
         identify: Callable[[Context], Caller],
         download: bool = False,
-        observe: Callable[[Context, str, bool], None] = lambda *_: None,
+        observe: Callable[[Any, str, bool], None] = lambda *_: None,
         before_call: Callable[[], Awaitable[None]] | None = None,
+        in_order: bool = False,
     ) -> None:
-        """`memory` is the view of the process itself; `identify` names each request's caller."""
+        """`memory` is the view of the process itself; `identify` names each request's caller.
+
+        Writes have a thread of their own, so that one that waits for another process holds up no
+        read. With `in_order`, for a single client, all calls share one.
+        """
         self.memory = memory
         self.worker = Worker()
+        self.writer = self.worker if in_order else Worker()
         self.subscriptions = Subscriptions(memory, self.worker)
         self._identify, self._observe, self._before_call = identify, observe, before_call
         self._embedder = Embedder(memory.home.index.vectors, download)
@@ -47,7 +74,7 @@ class Service:
             "merkwerk",
             version=__version__,
             instructions=instructions(memory.caller.toolsets),
-            lifespan=self._lifespan,
+            lifespan=lambda _: self.subscriptions.polling(),
             get_tool_input_schema=lambda n: TOOLS[n].listing.input_schema if n in TOOLS else None,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
@@ -56,20 +83,18 @@ class Service:
             on_read_resource=self._read_resource,
             on_subscribe_resource=self._subscribe,
             on_unsubscribe_resource=self._unsubscribe,
-            on_subscriptions_listen=self._listen,
+            on_subscriptions_listen=lambda c, params: self.subscriptions.listen(
+                identify(c), c, params
+            ),
             on_list_prompts=self._list_prompts,
         )
         self.server.middleware.clear()  # the SDK's tracing: nothing leaves the machine
 
     def close(self) -> None:
+        self.writer.close()
         self.worker.close()
         self._embedder.close()
         self.memory.close()
-
-    @contextlib.asynccontextmanager
-    async def _lifespan(self, _: Server[Any]) -> AsyncIterator[None]:
-        async with self.subscriptions.polling():
-            yield
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         caller = self._identify(context)
@@ -85,22 +110,25 @@ class Service:
         caller, tool = self._identify(context), TOOLS.get(params.name)
         if not tool or tool.toolset not in caller.toolsets:
             names = ", ".join(tool.name for tool in TOOLS.values() if tool.is_open_to(caller))
-            return failure(f"There is no tool {quoted(params.name)} here. There are: {names}.")
+            problem = f"There is no tool {quoted(params.name)} here. There are: {names}."
+            return failure(problem, NotFound.code)
         result = await self.call(caller, tool, params.arguments or {})
-        self._observe(context, tool.name, result.is_error)
+        self._observe(context.request, tool.name, result.is_error)
         return result
 
     async def call(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         """Run a tool from one of the caller's toolsets."""
         memory = Memory.of(self.memory.home, caller)
+        worker = self.worker if tool.effect == "reads" else self.writer
         try:
             with self._embedder.making_way():
-                result = await self.worker.run(lambda: tool.call(memory, sent))
+                result = await worker.run(lambda: tool.call(memory, sent))
         except Exception as error:  # noqa: BLE001
             # Without the exception's text, which could quote a memory.
             trace = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s failed with %s.\n%s", tool.name, type(error).__name__, trace)
-            result = failure(f"{tool.name} failed ({type(error).__name__}). See the server's log.")
+            problem = f"{tool.name} failed ({type(error).__name__}). See the server's log."
+            result = failure(problem, MerkwerkError.code)
         if tool.effect != "reads":
             await self.subscriptions.announce_changes()
         return result
@@ -125,7 +153,7 @@ class Service:
         try:
             text = await self.worker.run(lambda: resource.read(memory))
         except MerkwerkError as error:
-            raise MCPError(types.INTERNAL_ERROR, str(error)) from error
+            raise MCPError(types.INTERNAL_ERROR, str(error), {"code": error.code}) from error
         mime_type = resource.listing.mime_type
         return types.ReadResourceResult(
             contents=[types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=text)]
@@ -145,16 +173,6 @@ class Service:
         self.subscriptions.unsubscribe(params.uri)
         return types.EmptyResult()
 
-    async def _listen(
-        self, context: Context, params: types.SubscriptionsListenRequestParams
-    ) -> types.SubscriptionsListenResult:
-        caller, wanted = self._identify(context), params.notifications
-        if uris := wanted.resource_subscriptions:
-            wanted.resource_subscriptions = [
-                uri for uri, r in RESOURCES.items() if uri in uris and r.is_open_to(caller)
-            ]
-        return await self.subscriptions.listen(context, params)
-
     def _resource(self, context: Context, uri: str) -> Resource:
         resource = RESOURCES.get(uri)
         if resource and resource.is_open_to(self._identify(context)):
@@ -162,3 +180,84 @@ class Service:
         # The 2026 revision gave up the code of its own.
         code = _RESOURCE_NOT_FOUND if context.protocol_version < "2026" else types.INVALID_PARAMS
         raise MCPError(code, f"There is no resource {quoted(uri)} here.", {"uri": uri})
+
+
+class Subscriptions:
+    """Tells subscribers of a change, whoever made it. It looks only while there are any."""
+
+    def __init__(self, memory: Memory, worker: Worker) -> None:
+        self._memory = memory
+        self._worker = worker
+        self._bus = InMemorySubscriptionBus()
+        self._listen = ListenHandler(self._bus)
+        self._watchers: Counter[str] = Counter()
+        self._streams: Counter[str] = Counter()
+        self._revisions: dict[str, object] = {}
+        # 2025 clients: only stdio can reach them unasked, so there is at most one.
+        self._direct: dict[str, Callable[[str], Awaitable[None]]] = {}
+
+    async def subscribe(self, uri: str, notify: Callable[[str], Awaitable[None]]) -> None:
+        if uri not in self._direct:
+            await self._watch([uri])
+        self._direct[uri] = notify
+
+    def unsubscribe(self, uri: str) -> None:
+        if self._direct.pop(uri, None):
+            self._watchers -= Counter([uri])
+
+    async def listen(
+        self, caller: Caller, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        wanted, own = params.notifications, Counter([caller.identity])
+        if self._streams[caller.identity] >= MOST_STREAMS_EACH:
+            problem = f"This client has {MOST_STREAMS_EACH} streams open already. Close one first."
+            raise MCPError(types.INTERNAL_ERROR, problem, {"code": "too-many"})
+        asked = wanted.resource_subscriptions or ()
+        uris = [uri for uri, r in RESOURCES.items() if uri in asked and r.is_open_to(caller)]
+        if asked:
+            wanted.resource_subscriptions = uris
+        self._streams += own
+        try:
+            await self._watch(uris)
+            return await self._listen(context, params)
+        finally:
+            self._streams -= own
+            self._watchers -= Counter(uris)
+
+    async def announce_changes(self) -> None:
+        for uri in list(self._watchers):
+            if await self._has_changed(uri):
+                await self._bus.publish(ResourceUpdated(uri=uri))
+                if notify := self._direct.get(uri):
+                    await notify(uri)
+
+    @contextlib.asynccontextmanager
+    async def polling(self) -> AsyncIterator[None]:
+        async def poll() -> None:
+            while True:
+                await anyio.sleep(_POLL_SECONDS)
+                await self.announce_changes()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(poll)
+            yield
+            tasks.cancel_scope.cancel()
+
+    def end_streams(self) -> None:
+        self._listen.close()
+
+    async def _watch(self, uris: list[str]) -> None:
+        # Counted before anything is awaited, since a stream that is cancelled here is uncounted.
+        new = [uri for uri in uris if uri not in self._watchers]
+        self._watchers.update(uris)
+        for uri in new:
+            await self._has_changed(uri)
+
+    async def _has_changed(self, uri: str) -> bool:
+        try:
+            revision = await self._worker.run(partial(RESOURCES[uri].revision, self._memory))
+        except MerkwerkError:
+            return False  # whoever reads the resource gets the reason
+        changed = revision != self._revisions.get(uri)
+        self._revisions[uri] = revision
+        return changed

@@ -2,29 +2,101 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
+import re
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import anyio
 import mcp_types as types
 from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
+from pydantic_core import from_json
 
 from merkwerk.caller import Caller
 from merkwerk.guard import without_hidden
-from merkwerk.mcp.roots import Roots
+from merkwerk.mcp.arguments import parseable
 from merkwerk.mcp.service import Context, Service
-from merkwerk.mcp.wire import parseable
 from merkwerk.memory import Memory
+from merkwerk.projects import first_project
+from merkwerk.settings import Settings
 from merkwerk.text import shortened
 
+_ROOTS_PATIENCE_SECONDS = 1
+_ROOTS_CUES = ("notifications/initialized", "notifications/roots/list_changed")
 _DRAIN_SECONDS = 25
+# Parsing takes several times a message's size.
+_MOST_LINE_MIB = 16
+# Clients put the id before the parameters or after them.
+_ID = re.compile(rb'[{,]\s*"id"\s*:\s*(0|[1-9]\d*|"[\w .:-]*")\s*[,}]')
+
+
+class Roots:
+    """Asks a client for its roots, which is how VS Code tells where the project is.
+
+    An answer counts however late it comes. A client of the 2026 revision is not asked: there the
+    question would take the place of a call's result, so one that does not answer would lose it.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.project: Path | None = None
+        self._settings = settings
+        self._declared = False
+        self._keys = (f"roots-{number}" for number in itertools.count())
+        self._asked: str | None = None
+        self._deadline = 0.0
+        self._answered = asyncio.Event()
+        self._turn = asyncio.Lock()
+
+    def follow(self, message: object) -> types.JSONRPCRequest | None:
+        """Returns the question to send, if this message calls for one."""
+        match message:
+            case types.JSONRPCRequest(method="initialize", params={"capabilities": {"roots": {}}}):
+                self._declared = True
+            case types.JSONRPCNotification(method=method) if (
+                self._declared and method in _ROOTS_CUES
+            ):
+                self._asked, self._deadline = (
+                    next(self._keys),
+                    time.monotonic() + _ROOTS_PATIENCE_SECONDS,
+                )
+                self._answered.clear()
+                return types.JSONRPCRequest(jsonrpc="2.0", id=self._asked, method="roots/list")
+            case types.JSONRPCResponse(id=self._asked, result={"roots": list(roots)}):
+                self.project = first_project(_folders(roots), self._settings)
+                self._answered.set()
+            case types.JSONRPCResponse(id=self._asked) | types.JSONRPCError(id=self._asked):
+                self._answered.set()
+        return None
+
+    async def settled(self) -> None:
+        """Wait for an answer that is due. The lock keeps the waiting calls in their order."""
+        async with self._turn:
+            if (left := self._deadline - time.monotonic()) > 0:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await self._answered.wait()
+
+
+def _folders(roots: list[Any]) -> Iterator[str]:
+    """Those on this computer. One odd root does not spoil the others."""
+    for root in roots:
+        match root:
+            case {"uri": str(uri)}:
+                with contextlib.suppress(ValueError, OSError):
+                    parts = urlsplit(uri)
+                    if parts.scheme == "file" and parts.netloc in ("", "localhost"):
+                        yield url2pathname(parts.path)
 
 
 def serve_stdio(memory: Memory, named: bool) -> None:
@@ -41,7 +113,7 @@ def serve_stdio(memory: Memory, named: bool) -> None:
         name = shortened(" ".join(without_hidden(client.client_info.name).split()), 64)
         return replace(caller, name=name)
 
-    service = Service(memory, identify, before_call=roots.settled if roots else None)
+    service = Service(memory, identify, before_call=roots.settled if roots else None, in_order=True)
     with contextlib.closing(service):
         try:
             asyncio.run(_serve(service, pipe, roots))
@@ -59,14 +131,33 @@ def _take_input() -> int:
     return pipe
 
 
-async def _input_lines(pipe: int) -> AsyncIterator[str]:
+def _lines(file: BinaryIO) -> Iterator[bytes | types.JSONRPCError]:
+    """A line that is too long is never held whole. The reply to it takes its place."""
+    while line := file.readline(_MOST_LINE_MIB << 20):
+        if line.endswith(b"\n") or len(line) < _MOST_LINE_MIB << 20:
+            yield line
+            continue
+        start, end = line[:200].partition(b'"params"')[0], line[-200:]
+        while not end.endswith(b"\n") and (line := file.readline(1 << 20)):
+            end = (end + line)[-200:]
+        keys = _ID.findall(end) + _ID.findall(start)
+        problem = f"The message is larger than {_MOST_LINE_MIB} MiB. Send it in several calls."
+        error = types.ErrorData(code=types.INVALID_REQUEST, message=problem)
+        yield types.JSONRPCError(
+            jsonrpc="2.0", id=from_json(keys[-1]) if keys else None, error=error
+        )
+
+
+async def _input_lines(
+    pipe: int, reply: Callable[[SessionMessage], Awaitable[None]]
+) -> AsyncIterator[str]:
     """Read on a daemon thread, since a blocked read would keep a signal from ending the process."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes | types.JSONRPCError]()
 
     def read() -> None:
         with contextlib.suppress(RuntimeError):  # the loop has ended
             with contextlib.suppress(OSError), os.fdopen(pipe, "rb") as file:
-                for line in file:
+                for line in _lines(file):
                     loop.call_soon_threadsafe(lines.put_nowait, line)
             end()
 
@@ -78,7 +169,9 @@ async def _input_lines(pipe: int) -> AsyncIterator[str]:
         signal.signal(number, end)
     threading.Thread(target=read, name="stdin", daemon=True).start()
     while line := await lines.get():
-        if line.strip():
+        if isinstance(line, types.JSONRPCError):
+            await reply(SessionMessage(line))
+        elif not line.isspace():
             yield parseable(line)
 
 
@@ -115,7 +208,7 @@ async def _serve(service: Service, pipe: int, roots: Roots | None) -> None:
                     unanswered.discard(sent.message.id)
 
     async with (
-        stdio_server(stdin=cast(Any, _input_lines(pipe))) as (incoming, outgoing),
+        stdio_server(stdin=cast(Any, _input_lines(pipe, replies.send))) as (incoming, outgoing),
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(pass_requests)

@@ -4,12 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 import mcp_types as types
 from pydantic_core import to_json
 
-from merkwerk.caller import Caller
+from merkwerk.caller import Caller, Right
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.arguments import Arguments
 from merkwerk.memory import Memory
@@ -19,12 +19,22 @@ Effect = Literal["reads", "adds", "removes"]
 A = TypeVar("A", bound=Arguments)
 
 
+class _Result(Protocol):
+    notices: list[str]
+
+    def as_json(self) -> dict[str, Any]: ...
+
+
 @dataclass
 class Reply:
     data: dict[str, Any]
     notices: Sequence[str] = ()
     text: str | None = None
     """Where the text form is something other than the data as JSON."""
+
+    @classmethod
+    def of(cls, result: _Result) -> Self:
+        return cls(result.as_json(), result.notices)
 
 
 def as_text(data: object) -> str:
@@ -43,8 +53,10 @@ def _as_rows(data: dict[str, Any]) -> str:
     return "{" + ",\n".join(parts) + "}"
 
 
-def failure(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+def failure(text: str, code: str) -> types.CallToolResult:
+    """The text is for the model, and the code in `_meta` for programs."""
+    content: list[types.ContentBlock] = [types.TextContent(text=text)]
+    return types.CallToolResult(content=content, is_error=True, _meta={"merkwerk/code": code})
 
 
 @dataclass(frozen=True)
@@ -55,8 +67,8 @@ class Tool:
     function: Callable[[Memory, Any], Reply]
     error_code: str | None = None
     """ecc-memory's tools report a failure as JSON with a code."""
-    private: bool = False
-    """Whether a shared audience is not even offered it."""
+    right: Right | None = None
+    """A caller without this right is not even offered the tool."""
 
     @property
     def name(self) -> str:
@@ -77,13 +89,15 @@ class Tool:
         )
 
     def is_open_to(self, caller: Caller) -> bool:
-        if self.private and not caller.may("conversations"):
+        if self.right and not caller.may(self.right):
             return False
-        return self.toolset in caller.toolsets and (self.effect == "reads" or not caller.read_only)
+        return self.toolset in caller.toolsets and (self.effect == "reads" or caller.may("write"))
 
     def call(self, memory: Memory, sent: dict[str, Any]) -> types.CallToolResult:
         """Clients show the model either the text or the structured part, so both are complete."""
         try:
+            if self.right:
+                memory.caller.require(self.right)
             reply = self.function(memory, self.arguments.parse(sent))
         except MerkwerkError as error:
             return self._failure(error)
@@ -102,10 +116,12 @@ class Tool:
 
     def _failure(self, error: MerkwerkError) -> types.CallToolResult:
         if not self.error_code:
-            return failure(str(error))
+            return failure(str(error), error.code)
         cause = error.__cause__  # its own text holds no path
         message = f"{cause.strerror}." if isinstance(cause, OSError) else str(error)
-        return failure(as_text({"error": {"code": self.error_code, "message": message}}))
+        return failure(
+            as_text({"error": {"code": self.error_code, "message": message}}), error.code
+        )
 
 
 class Toolset:
@@ -114,13 +130,13 @@ class Toolset:
         self.tools: list[Tool] = []
 
     def tool(
-        self, effect: Effect, error_code: str | None = None, private: bool = False
+        self, effect: Effect, error_code: str | None = None, right: Right | None = None
     ) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
         """Declare a tool. The function's name and docstring are what the model reads."""
 
         def declare(function: Callable[[Memory, A], Reply]) -> Tool:
             arguments = inspect.get_annotations(function)["sent"]
-            self.tools.append(Tool(self.name, effect, arguments, function, error_code, private))
+            self.tools.append(Tool(self.name, effect, arguments, function, error_code, right))
             return self.tools[-1]
 
         return declare

@@ -11,7 +11,6 @@ import numpy as np
 
 from merkwerk.model import graph, layout
 from merkwerk.model.encoder import Model, word_row
-from merkwerk.model.weights import Weights, quantize
 
 MAX_TOKENS = 256
 _ROWS_AT_ONCE = 4096
@@ -26,7 +25,7 @@ def convert(source: Path, target: Path) -> None:
     source_stamps = layout.source_stamps(source)
     config = json.loads((source / layout.CONFIG).read_bytes())
     _check_architecture(source, config)
-    weights = Weights(source / layout.WEIGHTS)
+    weights = graph.Weights(source / layout.WEIGHTS)
     # XLM-R counts positions from behind its padding token.
     first = 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
     positions = weights.get("embeddings.position_embeddings.weight")[first : first + MAX_TOKENS]
@@ -85,13 +84,13 @@ def _pooling(source: Path) -> str:
     return mode
 
 
-def _write_words(weights: Weights, count: int, file: Path) -> None:
+def _write_words(weights: graph.Weights, count: int, file: Path) -> None:
     with file.open("wb") as stream:
         for start in range(0, count, _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             words = weights.get("embeddings.word_embeddings.weight", part)
             rows = np.empty(len(words), word_row(words.shape[1]))
-            rows["values"], rows["scale"] = quantize(words)
+            rows["values"], rows["scale"] = graph.quantize(words)
             stream.write(rows.tobytes())
 
 

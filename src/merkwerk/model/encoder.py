@@ -1,14 +1,13 @@
-"""Running a converted model."""
+"""Running a converted model: from text to tokens to a vector."""
 
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from merkwerk.model import layout
-from merkwerk.model.tokens import open_tokenizer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +15,10 @@ if TYPE_CHECKING:
 
 # More than any token holds, so that a huge text can be cut before it is tokenised.
 _CHARACTERS_PER_TOKEN = 32
+Tokenizer = Callable[[str], list[int]]
+
+# XLM-R puts its own special tokens first, and shifts the ids of sentencepiece by one.
+_START, _END, _UNKNOWN = 0, 2, 3
 
 
 class Model:
@@ -29,9 +32,8 @@ class Model:
         self._max_characters = manifest.max_tokens * _CHARACTERS_PER_TOKEN
         # The tokenizer takes longest and releases the interpreter, so the rest loads beside it.
         with ThreadPoolExecutor(1) as pool:
-            tokenizer = pool.submit(
-                open_tokenizer, folder / manifest.tokenizer, manifest.max_tokens
-            )
+            load = _sentencepiece if manifest.tokenizer == layout.SENTENCEPIECE else _tokenizers
+            tokenizer = pool.submit(load, folder / manifest.tokenizer, manifest.max_tokens)
             self._session = _open_session(folder / layout.GRAPH)
             self._tokenize = tokenizer.result()
         # The word table is nine tenths of the model. Reading rows keeps it out of our memory.
@@ -80,3 +82,29 @@ def _open_session(graph: Path) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+
+
+def _sentencepiece(file: Path, max_tokens: int) -> Tokenizer:
+    from sentencepiece import SentencePieceProcessor
+
+    processor = SentencePieceProcessor(model_proto=file.read_bytes())
+
+    def tokenize(text: str) -> list[int]:
+        pieces = processor.encode(text)[: max_tokens - 2]
+        return [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
+
+    return tokenize
+
+
+def _tokenizers(file: Path, max_tokens: int) -> Tokenizer:
+    try:
+        import tokenizers
+    except ImportError:
+        raise ImportError(
+            "it has only a tokenizer.json, which needs `pip install 'tokenizers<1'`"
+        ) from None
+
+    tokenizer = tokenizers.Tokenizer.from_file(str(file))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens)
+    return lambda text: list(tokenizer.encode(text).ids)

@@ -1,7 +1,14 @@
-"""The routes."""
+"""The HTTP server: its routes, and running it."""
 
+import contextlib
+import errno
 import logging
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator
 
+import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -9,20 +16,26 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from merkwerk.errors import MerkwerkError
+from merkwerk.caller import DEFAULT_TOOLSETS
+from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.mcp.service import Service
-from merkwerk.web.credentials import Credentials, presented_tokens
-from merkwerk.web.dashboard import dashboard_routes
-from merkwerk.web.dashboard.door import Door
-from merkwerk.web.endpoint import McpEndpoint
+from merkwerk.memory import Memory
+from merkwerk.settings import HttpSettings
+from merkwerk.web.credentials import Credentials, owner_token, presented_tokens
+from merkwerk.web.dashboard.app import Dashboard
+from merkwerk.web.endpoint import McpEndpoint, caller_of, note_call
 from merkwerk.web.gate import AddressCheck, refusal
 from merkwerk.web.monitoring import Metrics, Monitoring
 
 log = logging.getLogger(__name__)
+# Longer than cloudflared's 90, or it would reuse a connection just as we close it.
+_KEEP_ALIVE_SECONDS = 100
+# Shorter than the 10 that Docker waits before it kills, leaving time for the checkpoint.
+_DRAIN_SECONDS = 6
 
 
 def build_app(service: Service, credentials: Credentials, public_url: str | None) -> Starlette:
-    """`state.door` is the dashboard's."""
+    """`state.dashboard` holds the dashboard's sessions."""
     endpoint, metrics = McpEndpoint(service, credentials), Metrics()
 
     async def health(request: Request) -> Response:
@@ -46,7 +59,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         Route("/healthz", health),
         Route("/metrics", numbers),
     ]
-    routes += dashboard_routes(door := Door(service, credentials))
+    routes += (dashboard := Dashboard(service, credentials)).routes()
     if public_url:
         from merkwerk.web.oauth import oauth_routes
 
@@ -57,11 +70,103 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         exception_handlers={MerkwerkError: _unavailable},
         lifespan=lambda _: endpoint.sessions.run(),
     )
-    app.state.door = door
+    app.state.dashboard = dashboard
     app.router.redirect_slashes = False  # behind a tunnel, a redirect would point at http://
     return app
 
 
 async def _unavailable(_: Request, error: Exception) -> Response:
     log.warning("%s", error)
-    return refusal(503, "The memory cannot be used right now. See the server's log.")
+    problem = "The memory cannot be used right now. See the server's log."
+    return refusal(503, problem, code=getattr(error, "code", MerkwerkError.code))
+
+
+def serve_http(memory: Memory, settings: HttpSettings, toolsets: frozenset[str]) -> None:
+    """Serve until a signal comes, then finish open requests and bring the files up to date."""
+    with _serving(memory, settings, toolsets, download=True) as (_, token, _):
+        logging.getLogger("merkwerk.requests").setLevel(logging.INFO)
+        if trouble := memory.home.trouble():
+            log.warning("%s", trouble)
+        print(_how_to_connect(memory, settings, token), flush=True)
+
+
+def serve_dashboard(memory: Memory, settings: HttpSettings, visit: Callable[[str], object]) -> None:
+    """For this computer alone. `visit` gets a link that signs in once."""
+    with _serving(memory, settings, DEFAULT_TOOLSETS, download=False) as (app, _, port):
+        code = app.state.dashboard.sessions.one_time_code()
+        visit(f"http://{settings.host}:{port}/sign-in?code={code}")
+
+
+@contextlib.contextmanager
+def _serving(
+    memory: Memory, settings: HttpSettings, toolsets: frozenset[str], download: bool
+) -> Iterator[tuple[Starlette, str, int]]:
+    """Yields the app, the owner's token and the port once it listens, and serves after that."""
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
+    token = owner_token(settings, memory.home.settings.home)
+    with (
+        _listen(settings) as listener,
+        contextlib.closing(Service(memory, caller_of, download, note_call)) as service,
+    ):
+        app = build_app(
+            service, Credentials(service, settings, token, toolsets), settings.public_url
+        )
+        server = _Server(app, service)
+        # uvicorn raises the signal again when it is done, which would skip the checkpoint.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        yield app, token, listener.getsockname()[1]
+        server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: Starlette, service: Service) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,  # it would print ?token=
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.subscriptions.end_streams()  # they would never end by themselves
+        await super().shutdown(sockets)
+
+
+def _listen(settings: HttpSettings) -> socket.socket:
+    host, port = settings.host, settings.port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        number = getattr(error, "errno", None) or 0
+        if number == errno.EADDRINUSE:
+            problem = f"Port {port} is in use. End what listens there, or set MCP_PORT."
+        else:
+            reason = os.strerror(number) if number > 0 else "unknown address"
+            problem = f"Cannot listen on {host}:{port} ({reason}). Check MCP_HOST and MCP_PORT."
+        raise BadSetting(problem) from error
+    # asyncio sets this only on sockets that it made; without it each reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _how_to_connect(memory: Memory, settings: HttpSettings, token: str) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    host = "127.0.0.1" if host in ("0.0.0.0", "[::]") else host
+    base = settings.public_url or f"http://{host}:{settings.port}"
+    url = f"{base}/mcp"
+    header = f"Authorization: Bearer {'$MCP_AUTH_TOKEN' if settings.token else token}"
+    return (
+        f"Merkwerk is serving {memory.home.settings.graph_path}\n"
+        f"  URL     {url}\n"
+        f"  Header  {header}\n"
+        f"The dashboard is at {base}/\n"
+        "To connect Claude Code:\n"
+        f'  claude mcp add --scope user --transport http merkwerk {url} --header "{header}"'
+    )

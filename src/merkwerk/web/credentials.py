@@ -1,20 +1,51 @@
-"""Who a request comes from."""
+"""Who a request comes from, and how often they may come."""
 
 import hmac
+import secrets
+import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
+from merkwerk.access import is_loopback
 from merkwerk.caller import Caller
+from merkwerk.errors import BadSetting, StorageError
 from merkwerk.mcp.service import Service
-from merkwerk.settings import HttpSettings
+from merkwerk.settings import MIN_TOKEN_LENGTH, HttpSettings
+from merkwerk.storage import files
+from merkwerk.storage.locks import ProcessLock
 from merkwerk.web.gate import refusal
-from merkwerk.web.limits import RateLimit
 
 FAILURES_A_MINUTE = 60
 _BURST_SECONDS = 5
+_MOST_LIMITED_KEYS = 10_000
+
+
+def owner_token(settings: HttpSettings, home: Path) -> str:
+    """The one that was set, else one that is made once and kept in the home."""
+    if settings.token:
+        return settings.token
+    if not is_loopback(settings.host):
+        raise BadSetting(
+            f"MCP_AUTH_TOKEN must be set to serve on {settings.host}. "
+            "Make one with: openssl rand -hex 32"
+        )
+    path = home / "token"
+    try:
+        if not path.exists():
+            files.make_folder(home)
+            with ProcessLock(home / "token.lock").held():
+                if not path.exists():
+                    files.replace(path, f"{secrets.token_hex(24)}\n".encode())
+        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}. Set MCP_AUTH_TOKEN instead.") from error
+    if len(token) < MIN_TOKEN_LENGTH:
+        raise BadSetting(f"The token in {path} is too short. Delete the file to get a new one.")
+    return token
 
 
 def presented_tokens(request: HTTPConnection) -> list[str]:
@@ -30,12 +61,12 @@ def presented_tokens(request: HTTPConnection) -> list[str]:
 
 class Credentials:
     def __init__(
-        self, service: Service, settings: HttpSettings, owner_token: str, toolsets: frozenset[str]
+        self, service: Service, settings: HttpSettings, token: str, toolsets: frozenset[str]
     ) -> None:
         """The service's caller is the most that any token may do; `toolsets` are the owner's."""
         self._service = service
         self._public_url = settings.public_url
-        self._owner_token = owner_token.encode()
+        self._owner_token = token.encode()
         self.owner = replace(service.memory.caller, toolsets=toolsets)
         self._failures = RateLimit(FAILURES_A_MINUTE / 60, FAILURES_A_MINUTE)
         self._requests = RateLimit(settings.rate_limit, settings.rate_limit * _BURST_SECONDS)
@@ -87,3 +118,20 @@ def _too_many(message: str) -> Response:
     response = refusal(429, message)
     response.headers["Retry-After"] = "1"
     return response
+
+
+class RateLimit:
+    """A token bucket for each key."""
+
+    def __init__(self, per_second: float, burst: float) -> None:
+        self._per_second, self._burst = per_second, burst
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def allows(self, key: str) -> bool:
+        now = time.monotonic()
+        left, then = self._buckets.pop(key, (self._burst, now))
+        left = min(self._burst, left + (now - then) * self._per_second)
+        self._buckets[key] = left - (left >= 1), now
+        if len(self._buckets) > _MOST_LIMITED_KEYS:
+            del self._buckets[next(iter(self._buckets))]
+        return left >= 1

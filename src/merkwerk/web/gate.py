@@ -1,26 +1,20 @@
 """Which requests get in: by Host and by Origin."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from merkwerk.access import is_loopback
+
 _CONNECTOR_ORIGINS = ("https://claude.ai", "https://chatgpt.com")
 # No cookie counts on these paths. The dashboard and the consent page are not among them.
 _CONNECTOR_PATHS = ("/mcp", "/mcp/", "/register", "/authorize", "/token", "/revoke")
 
 
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def refusal(status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
+def refusal(status: int, message: str, **more: str) -> Response:
+    return JSONResponse({"error": message, **more}, status)
 
 
 class AddressCheck:

@@ -18,13 +18,20 @@ from merkwerk.errors import StorageError
 from merkwerk.mcp.service import Service
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.consent import Consent
-from merkwerk.web.oauth.discovery import documents
-from merkwerk.web.oauth.provider import CONSENT_PATH, WRONG_RESOURCE, HashedSecrets, Provider
+from merkwerk.web.oauth.provider import (
+    CONSENT_PATH,
+    OFFLINE_ACCESS,
+    WRONG_RESOURCE,
+    HashedSecrets,
+    Provider,
+)
 
 log = logging.getLogger(__name__)
 
 MOST_BODY_BYTES = 8 * 1024
 Handler = Callable[[Request], Awaitable[Response]]
+_RESOURCE = "/.well-known/oauth-protected-resource"
+_AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
 
 
 def oauth_routes(service: Service, credentials: Credentials, public_url: str) -> list[Route]:
@@ -49,7 +56,7 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
         return response
 
     return [
-        *(_document(path, content) for path, content in documents(public_url).items()),
+        *(_document(path, content) for path, content in _documents(public_url).items()),
         _route("/register", registration.handle, "POST"),
         _route("/authorize", authorize, "GET", "POST"),
         _route(CONSENT_PATH, consent.handle, "GET", "POST"),
@@ -82,3 +89,39 @@ def _route(path: str, handler: Handler, *methods: str) -> Route:
 def _error(status: int, code: str, description: str) -> Response:
     content = {"error": code, "error_description": description}
     return JSONResponse(content, status, {"Cache-Control": "no-store"})
+
+
+def _documents(issuer: str) -> dict[str, dict[str, object]]:
+    """The documents from which a client learns how to sign in (RFC 8414 and 9728), by path.
+
+    They hold plain strings, since clients compare issuer and resource to the letter.
+    """
+
+    def resource(path: str) -> dict[str, object]:
+        return {
+            "resource": issuer + path,
+            "resource_name": "Merkwerk",
+            "authorization_servers": [issuer],
+            "bearer_methods_supported": ["header"],
+        }
+
+    return {
+        _RESOURCE: resource("/mcp"),
+        f"{_RESOURCE}/mcp": resource("/mcp"),
+        f"{_RESOURCE}/mcp/": resource("/mcp/"),
+        "/.well-known/oauth-authorization-server": {
+            "issuer": issuer,
+            "authorization_endpoint": f"{issuer}/authorize",
+            "token_endpoint": f"{issuer}/token",
+            "registration_endpoint": f"{issuer}/register",
+            "revocation_endpoint": f"{issuer}/revoke",
+            "scopes_supported": [OFFLINE_ACCESS],
+            "response_types_supported": ["code"],
+            "response_modes_supported": ["query"],
+            "grant_types_supported": ["authorization_code", "refresh_token"],
+            "token_endpoint_auth_methods_supported": _AUTH_METHODS,
+            "revocation_endpoint_auth_methods_supported": _AUTH_METHODS,
+            "code_challenge_methods_supported": ["S256"],
+            "authorization_response_iss_parameter_supported": True,
+        },
+    }

@@ -16,14 +16,14 @@ from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Caller
 from merkwerk.errors import BadInput
 from merkwerk.web.credentials import Credentials
-from merkwerk.web.oauth.clients import Client, destination, is_local
-from merkwerk.web.oauth.provider import Provider
+from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
 _PURPOSES = {
     "core": "recall, remember, revise and forget",
     "graph": "entities and relations",
     "notes": "notes and handoffs",
     "research": "search and fetch, for ChatGPT's research",
+    "upkeep": "rename, merge and review",
 }
 
 

@@ -1,4 +1,4 @@
-"""The SDK's provider interface on top of `Grants`."""
+"""Registered clients, and the SDK's provider interface on top of `Grants`."""
 
 import base64
 import re
@@ -15,19 +15,68 @@ from mcp.server.auth.provider import (
     RegistrationError,
     TokenError,
 )
-from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from mcp.shared.auth import InvalidRedirectUriError, OAuthClientInformationFull, OAuthToken
+from pydantic import AnyUrl
 from starlette.requests import Request
 
+from merkwerk.access import is_loopback
 from merkwerk.access.grants import ACCESS_SECONDS, Grants, Issued
 from merkwerk.mcp.service import Service
-from merkwerk.web.oauth.clients import Client, may_redirect_to
-from merkwerk.web.oauth.discovery import OFFLINE_ACCESS
 
+# A browser handles these itself, so they lead to no app.
+_BROWSER_SCHEMES = frozenset(
+    {"about", "blob", "data", "file", "filesystem", "ftp", "intent", "javascript", "mailto"}
+    | {"vbscript", "view-source", "ws", "wss"}
+)
+_MOST_NAME_CHARACTERS = 80
 CONSENT_PATH = "/consent"
+# ChatGPT may let access end with the first token unless this scope is offered.
+OFFLINE_ACCESS = "offline_access"
 WRONG_RESOURCE = "The resource is not this server. Use MERKWERK_PUBLIC_URL with /mcp."
 MOST_REDIRECT_URIS = 10
 _KEPT = {"client_id", "client_name", "redirect_uris", "grant_types", "token_endpoint_auth_method"}
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+
+
+class Client(OAuthClientInformationFull):
+    @property
+    def label(self) -> str:
+        """A stranger chose the name, and it reaches a terminal through `token list`."""
+        printable = "".join(c if c.isprintable() else " " for c in self.client_name or "")
+        return " ".join(printable.split())[:_MOST_NAME_CHARACTERS] or "Unnamed client"
+
+    def validate_scope(self, requested_scope: str | None) -> list[str] | None:
+        """Any scope passes and none has an effect: the owner picks the rights."""
+        return (requested_scope or "").split() or None
+
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        if redirect_uri is None:
+            return super().validate_redirect_uri(None)
+        known = map(_identity, self.redirect_uris or ())
+        if not may_redirect_to(redirect_uri) or _identity(redirect_uri) not in known:
+            raise InvalidRedirectUriError("The client did not register this redirect_uri.")
+        return redirect_uri
+
+
+def may_redirect_to(uri: AnyUrl) -> bool:
+    if uri.fragment is not None or uri.username or uri.password:
+        return False
+    return is_loopback(uri.host) if uri.scheme == "http" else uri.scheme not in _BROWSER_SCHEMES
+
+
+def destination(uri: AnyUrl) -> str:
+    """Who gets the code. An app's address may hold any host name, so that is not shown."""
+    return str(uri.host) if uri.scheme in ("http", "https") else f"the app for {uri.scheme}: links"
+
+
+def is_local(uri: AnyUrl) -> bool:
+    return is_loopback(uri.host) or uri.scheme != "https"
+
+
+def _identity(uri: AnyUrl) -> tuple[object, ...]:
+    """A native app listens on whatever port is free (RFC 8252, section 7.3)."""
+    port = None if is_loopback(uri.host) else uri.port
+    return uri.scheme, uri.host, port, uri.path or "/", uri.query
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
