@@ -13,8 +13,6 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path, PurePosixPath
 
-from merkwerk.guard import without_hidden
-
 if __name__ == "__main__":
     import atheris
 
@@ -26,7 +24,7 @@ with instrumented:
     from merkwerk.conversations.reading import conversations_in
     from merkwerk.conversations.records import Conversation
     from merkwerk.errors import StorageError
-    from merkwerk.guard import redact, secret_in, takeover_in
+    from merkwerk.guard import redact, secret_in, takeover_in, without_hidden
     from merkwerk.install.config import Config
     from merkwerk.search import dates
     from merkwerk.search.analysis import Query

@@ -29,6 +29,7 @@ def test_a_kill_at_each_step_of_a_checkpoint_loses_nothing(
         writer.graph.create_entities([Entity("kept", "thing", ["y"])])
         writer.graph.delete_entities(["gone"])
         writer.home.database.close()
+        writer.home.journal.database.close()
 
         def checkpoint(home=home):
             store = Memory(home).home.graph
@@ -38,7 +39,7 @@ def test_a_kill_at_each_step_of_a_checkpoint_loses_nothing(
         killed = killed_at(step, checkpoint)
         if not in_place:
             assert len(records_in(home / "memory.jsonl")) == 101  # others can read it at any time
-        for path in home.glob("merkwerk.db*") if without_database else ():
+        for path in home.glob("*.db*") if without_database else ():
             path.unlink()
         with Memory(home) as memory:
             assert stored(memory) == ["kept"]
@@ -95,10 +96,34 @@ def test_processes_of_several_homes_share_one_file(large, graph_file, tmp_path):
     assert len(records_in(graph_file)) == 75 + 100 * large
 
 
-def test_a_corrupt_database_is_moved_aside_and_rebuilt(home):
+@pytest.mark.parametrize("name", ["index.db", "merkwerk.db"])
+def test_a_corrupt_database_starts_anew_and_only_the_journal_is_missed(home, name):
     with Memory() as memory:
         memory.graph.create_entities([Entity("kept", "thing")])
-    (home / "merkwerk.db").write_bytes(b"not a database" * 500)
+    (home / name).write_bytes(b"not a database" * 500)
     with Memory() as memory:
         assert stored(memory) == ["kept"]
-    assert list(home.glob("merkwerk.db.corrupt-*"))
+        assert bool(memory.history()) == (name == "index.db")
+        assert bool(memory.notices()) == (name == "merkwerk.db")
+    assert bool(list(home.glob("*.corrupt-*"))) == (name == "merkwerk.db")
+
+
+@pytest.mark.parametrize("without_index", [False, True])
+def test_an_old_pending_file_is_not_replayed(home, graph_file, monkeypatch, without_index):
+    monkeypatch.setattr("merkwerk.stores.graph.checkpoint.Scheduler.request", lambda *_: None)
+    pending = home / "memory.jsonl.pending"
+    write_graph(graph_file, *filler())
+    with Memory() as memory:
+        memory.graph.create_entities([Entity("gone", "thing")])
+        old = pending.read_bytes()
+    with Memory() as memory:
+        memory.graph.delete_entities(["gone"])
+    assert b"gone" in old
+    pending.write_bytes(old)
+    for path in home.glob("index.db*") if without_index else ():
+        path.unlink()
+    with Memory() as memory:
+        assert stored(memory) == []
+        memory.graph.create_entities([Entity("new", "thing")])
+        assert stored(memory) == ["new"]
+    assert b"gone" not in graph_file.read_bytes() + pending.read_bytes()

@@ -4,9 +4,11 @@ A fact is ("user" | "memory" | "note", text), ("entity", name), ("observation", 
 ("relation", source, target).
 """
 
+import itertools
 import re
 
 from merkwerk import Memory
+from merkwerk.journal.changes import Change
 from merkwerk.stores.notes.drafts import Draft
 from support.graphs import entity, records_in, write_graph
 
@@ -23,34 +25,56 @@ def prepare(folder, large=False):
         write_graph(folder / GRAPH, entity(_BALLAST) | {"padding": "x" * 270_000})
 
 
-def open_memory(folder):
-    return Memory(folder / "home", project=folder / "project")
+def open_memory(folder, client="python"):
+    return Memory(folder / "home", client=client, project=folder / "project")
 
 
 def save_note(memory, text):
     return memory.notes.save(Draft("Title", text))
 
 
+def across_stores(memory, text):
+    """One change to all three stores, as an import makes it."""
+
+    def work():
+        home, change = memory.home, Change.of(memory.caller, "import")
+        stores = [home.graph, home.profile("memory"), memory.notes.vault_for_saving("project")]
+        with home.stores.changing(memory.caller, change, stores) as (graph, profile, notes):
+            graph.add(text, "Ada")
+            profile.add(text, False)
+            notes.create(Draft("Title", text).admit(memory.caller.name, change.at)[0])
+        return change.id
+
+    return memory.database.run(work)
+
+
 def active_notes(memory):
     return memory.notes.newest(["project"], limit=100_000)
 
 
-def delete_database(folder):
-    for suffix in ("", "-wal", "-shm"):
-        (folder / f"home/merkwerk.db{suffix}").unlink(missing_ok=True)
+def delete_database(folder, names=("index.db", "merkwerk.db")):
+    for name, suffix in itertools.product(names, ("", "-wal", "-shm")):
+        (folder / f"home/{name}{suffix}").unlink(missing_ok=True)
+
+
+def indexed(memory):
+    """Each item as (source, kind of shelf, entity or headings, context, text, author, date)."""
+    select = (
+        "SELECT source, kind, about, context, text, author, date"
+        " FROM items JOIN shelves ON shelves.id = shelf"
+    )
+    memory.notes.check(["project"])  # notes are otherwise looked at only once a second
+    memory.notices()
+    return sorted(memory.database.run(lambda: memory.database.rows(select)), key=repr)
 
 
 def served(memory):
-    def blocks():
-        memory.home.profile.refresh()
-        return [
-            (t, b.text.removeprefix("- ")) for t in PROFILES for b in memory.home.profile.blocks(t)
-        ]
-
+    blocks = [fact for target in PROFILES for fact in memory.profile.blocks(target).rows]
+    blocks = [(fact.source, fact.text.removeprefix("- ")) for fact in blocks + memory.pinned()]
     graph = memory.graph.read_graph().as_json()
     notes = [("note", note.body) for note in active_notes(memory)]
     records = graph["entities"] + graph["relations"]
-    return _once_each([*_of_records(records), *memory.database.run(blocks), *notes])
+    return _once_each([*_of_records(records), *blocks, *notes])
 
 
 def in_files(folder):

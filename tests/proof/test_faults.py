@@ -7,11 +7,19 @@ import signal
 
 import pytest
 
-from merkwerk import Entity, MerkwerkError
-from merkwerk.journal.changes import Change
-from merkwerk.stores.graph.edits import change_observation
-from merkwerk.stores.notes.drafts import Draft
-from proof.facts import delete_database, in_files, open_memory, prepare, save_note, served
+from merkwerk import MerkwerkError
+from merkwerk.storage.locks import Busy, ProcessLock
+from merkwerk.storage.writes import Intent
+from proof.facts import (
+    across_stores,
+    delete_database,
+    in_files,
+    indexed,
+    open_memory,
+    prepare,
+    save_note,
+    served,
+)
 from support import faults
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and resource limits")
@@ -19,24 +27,12 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and 
 _WAL_FRAME_BYTES = 4096 + 24
 
 
-def across_stores(memory, text):
-    def work():
-        change = Change("test", "import")
-        vault = memory.notes.store.open(memory.notes.vault_for_saving("project"))
-        with memory.stores.editing(change, graph=True) as editors:
-            editors.graph.apply(change_observation(Entity("Ada", "thing"), None, text))
-            editors.profile.add("memory", text, False)
-            editors.notes.create(vault, Draft("Title", text).admit("test", change.at)[0])
-        return change.id
-
-    return memory.database.run(work)
-
-
 WRITES = {
     "graph-add": lambda memory, _: memory.remember("new", about="Ada"),
     "block-revise": lambda memory, _: memory.revise("old block", "new"),
     "note-revise": lambda memory, ids: memory.revise(ids["note"], "new"),
     "across-undo": lambda memory, ids: memory.undo(ids["change"]),
+    "graph-rename": lambda memory, _: memory.graph.rename("Ada", "Ida"),
     "graph-delete": lambda memory, _: memory.graph.delete_entities(["Ada"]),
     "block-first": lambda memory, _: memory.remember("new", target="user"),
     "block-forget": lambda memory, _: memory.forget("old block"),
@@ -47,6 +43,16 @@ WRITES = {
 _QUICK = [(name, False) for name in list(WRITES)[:4]]
 
 
+def story(memory):
+    """Who wrote each item, and who made each change to which stores."""
+    authors = [(source, text, by) for source, *_, text, by, _ in indexed(memory)]
+    changes = [
+        (entry.change.by, entry.change.action, {placed.source for placed in entry.edits})
+        for entry in memory.changes()
+    ]
+    return sorted(authors, key=repr), changes
+
+
 class Scene:
     """A filled home that can be put back, and its facts before and after one write."""
 
@@ -54,20 +60,20 @@ class Scene:
         self.folder, self._copy = tmp_path / "scene", tmp_path / "copy"
         self._write = WRITES[name]
         prepare(self.folder, large)
-        with self.open() as memory:
+        with self.open("earlier") as memory:
             memory.remember("old block")
             memory.remember("old observation", about="Ada")
             note = save_note(memory, "old note").note.id
             self._ids = {"note": note, "change": across_stores(memory, "everywhere")}
-            self.before = served(memory)
+            self.before, self.story_before = served(memory), story(memory)
         shutil.copytree(self.folder, self._copy)
         with self.open() as memory:
             self.write(memory)
-            self.after = served(memory)
+            self.after, self.story_after = served(memory), story(memory)
         assert self.after != self.before
 
-    def open(self):
-        return open_memory(self.folder)
+    def open(self, client="writer"):
+        return open_memory(self.folder, client)
 
     def write(self, memory):
         self._write(memory, self._ids)
@@ -106,14 +112,17 @@ def scene(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("keep_database", [True, pytest.param(False, marks=pytest.mark.long)])
-def test_a_kill_at_each_step_loses_nothing_and_leaves_no_lock(scene, keep_database):
+def test_a_change_killed_at_any_step_is_whole_under_its_author_or_not_there(scene, keep_database):
     for step in scene.steps():
         killed = faults.killed_at(step, lambda: scene.write(scene.open()))
         if not keep_database:
             delete_database(scene.folder)
-        with scene.open() as memory:
+        with scene.open("later") as memory:
             now = served(memory)
-            assert scene.before & scene.after <= now <= scene.before | scene.after, step
+            assert now in (scene.before, scene.after), step
+            if keep_database:
+                wanted = scene.story_after if now == scene.after else scene.story_before
+                assert story(memory) == wanted, step
             now |= {("observation", "Bo", "later"), ("entity", "Bo")}
             memory.remember("later", about="Bo")
         assert in_files(scene.folder) == now, step
@@ -121,6 +130,49 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_no_lock(scene, keep_databa
             break
     assert step > 1
     assert now >= scene.after
+
+
+@pytest.mark.parametrize("commit", ["journal", "index"])
+def test_a_change_killed_just_before_a_commit_is_whole_under_its_author(scene, commit):
+    def doomed():
+        memory = scene.open()
+        served(memory)
+        record = memory.home.journal.record
+
+        def die_around(change, *rest):
+            if commit == "index":
+                record(change, *rest)
+            faults.die()
+
+        memory.home.journal.record = die_around
+        scene.write(memory)
+
+    next(scene.steps())
+    assert faults.exit_code(faults.in_child(doomed)) == -signal.SIGKILL
+    with scene.open("later") as memory:
+        assert (served(memory), story(memory)) == (scene.after, scene.story_after)
+
+
+def test_a_failure_is_taken_back_before_the_lock_is_let_go(scene, monkeypatch):
+    take_back, seen = Intent.take_back, []
+
+    def watched(intent):
+        take_back(intent)
+        with pytest.raises(Busy), ProcessLock(scene.folder / "home/write.lock").held(0):
+            pass
+        pending = scene.folder / "home/memory.jsonl.pending"
+        seen.append((in_files(scene.folder), pending.read_bytes()))
+
+    next(scene.steps())
+    with scene.open() as memory:
+        served(memory)
+        with monkeypatch.context() as patch:
+            patch.setattr(Intent, "take_back", watched)
+            patch.setattr(memory.home.journal, "record", lambda *_: faults.full_disk())
+            with pytest.raises(MerkwerkError, match="No space left"):
+                scene.write(memory)
+        assert seen == [(scene.before, b"")]
+        assert (served(memory), story(memory)) == (scene.before, scene.story_before)
 
 
 @pytest.mark.parametrize(
@@ -171,9 +223,10 @@ def test_with_a_database_that_is_full_at_each_page_the_reply_is_true(scene):
     assert in_files(scene.folder) == scene.after
 
 
-@pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.long)])
-def test_with_a_damaged_database_page_the_reply_is_true(scene, stride):
-    database = scene.folder / "home/merkwerk.db"
+@pytest.mark.parametrize("name", ["index.db", "merkwerk.db"])
+@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.long)])
+def test_with_a_damaged_database_page_the_reply_is_true(scene, stride, name):
+    database = scene.folder / "home" / name
     for step in scene.steps():
         if (offset := step * stride * 4096) >= database.stat().st_size:
             break
@@ -183,6 +236,11 @@ def test_with_a_damaged_database_page_the_reply_is_true(scene, stride):
         with scene.open() as memory:
             promised = scene.promised(memory)
             assert served(memory) == promised, step
+            if name == "index.db":  # which costs nothing else
+                assert (promised, story(memory)) == (scene.after, scene.story_after), step
+                assert not memory.notices(), step
+            elif list(database.parent.glob("merkwerk.db.corrupt-*")):
+                assert "merkwerk.db was damaged" in " ".join(memory.notices()), step
         assert in_files(scene.folder) == promised, step
     assert step > 1
 
@@ -195,8 +253,9 @@ def test_a_waiting_writer_goes_on_when_the_lock_holder_dies(scene):
         memory = scene.open()
 
         def work():
-            with memory.stores.editing(Change("test", "import"), graph=True) as editors:
-                editors.profile.add("memory", "never acknowledged", False)
+            home = memory.home
+            with home.stores.editing(memory.caller, "remember", home.profile("memory")) as editor:
+                editor.add("never acknowledged", False)
                 os.write(writer, b".")
                 signal.setitimer(signal.ITIMER_REAL, 0.1)
                 signal.pause()

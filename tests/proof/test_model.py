@@ -125,7 +125,7 @@ class Stores(RuleBasedStateMachine):
     def add_an_entity_by_hand(self, name):
         """Also while changes are pending, which the file does not show yet."""
         path, name = self.folder / GRAPH, f"{name} {next(self.texts).split()[1]}"
-        with self.memory.database._thread_lock:  # an edit that races a checkpoint has its own test
+        with self.memory.database._turn:  # an edit that races a checkpoint has its own test
             write_graph(path, *(records_in(path) if path.exists() else ()), entity(name))
         self.model.add(("entity", name))
 
@@ -161,6 +161,7 @@ class Stores(RuleBasedStateMachine):
         else:
             self.memory.home.graph._scheduler.close()
             self.memory.database.close()
+            self.memory.home.journal.database.close()
         if not keep_database:
             facts.delete_database(self.folder)
             # The history of changes that are still pending comes back with them.

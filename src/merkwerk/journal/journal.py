@@ -46,6 +46,8 @@ Origins = Mapping[str, Item | None]
 class Journal:
     def __init__(self, path: Path, before_open: Callable[[], None] = lambda: None) -> None:
         self.database = Database(path, SCHEMA, before_open, self._tell_own_loss)
+        self._unsaved: dict[str, str | None] = {}
+        """Sessions that began beside a stopped writer, with their snapshots."""
 
     @operation
     def record(
@@ -208,20 +210,32 @@ class Journal:
         """Begin a session unless it exists. Returns its id and the text that it began with."""
         session = session or "s" + secrets.token_hex(8)
         if not self.has_session(session):
-            with self.database.writing():
-                snapshot = take_snapshot and self.database.value(
-                    "INSERT INTO snapshots (text) VALUES (?)"
-                    " ON CONFLICT DO UPDATE SET text = text RETURNING id",
-                    take_snapshot(),
-                )
-                insert = "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?)"
-                self.database.execute(insert, session, timestamp(), snapshot)
+            self._unsaved[session] = take_snapshot() if take_snapshot else None
+            self._save_sessions()
+        if session in self._unsaved:
+            return session, self._unsaved[session]
         select = "SELECT text FROM sessions JOIN snapshots ON snapshots.id = snapshot"
         return session, self.database.value(f"{select} WHERE sessions.id = ?", session)
 
     @operation
     def has_session(self, session: str) -> bool:
-        return bool(self.database.value("SELECT 1 FROM sessions WHERE id = ?", session))
+        if self._unsaved:
+            self._save_sessions()
+        select = "SELECT 1 FROM sessions WHERE id = ?"
+        return session in self._unsaved or bool(self.database.value(select, session))
+
+    def _save_sessions(self) -> None:
+        with self.database.writing_if_free() as is_free:
+            if not is_free:
+                return
+            for session, text in self._unsaved.items():
+                self.database.execute("INSERT OR IGNORE INTO snapshots (text) VALUES (?)", text)
+                self.database.execute(
+                    "INSERT OR IGNORE INTO sessions"
+                    " VALUES (?, ?, (SELECT id FROM snapshots WHERE text = ?))",
+                    *(session, timestamp(), text),
+                )
+        self._unsaved = {}
 
     def _whole(self, where: str, value: object) -> list[Entry]:
         select = f"SELECT {_CHANGE} FROM changes WHERE {where} ORDER BY serial"

@@ -9,8 +9,8 @@ from merkwerk.caller import Caller
 from merkwerk.errors import Conflict
 from merkwerk.items import Item
 from merkwerk.journal.changes import Change, Edit
-from merkwerk.search import loading
 from merkwerk.search.index import free_position
+from merkwerk.search.writer import free_ids, load
 from merkwerk.storage.writes import Append, Write
 from merkwerk.stores.graph.mirror import read_extra
 from merkwerk.stores.graph.names import close_names
@@ -131,7 +131,7 @@ class GraphEditor(Editor):
     def load(self, entities: Iterable[Entity], relations: Iterable[Relation]) -> None:
         """Fill an empty mirror. That is no change: nobody knows when these were written."""
         heads, observations = self.mirror.entity_shelf.id, self.mirror.observation_shelf.id
-        ids = loading.free_ids(self._database)
+        ids = free_ids(self._database)
 
         def items() -> Iterator[Item]:
             for position, entity in enumerate(entities):
@@ -143,7 +143,7 @@ class GraphEditor(Editor):
                     ref = observation_ref(name, text)
                     yield Item(observations, parent, number, ref, name, text, id=next(ids))
 
-        loading.load(self._database, items())
+        load(self._database, items())
         self.set_relations(relations)
 
     def set_relations(self, relations: Iterable[Relation]) -> None:

@@ -56,7 +56,8 @@ def _remove(editor: GraphEditor, entity: Entity) -> dict[tuple[str, str | None],
     """Returns the edits by their kind and text."""
     count = len(editor.edits)
     *observations, head = remove_entity(entity)
-    editor.apply_all([*observations, replace(head, detail={"moved": 0})])
+    head.detail["moved"] = len(editor.mirror.relations_touching([entity.name]))
+    editor.apply_all([*observations, head])
     return {(edit.kind, edit.before): edit for edit in editor.edits[count:]}
 
 
