@@ -13,10 +13,10 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
-from merkwerk import Draft, Entity, Memory, Relation, __version__
+from merkwerk import Draft, Entity, Memory, Relation
 from merkwerk.access.grants import Grants
 from merkwerk.access.tokens import Token
-from merkwerk.browsing.review import Review
+from merkwerk.transfer.archive import FORMAT
 
 
 def fill(memory, scratch):
@@ -42,7 +42,7 @@ def fill(memory, scratch):
     memory.conversations.import_from([export])
 
     reviewed = memory.remember("The shop closes at six.").ref
-    memory.database.run(lambda: Review(memory).keep(reviewed))
+    memory.review.keep(reviewed)
     token = memory.home.tokens.add(Token("phone", frozenset({"core"}), read_only=True))
     grants = Grants(memory.home.tokens)
     grants.register("web-client", None, "{}")
@@ -75,14 +75,12 @@ def freeze(archive, scratch):
     )
     facts = fill(Memory(home, client="assistant", project=home), scratch)
     assert (home / "memory.jsonl.pending").stat().st_size
-    # The database notes where each vault was first seen. Make that an invented place.
-    with contextlib.closing(sqlite3.connect(home / "merkwerk.db", isolation_level=None)) as db:
-        db.execute(
-            "UPDATE vaults SET root = replace(root, :real, :invented),"
-            " boundary = replace(boundary, :real, :invented)",
-            {"real": str(scratch), "invented": "/former-computer"},
-        )
-        db.execute("VACUUM")
+    # The databases note where each vault was first seen. Make that an invented place.
+    for name, table, column in (("merkwerk", "places", "detail"), ("index", "vaults", "boundary")):
+        with contextlib.closing(sqlite3.connect(home / f"{name}.db", isolation_level=None)) as db:
+            update = f"UPDATE {table} SET {column} = replace({column}, ?, '/former-computer')"
+            db.execute(update, [str(scratch)])
+            db.execute("VACUUM")
     contents = {
         path.relative_to(scratch).as_posix(): path.read_bytes()
         for path in sorted(home.rglob("*"))
@@ -98,4 +96,4 @@ def freeze(archive, scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        freeze(Path(__file__).parent / f"samples/home-{__version__}.zip", Path(folder).resolve())
+        freeze(Path(__file__).parent / f"samples/home-format-{FORMAT}.zip", Path(folder).resolve())

@@ -21,10 +21,10 @@ from merkwerk.cli.app import app
 from merkwerk.conversations.operations import Conversations
 from merkwerk.mcp.catalog import RESOURCES, TOOLS
 from merkwerk.mcp.service import Service
+from merkwerk.memory.graph import Graph
 from merkwerk.memory.home import Home
+from merkwerk.memory.notes import Notes
 from merkwerk.settings import HttpSettings, Settings
-from merkwerk.stores.graph.operations import Graph
-from merkwerk.stores.notes.operations import Notes
 from merkwerk.web.app import build_app
 from merkwerk.web.credentials import Credentials
 

@@ -9,7 +9,6 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.access.grants import Grants
-from merkwerk.browsing.review import Review
 
 ARCHIVES = sorted(Path(__file__).with_name("samples").glob("home-*.zip"))
 
@@ -57,7 +56,8 @@ def test_the_pending_change_reaches_the_file(facts, tmp_path, database):
     home = tmp_path / "home"
     assert b"accordions" not in (home / "memory.jsonl").read_bytes()
     if database == "deleted":
-        (home / "merkwerk.db").unlink()
+        for path in home.glob("*.db"):
+            path.unlink()
     with Memory(home) as memory:
         assert "Repairs accordions" in observations(memory)["Jörg"]
     assert (home / "memory.jsonl").read_bytes().count(b"accordions") == 1
@@ -100,7 +100,7 @@ def test_the_session_keeps_its_profile(memory, facts):
 
 
 def test_what_was_reviewed_stays_reviewed(memory, facts):
-    queue = memory.database.run(lambda: Review(memory).queue())
+    queue = memory.review.queue()
     assert "Repairs accordions" in [card.fact.text for card in queue.cards]
     assert memory.fetch(facts["reviewed"]).text == "The shop closes at six."
-    assert facts["reviewed"] not in [card.fact.ref for card in queue.cards]
+    assert "The shop closes at six." not in [card.fact.text for card in queue.cards]

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from merkwerk import Memory, purge
+from merkwerk import Draft, Entity, Memory, Relation, purge
 from merkwerk.errors import BadInput, NotAllowed
 from support.clients import in_process, over_http, run, serving
+from support.damage import damage
 from support.notes import put, save
 
 TEXT = "Zyxqüvornings"
@@ -30,7 +31,7 @@ def holders(folder, part="zyxq"):
 
 def erase(text=TEXT):
     with Memory() as memory:
-        return purge.erase(memory.home, memory.caller, text)
+        return memory.purge(text)
 
 
 def test_nothing_is_left_and_a_running_server_carries_on(tmp_path, home):
@@ -138,7 +139,11 @@ def test_history_keeps_other_changes_and_no_half_of_one(home, client):
     with closing(sqlite3.connect(home / "merkwerk.db", isolation_level=None)) as database:
         database.execute("INSERT INTO snapshots (text) VALUES (?)", [TEXT])
         assert erase().left == []
-        assert database.execute("SELECT DISTINCT about FROM edits").fetchall() == [("Ann",)]
+    with Memory() as memory:
+        _, partly, whole = memory.history()
+    assert [placed.edit.after for placed in partly.edits] == ["person", "rows"]
+    assert "purged" in client.refusal("undo", change=partly.change.id)
+    client.call("undo", change=whole.change.id)
     assert client.call("open_nodes", names=["Bob"])["entities"][0]["observations"] == ["rows"]
 
 
@@ -156,3 +161,57 @@ def test_undo_cannot_bring_it_back(tmp_path, client):
     for key in (change, report.change):
         assert "purged" in client.refusal("undo", change=key)
     assert (report.left, holders(tmp_path)) == ([], [])
+
+
+def test_the_rest_of_the_journal_can_be_replayed(tmp_path, profile):
+    def content(memory):
+        blocks = [(fact.about, fact.text) for fact in memory.profile.blocks("memory").rows]
+        notes = [fact.text for fact in memory.recall("note", sources=["notes"]).items]
+        graph = memory.graph.read_graph()
+        entities = sorted((e.name, e.entity_type, e.observations) for e in graph.entities)
+        return sorted(blocks, key=str), notes, entities, graph.relations
+
+    with Memory() as memory:
+        memory.remember("Drinks tea.")
+        memory.revise("Drinks tea", f"Drinks {TEXT}.")
+        memory.remember(f"Rides {TEXT}.")
+        memory.revise("Rides", "Rides a tandem.")
+        with profile["memory"].open("a", encoding="utf-8") as file:
+            file.write(f"\n\n## {TEXT}\n\n- Outlives its heading.\n\n## Ida\n\n- Keeps bees.\n")
+        memory.graph.create_entities(
+            [
+                Entity("Ann", TEXT, ["rows", f"knows {TEXT}"]),
+                Entity(TEXT, "person", ["goes whole"]),
+                Entity("Bob", "person", ["sails"], {"project": TEXT}),
+            ]
+        )
+        memory.graph.create_relations([Relation("Ann", end, "knows") for end in (TEXT, "Bob")])
+        for body in (f"A note on {TEXT}.", "A harmless note."):
+            memory.notes.save(Draft("Note", body))
+        assert (memory.purge(TEXT).left, holders(tmp_path)) == ([], [])
+        (project := tmp_path / "second").mkdir()
+        with Memory(tmp_path / "copy", project=project) as copy:
+            for entry in memory.changes():
+                copy.replay(entry)
+            assert content(copy) == content(memory)
+        assert len(content(memory)[0]) == 3
+    assert holders(tmp_path) == []
+
+
+def test_other_review_marks_stay_even_without_an_index(home):
+    with Memory(client="assistant") as memory:
+        memory.remember("Drinks tea.")
+        memory.remember("Rows", about="Ann")
+        memory.notes.save(Draft("Note", "A harmless note."))
+        assert memory.review.keep_all() >= 3
+    (home / "index.db").unlink()
+    erase()
+    with Memory() as memory:
+        assert memory.review.queue().cards == []
+
+
+def test_a_journal_that_turns_out_damaged_is_deleted(tmp_path, home):
+    with Memory() as memory:
+        memory.remember(f"Knows {TEXT}")
+    damage(home / "merkwerk.db", "marks")
+    assert (erase().left, holders(tmp_path)) == ([], [])

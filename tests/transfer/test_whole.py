@@ -206,9 +206,9 @@ def test_what_the_first_release_imported_is_not_added_again(memory, source):
     change = Change("cli", "import")
 
     def as_released():
-        vault = memory.home.notes.open(memory.notes.vault_for_saving("project"))
-        with memory.home.notes.editing(change) as editor:
-            editor.create(vault, note)
+        vault = memory.notes.vault_for_saving("project")
+        with memory.home.stores.changing(memory.caller, change, [vault]) as (editor,):
+            editor.create(note)
 
     memory.database.run(as_released)
     report = import_path(memory, folder)

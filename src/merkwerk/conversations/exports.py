@@ -5,9 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from merkwerk.conversations import fields
-from merkwerk.conversations.fields import LeftOut, as_list, as_object, as_text
-from merkwerk.conversations.records import Conversation, Message, id_of, moment
+from merkwerk.conversations import records
+from merkwerk.conversations.records import (
+    Conversation,
+    LeftOut,
+    Message,
+    as_list,
+    as_object,
+    as_text,
+)
 
 _CLAUDE_ROOT = "00000000-0000-4000-8000-000000000000"
 _PLACEHOLDER = re.compile(
@@ -45,7 +51,7 @@ def from_export(value: object, left_out: LeftOut) -> Conversation | None:
         return None
     messages = _branch(nodes, as_text(end), left_out)
     own_id = entry.get("uuid") or entry.get("conversation_id") or entry.get("id") or messages[:1]
-    return Conversation(id_of(source, str(own_id)), as_text(title), messages)
+    return Conversation(records.id_of(source, str(own_id)), as_text(title), messages)
 
 
 def _branch(nodes: dict[str, _Node], key: str, left_out: LeftOut) -> list[Message]:
@@ -81,21 +87,21 @@ def _claude_ai(entry: dict[str, Any], left_out: LeftOut) -> dict[str, _Node]:
         if not key or key in nodes:
             key = f"#{number}"
         date = row.get("created_at") or entry.get("created_at")
-        said = fields.message(row.get("sender"), date, _claude_ai_texts(row, left_out), left_out)
-        nodes[key] = _Node(parent, moment(date) if is_tree else None, said)
+        said = records.message(row.get("sender"), date, _claude_ai_texts(row, left_out), left_out)
+        nodes[key] = _Node(parent, records.moment(date) if is_tree else None, said)
     return nodes
 
 
 def _claude_ai_texts(row: dict[str, Any], left_out: LeftOut) -> list[str]:
     if not row.keys() & {"content", "text"}:
-        left_out(fields.NO_MESSAGE)
+        left_out(records.NO_MESSAGE)
     for _ in as_list(row.get("attachments")):
         left_out("attachment")
-    texts = fields.texts_in(row.get("content"), left_out)
+    texts = records.texts_in(row.get("content"), left_out)
     if any(map(str.strip, texts)):
         return texts
     # The flat text mixes in thinking and tool placeholders, so it is the last resort.
-    flat = "".join(fields.texts_in(row.get("text"), left_out))
+    flat = "".join(records.texts_in(row.get("text"), left_out))
     for block in as_list(row.get("content")):
         if thinking := as_text(as_object(block).get("thinking")).strip():
             flat = flat.replace(thinking, "", 1)
@@ -111,15 +117,15 @@ def _chatgpt(entry: dict[str, Any], left_out: LeftOut) -> Iterator[tuple[str, _N
         content, texts = as_object(message.get("content")), []
         if (
             node.get("message")
-            and fields.speaker(role)
+            and records.speaker(role)
             and not as_object(message.get("metadata")).get("is_visually_hidden_from_conversation")
             # Other recipients are tools. What went to "bio" is a memory, which is worth finding.
             and message.get("recipient") in (None, "all", "bio")
         ):
             if content.get("content_type") in ("text", "multimodal_text") and "parts" in content:
-                parts = fields.texts_in(content["parts"], left_out)
+                parts = records.texts_in(content["parts"], left_out)
                 texts = [_MARK.sub(lambda mark: mark[1] or mark[2] or "", part) for part in parts]
             elif content.get("content_type") not in _CHATGPT_UNSPOKEN:
-                left_out(fields.UNKNOWN_CONTENT)
-        said = fields.message(role, date, texts, left_out)
-        yield key, _Node(as_text(node.get("parent")), moment(date), said)
+                left_out(records.UNKNOWN_CONTENT)
+        said = records.message(role, date, texts, left_out)
+        yield key, _Node(as_text(node.get("parent")), records.moment(date), said)

@@ -5,9 +5,15 @@ from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Any
 
-from merkwerk.conversations import fields
-from merkwerk.conversations.fields import LeftOut, as_list, as_object, as_text
-from merkwerk.conversations.records import Conversation, Message, id_of
+from merkwerk.conversations import records
+from merkwerk.conversations.records import (
+    Conversation,
+    LeftOut,
+    Message,
+    as_list,
+    as_object,
+    as_text,
+)
 
 SUBAGENT = "a subagent's log"
 _NOT_DIALOGUE = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -54,10 +60,10 @@ def from_log(rows: Iterable[dict[str, Any]], name: str, left_out: LeftOut) -> Co
             sidechain |= bool(row.get("isSidechain"))
             if not (uuid and uuid in seen) and not any(map(row.get, _NOT_DIALOGUE)):
                 seen.add(uuid)
-                role, texts = turn[0], fields.texts_in(turn[1], left_out)
+                role, texts = turn[0], records.texts_in(turn[1], left_out)
                 if role == "user":
                     texts = [_typed(text, _IN_CLAUDE_CODE) for text in texts]
-                messages += fields.message(role, row.get("timestamp"), texts, left_out)
+                messages += records.message(role, row.get("timestamp"), texts, left_out)
         elif as_object(row.get("attachment")).get("prompt"):
             left_out("queued text that is no prompt of the user")
         elif kind not in ("api-request-blob", "attachment") and (
@@ -70,7 +76,9 @@ def from_log(rows: Iterable[dict[str, Any]], name: str, left_out: LeftOut) -> Co
     if not source:
         return None
     # PureWindowsPath takes both kinds of slash.
-    return Conversation(id_of(source, own_id or name), PureWindowsPath(folder).name, messages)
+    return Conversation(
+        records.id_of(source, own_id or name), PureWindowsPath(folder).name, messages
+    )
 
 
 def _claude_code_turn(row: dict[str, Any]) -> tuple[str, object] | None:
@@ -96,14 +104,14 @@ def _is_subagent(meta: dict[str, Any]) -> bool:
 
 
 def _codex(payload: dict[str, Any], date: object, left_out: LeftOut) -> list[Message]:
-    role, texts = payload.get("role"), fields.texts_in(payload.get("content"), left_out)
-    if fields.speaker(role) != "assistant":
+    role, texts = payload.get("role"), records.texts_in(payload.get("content"), left_out)
+    if records.speaker(role) != "assistant":
         metadata = as_object(payload.get("internal_chat_message_metadata_passthrough"))
         labels = [as_text(label) for label in as_list(metadata.get("content_item_kinds"))]
         if len(labels) != len(texts):
             labels = [""] * len(texts)
         texts = list(map(_typed_in_codex, texts, labels))
-    return fields.message(role, date, texts, left_out)
+    return records.message(role, date, texts, left_out)
 
 
 def _typed_in_codex(text: str, label: str) -> str:

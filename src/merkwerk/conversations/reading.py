@@ -95,23 +95,17 @@ def _archive(
     names = {m: PurePosixPath(m.filename).name for m in archive.infolist() if not m.is_dir()}
     is_export = any(map(_CONVERSATIONS.fullmatch, names.values()))
     for member, name in names.items():
+        where = f"{place}/{member.filename}"
         if _UPLOAD.match(name) or (is_export and not _CONVERSATIONS.fullmatch(name)):
-            skip(_BESIDE, f"{place}/{member.filename}")
+            skip(_BESIDE, where)
+        elif member.file_size > max(_LONGEST_LINE, _MOST_INFLATION * member.compress_size):
+            skip(f"unpacks to over {_MOST_INFLATION} times its size, so unpack it first", where)
         else:
-            yield from _member(archive, member, f"{place}/{member.filename}", skip, depth)
-
-
-def _member(
-    archive: zipfile.ZipFile, member: zipfile.ZipInfo, place: str, skip: Skip, depth: int
-) -> Iterator[Conversation]:
-    if member.file_size > max(_LONGEST_LINE, _MOST_INFLATION * member.compress_size):
-        skip(f"unpacks to over {_MOST_INFLATION} times its size, so unpack it first", place)
-        return
-    try:
-        with archive.open(member) as file:
-            yield from conversations_in(file, place, skip, depth + 1)
-    except _FAULTS:
-        skip(DAMAGED, place)
+            try:
+                with archive.open(member) as file:
+                    yield from conversations_in(file, where, skip, depth + 1)
+            except _FAULTS:
+                skip(DAMAGED, where)
 
 
 def _export(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:

@@ -1,8 +1,9 @@
-"""A conversation and the file that keeps it. No I/O."""
+"""A conversation, its file, and the fields of a message, any of which may be missing or odd."""
 
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +13,15 @@ from merkwerk.items import timestamp
 from merkwerk.text import shortened
 
 SOURCES = ("claude-code", "codex", "claude-ai", "chatgpt")
+LeftOut = Callable[[str], None]
+"""Takes the reason."""
+
+NO_MESSAGE = "entry that is no message"
+UNKNOWN_CONTENT = "content of an unknown type"
+_ROLES = {"user": "user", "human": "user", "assistant": "assistant"}
+_NO_SPEAKERS = ("system", "developer", "tool")
+_SPOKEN = (None, "text", "input_text", "output_text", "audio_transcription", "voice_note")
+_UNSPOKEN = ("thinking", "tool_use", "tool_result")
 _EPOCH = re.compile(r"[0-9]{9,}(?:\.[0-9]+)?")
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MOST_SECONDS = 1e11
@@ -103,13 +113,61 @@ def json_object(line: bytes) -> dict[str, Any] | None:
 
 def moment(value: object) -> str | None:
     """From ISO text, or from epoch seconds, milliseconds or microseconds."""
+    if not (type(value) in (int, float) or _EPOCH.fullmatch(str(value))):
+        return iso_moment(value)
     try:
-        if type(value) in (int, float) or _EPOCH.fullmatch(str(value)):
-            seconds = float(str(value))
-            while _MOST_SECONDS < seconds < _MOST_SECONDS * 1e6:
-                seconds /= 1000
-            return timestamp(datetime.fromtimestamp(seconds, UTC))
-        parsed = datetime.fromisoformat(str(value).strip())
-        return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
+        seconds = float(str(value))
+        while _MOST_SECONDS < seconds < _MOST_SECONDS * 1e6:
+            seconds /= 1000
+        return timestamp(datetime.fromtimestamp(seconds, UTC))
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def iso_moment(text: object) -> str | None:
+    """As a timestamp, if it is an ISO date or time. Without a zone it is UTC."""
+    try:
+        parsed = datetime.fromisoformat(str(text).strip())
+        return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        return None
+
+
+def speaker(role: object) -> str | None:
+    """None for a role outside the dialogue. A role that we do not know keeps its words."""
+    name = as_text(role).strip().lower()
+    return None if name in _NO_SPEAKERS else _ROLES.get(name, "unknown")
+
+
+def message(role: object, date: object, texts: list[str], left_out: LeftOut) -> list[Message]:
+    """One message, or none if nothing was said."""
+    by, text = speaker(role), "\n\n".join(filter(None, map(str.strip, texts)))
+    if not (by and text):
+        return []
+    if (when := moment(date)) is None and date:
+        left_out("unreadable date of a message that was kept")
+    return [Message(by, when, text)]
+
+
+def texts_in(content: object, left_out: LeftOut) -> list[str]:
+    """One text for each block. It is empty where the block is no speech."""
+    texts = []
+    for block in content if isinstance(content, list) else [content]:
+        fields = block if isinstance(block, dict) else {"text": block}
+        kind, text = fields.get("type", fields.get("content_type")), fields.get("text")
+        texts.append(as_text(text) if kind in _SPOKEN else "")
+        if text and not texts[-1] and kind not in _UNSPOKEN:
+            left_out(UNKNOWN_CONTENT)
+    return texts
+
+
+def as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""

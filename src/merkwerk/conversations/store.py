@@ -3,14 +3,16 @@
 import contextlib
 import os
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from merkwerk.conversations.records import Conversation, Passage, safe, source_of
 from merkwerk.erasing import Finding, Needle, Step
 from merkwerk.items import Item
 from merkwerk.search import selection
-from merkwerk.search.index import Index, Writer
+from merkwerk.search.index import Index
 from merkwerk.search.ranking import rank
+from merkwerk.search.writer import Writer
 from merkwerk.storage import files
 from merkwerk.storage.database import operation
 from merkwerk.text import pieces
@@ -160,7 +162,7 @@ class ConversationStore:
         old = {item.position: item for item in self._index.under(shelf, parent)}
         work = signature.size + sum(len(item.text) for item in old.values())
         for item in _items(self.read(key), shelf, parent):
-            if (before := old.get(item.position)) and _content(before) == _content(item):
+            if (before := old.get(item.position)) and replace(before, id=0) == item:
                 del old[item.position]
             else:
                 writer.add(item)
@@ -185,10 +187,6 @@ def _items(conversation: Conversation, shelf: int, parent: int) -> Iterator[Item
     for position, (message, text) in enumerate(passages, 1):
         ref = f"{conversation.id}:{position}"
         yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))
-
-
-def _content(item: Item) -> tuple[str | None, ...]:
-    return item.about, item.text, item.date, item.by
 
 
 def _digest(path: Path) -> str:

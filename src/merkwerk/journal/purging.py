@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 
 from merkwerk.erasing import Finding, Needle
 from merkwerk.journal.changes import LAYOUT, Edit
-from merkwerk.journal.journal import Journal
 from merkwerk.storage.database import Database
 from merkwerk.text import compact_json, counted
 
@@ -20,36 +19,30 @@ _ROWS = (
 )
 
 
-def find(journal: Journal, needle: Needle) -> Iterator[Finding]:
-    database = journal.database
-    counts = {table: len(_holding(database, needle, table, column)) for table, column, _ in _ROWS}
+def find(database: Database, needle: Needle) -> Iterator[Finding]:
     for label, count in (
         ("edit", len(_edits_holding(database, needle))),
-        ("author", counts["changes"]),
-        ("snapshot", counts["snapshots"]),
-        ("session", counts["sessions"]),
+        ("author", len(_holding(database, needle, "changes", "author"))),
+        ("snapshot", len(_holding(database, needle, "snapshots", "text"))),
+        ("session", len(_holding(database, needle, "sessions", "id"))),
     ):
         if count:
             yield needle.finding(database.path, counted(count, label))
 
 
-def erase(journal: Journal, needle: Needle, marks: Collection[str]) -> None:
+def erase(database: Database, needle: Needle, marks: Collection[str]) -> None:
     """`marks` are those of the items that are left. Any other could confirm a guess."""
-    database = journal.database
     with database.writing():
         for serial, change, edit in _edits_holding(database, needle):
             rest, is_whole = _without(edit, needle)
             if rest:
-                update = (
-                    "UPDATE edits SET about = ?, before = ?, after = ?, detail = ? WHERE serial = ?"
-                )
-                database.execute(
-                    update, rest.about, rest.before, rest.after, compact_json(rest.detail), serial
-                )
+                update = "UPDATE edits SET before = ?, after = ?, detail = ? WHERE serial = ?"
+                database.execute(update, rest.before, rest.after, compact_json(rest.detail), serial)
             else:
                 database.execute("DELETE FROM edits WHERE serial = ?", serial)
             if not is_whole:  # undoing the rest could do half of a replacement
                 database.execute("UPDATE changes SET purged = 1 WHERE serial = ?", change)
+        database.execute("UPDATE changes SET purged = 1 WHERE action = 'purge'")
         purged = "change IN (SELECT serial FROM changes WHERE purged)"
         database.execute(f"DELETE FROM edits WHERE kind = '{LAYOUT}' AND {purged}")
         for table, column, statement in _ROWS:
@@ -80,8 +73,12 @@ def _without(edit: Edit, needle: Needle) -> tuple[Edit | None, bool]:
     """What is left of the edit, and whether it still does all that it did to items."""
     if edit.kind == LAYOUT or needle.in_text(edit.about):
         return None, edit.kind == LAYOUT
-    # An edit that only names an erased neighbour or author stays.
+    # An edit that only names an erased neighbour, type, extra key or author stays.
     detail = {k: v for k, v in edit.detail.items() if k != "follows" or not needle.in_value(v)}
+    if needle.in_value(detail.get("type")):
+        detail["type"] = "unknown"
+    if "extra" in detail:
+        detail["extra"] = dict(p for p in detail["extra"].items() if not needle.in_value(p))
     texts, is_whole = {"was": edit.before, "now": edit.after}, True
     for side, text in texts.items():
         if needle.in_value((detail.get(side) or {}).get("by")):

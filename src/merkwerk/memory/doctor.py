@@ -45,11 +45,8 @@ class Diagnosis:
 
 def examine(home: Home, caller: Caller) -> Diagnosis:
     report, folder = Diagnosis([Place("home", home.settings.home)]), home.settings.home
-    for name, database in (
-        ("database", home.journal.database),
-        ("index", home.database),
-        ("access", home.tokens.database),
-    ):
+    journal, access = home.journal.database, home.tokens.database
+    for name, database in {"database": journal, "index": home.database, "access": access}.items():
         report.places.append(Place(name, database.path))
         if database.path.exists() or database.was_made():
             database.check()
@@ -61,18 +58,14 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
         with contextlib.suppress(MerkwerkError, OSError):  # `failure` says why
             found = list(store.problems(caller)) or failure
         if store.label not in (place.name for place in report.places):
-            report.places.append(
-                Place(store.label, store.path, {} if failure else store.counts(caller))
-            )
+            counts = {} if failure else store.counts(caller)
+            report.places.append(Place(store.label, store.path, counts))
         message = "A sync tool keeps the other side of a conflict here, where no search looks."
         remedy = "Take over what you need, by hand or with `merkwerk import`, and delete this copy."
-        report.problems += [
-            *found,
-            *(Problem(p, None, message, remedy) for p in store.conflicted_copies()),
-        ]
-    report.problems += [
-        Problem(folder, None, loss.message, HOW_TO_DISMISS) for loss in home.stores.losses(stores)
-    ]
+        report.problems += found
+        report.problems += [Problem(p, None, message, remedy) for p in store.conflicted_copies()]
+    for loss in home.stores.losses(stores):
+        report.problems.append(Problem(folder, None, loss.message, HOW_TO_DISMISS))
     if caller.may("conversations") and (ids := home.conversations.ids()):
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)

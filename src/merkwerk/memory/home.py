@@ -1,7 +1,10 @@
 """An open home: its three databases and its stores, shared by all callers in this process."""
 
+import contextlib
 import functools
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from merkwerk.access.tokens import SCHEMA, Tokens
 from merkwerk.conversations.store import ConversationStore
@@ -9,6 +12,7 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.journal.journal import EVERYWHERE
 from merkwerk.memory.upgrade import upgrade
 from merkwerk.settings import Settings
+from merkwerk.storage import files
 from merkwerk.storage.database import Database
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.graph.store import GraphStore
@@ -16,8 +20,30 @@ from merkwerk.stores.notes.store import VaultStore
 from merkwerk.stores.profile.document import Target
 from merkwerk.stores.profile.store import ProfileStore
 from merkwerk.stores.protocol import Store
+from merkwerk.text import fingerprint
 
 KINDS: tuple[type[Store], ...] = (ProfileStore, GraphStore, VaultStore)
+
+
+class _Tokens(Tokens):
+    """Revocations are also noted beside `access.db`, so that they outlive it."""
+
+    def revoke(self, name: str) -> None:
+        token = next((token for token in self.all() if token.name == name), None)
+        super().revoke(name)
+        with contextlib.suppress(OSError):  # a full disk must not keep a token alive
+            line = f"{token and fingerprint(token.name, token.created)}\n"
+            files.append_lines(self._revoked, line.encode(), self.database.path)
+
+    def revoke_again(self, restored: Tokens) -> None:
+        revoked = files.read_bytes(self._revoked).decode(errors="replace").split()
+        for token in restored.all():
+            if fingerprint(token.name, token.created) in revoked:
+                restored.revoke(token.name)
+
+    @property
+    def _revoked(self) -> Path:
+        return self.database.path.with_name(".revoked")
 
 
 class Home:
@@ -29,7 +55,8 @@ class Home:
         self.index, self.journal = self.stores.index, self.stores.journal
         self.database = self.index.database
         access = Database(settings.home / "access.db", SCHEMA, before_open, self._tell_of_access)
-        self.tokens = Tokens(access)
+        self.tokens = _Tokens(access)
+        self._open_index, self.database.on_open = self.database.on_open, self._on_open
         self.conversations = ConversationStore(settings.home)
 
     @property
@@ -52,6 +79,14 @@ class Home:
         self.stores.close()
         self.tokens.database.close()
         self.conversations.database.close()
+
+    def _on_open(self) -> None:
+        """Most calls need no token, but their replies must tell of a lost `access.db` too."""
+        self._open_index()
+        access = self.tokens.database
+        if (access.path.exists() or access.was_made()) and os.access(self.settings.home, os.W_OK):
+            with contextlib.suppress(MerkwerkError):  # whoever needs a token gets the reason
+                access.check()
 
     def _tell_of_access(self, what: str) -> None:
         self.journal.add_loss(

@@ -1,16 +1,15 @@
 """Erasing a text for good: first the files, then the databases, then a check of every byte."""
 
 import contextlib
-import functools
 import itertools
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from merkwerk.caller import Caller
-from merkwerk.erasing import Needle, Report, Step, deleting
+from merkwerk.erasing import Finding, Needle, Report, Step, deleting
 from merkwerk.errors import MerkwerkError
 from merkwerk.journal import purging
 from merkwerk.journal.changes import BY_FILE, Change
@@ -28,9 +27,10 @@ def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
     caller.require("write", "upkeep")
     needle, report = Needle(text), Report([])
 
-    def attempt(work: Callable[[], object]) -> None:
+    @contextlib.contextmanager
+    def attempt() -> Iterator[None]:
         try:
-            work()
+            yield
         except (MerkwerkError, OSError) as error:
             report.left.append(str(error))
 
@@ -38,31 +38,40 @@ def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
     rest = [*home.conversations.erase(needle), *_databases(home, needle)]
     all_steps = [*itertools.chain(*steps.values()), *rest]
     for step in all_steps:
-        attempt(functools.partial(lambda step: report.found.extend(step.find()), step))
+        with attempt():
+            report.found += step.find()
     if not dry_run:
+        change = Change.of(caller, "purge")
         for store, own in steps.items():
-            attempt(functools.partial(_erase, home.stores, store, own))
-        home.journal.record(change := Change.of(caller, "purge"), [])
+            with attempt():
+                _erase(home.stores, store, own, change)
+        with attempt():
+            home.journal.record(change, [])
         for step in rest:
-            attempt(step.erase)
+            with attempt():
+                step.erase()
         report.change = change.id
         report.left += _leftovers([path for step in all_steps for path in step.paths], needle)
     report.left = [needle.masked(line) for line in dict.fromkeys(report.left)]
     return report
 
 
-def _erase(stores: Stores, store: Store, steps: list[Step]) -> None:
-    def catch_up(change: Change | None) -> None:
+def _erase(stores: Stores, store: Store, steps: list[Step], change: Change) -> None:
+    # Review marks stay only for what is indexed, so a lost index must not hide a store.
+    own = stores.of(Caller.owner(BY_FILE, None))
+    is_ours = store in own or store.place in stores.journal.places(store.source)
+
+    def catch_up(change: Change) -> None:
         store.distrust()
         with contextlib.suppress(MerkwerkError, OSError):  # then the index is made anew
-            if store.is_indexed():
+            if store.is_indexed() or (is_ours and store.path.exists()):
                 stores.catch_up(store, change)
 
     with stores.locked([store] if store.path.exists() else [], catch_up=False):
         catch_up(Change(BY_FILE, "edit"))  # earlier hand edits keep their place in history
         for step in steps:
             step.erase()
-        catch_up(None)
+        catch_up(change)  # a replay needs what outlives an erased heading
 
 
 def _databases(home: Home, needle: Needle) -> Iterator[Step]:
@@ -71,7 +80,7 @@ def _databases(home: Home, needle: Needle) -> Iterator[Step]:
     def erase() -> None:
         with home.stores.locked([]):
             marks = [item.mark for item in index.reviewable(index.all_shelves())]
-            journal.database.run(lambda: purging.erase(journal, needle, marks))
+            journal.database.run(lambda: purging.erase(journal.database, needle, marks))
             # From a file that is gone or could not be changed. Half a mirror would be a wrong one.
             if index.holds(needle):
                 index.database.replace(None)
@@ -79,13 +88,16 @@ def _databases(home: Home, needle: Needle) -> Iterator[Step]:
                 index.rebuild_terms()
             index.database.scrub()
 
-    # Always deleted: the text may be there as stems, or split over two pages.
-    damaged = [*folder.glob("*.db.corrupt-*"), *folder.glob("*/*.db.corrupt-*")]
+    def find() -> list[Finding]:
+        return journal.database.run(lambda: [*purging.find(journal.database, needle)])
+
+    def damaged() -> list[Path]:
+        return sorted([*folder.glob("*.db.corrupt-*"), *folder.glob("*/*.db.corrupt-*")])
+
+    yield Step([folder], find, erase)
+    # Always deleted, since the text may be there as stems. Last, since erasing may meet damage.
     kind = "damaged database, which cannot be searched"
-    yield deleting([], lambda: sorted(damaged), lambda path: needle.finding(path, kind))
-    yield Step(
-        [folder], lambda: journal.database.run(lambda: [*purging.find(journal, needle)]), erase
-    )
+    yield deleting([], damaged, lambda path: needle.finding(path, kind))
 
 
 def _leftovers(paths: Iterable[Path], needle: Needle) -> list[str]:

@@ -7,9 +7,10 @@ leaves format 1 whole. A running older Merkwerk sees a new file, reads its versi
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,16 @@ from merkwerk.journal import journal
 from merkwerk.journal.changes import LAYOUT
 from merkwerk.search import index
 from merkwerk.storage import files
-from merkwerk.storage.database import VERSION, is_damage
+from merkwerk.storage.database import VERSION
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, ProcessLock
 from merkwerk.stores.graph import mirror as graph
 from merkwerk.stores.graph.records import ENTITY, entity_ref, observation_ref
 from merkwerk.stores.notes import mirror as notes
-from merkwerk.stores.profile.difference import digest_of
+from merkwerk.stores.profile.difference import BLOCK, digest_of
 from merkwerk.text import compact_json
 
+_PASSING = re.compile("SQLITE_(FULL|IOERR|BUSY|LOCKED|PROTOCOL|NOMEM|CANTOPEN|READONLY|PERM)")
 _ITEMS = "id, shelf, parent, position, about, text, date, author, detail, context, flagged"
 # Each item of format 1, with its new ref and whether it had been reviewed.
 _OLD_ITEMS = """(
@@ -46,7 +48,7 @@ _JOURNAL = [
     *(f"INSERT INTO {table} SELECT * FROM old.{table}" for table in ("snapshots", "sessions")),
     f"REPLACE INTO origins SELECT place, new_ref, author, date FROM {_OLD_ITEMS}"
     " WHERE author IS NOT NULL AND source != 'notes'",
-    f"REPLACE INTO marks SELECT mark(text, author, date) FROM {_OLD_ITEMS} WHERE reviewed",
+    f"REPLACE INTO marks SELECT mark(text, date, author) FROM {_OLD_ITEMS} WHERE reviewed",
     "INSERT INTO places SELECT place, 'notes', json_object('boundary', boundary) FROM old.vaults",
     "INSERT INTO places SELECT place, 'graph', '{}' FROM old.graphs",
 ]
@@ -67,24 +69,37 @@ _INDEX = [
 
 def upgrade(home: Path) -> None:
     """Does nothing unless the home has format 1."""
-    path = home / "merkwerk.db"
-    if _is_old(path):
+    if _is_old(path := home / "merkwerk.db"):
         with ProcessLock(home / "merkwerk.db.lock").held():
             if _is_old(path):
-                with closing(
-                    sqlite3.connect(path, LOCK_TIMEOUT_SECONDS, isolation_level=None)
-                ) as old:
-                    _freeze(old, path)
+                with closing(_open(path)) as old:
+                    with _past_damage([]):
+                        _freeze(old, path)
                     _split(path, old)
 
 
+def _open(path: Path) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode=rw"
+    return sqlite3.connect(uri, LOCK_TIMEOUT_SECONDS, isolation_level=None, uri=True)
+
+
 def _is_old(path: Path) -> bool:
-    with (
-        contextlib.suppress(sqlite3.DatabaseError),  # the journal deals with damage
-        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database,
-    ):
+    if not path.exists():
+        return False
+    with _past_damage([]), closing(_open(path)) as database:
         return bool(0 < database.execute("PRAGMA user_version").fetchone()[0] < VERSION)
-    return False
+    return not any(path.with_name(name).exists() for name in (".has-merkwerk", "access.db"))
+
+
+@contextlib.contextmanager
+def _past_damage(found: list[Exception]) -> Iterator[None]:
+    """Damage can show as any error. Only those of the machine are worth another try later."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
+        if _PASSING.match(getattr(error, "sqlite_errorname", "")):
+            raise
+        found.append(error)
 
 
 def _freeze(old: sqlite3.Connection, path: Path) -> None:
@@ -100,23 +115,28 @@ def _freeze(old: sqlite3.Connection, path: Path) -> None:
 
 
 def _split(path: Path, old: sqlite3.Connection) -> None:
-    home, schema = path.parent, index.SCHEMA + graph.SCHEMA + notes.SCHEMA
-    with _building(path, home / "index.db", schema) as new:
-        has_index = _copy(new, _INDEX)
-    if not has_index:
-        (home / "index.db").unlink()
-    is_whole = True
+    home, damage = path.parent, list[Exception]()
+    schema = index.SCHEMA + graph.SCHEMA + notes.SCHEMA
+    # All in one transaction, since half an index would be a wrong one.
+    with _building(path, home / "index.db", schema) as new, _past_damage([]), new:
+        for statement in _INDEX:
+            new.execute(statement)
     # An older Merkwerk may have made the file anew after a loss, and then it has no tokens.
     if not (home / ".has-access").exists():
         with _building(path, home / "access.db", tokens.SCHEMA) as new:
-            is_whole = _copy(new, _ACCESS)
+            damage += _copy(new, _ACCESS)
     with _building(path, path, journal.SCHEMA) as new:
-        insert = "INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
-        if not all([is_whole, _copy(new, _JOURNAL), _copy(new, [insert], _edits(old))]):
+        damage += _copy(new, _JOURNAL)
+        with _past_damage(damage), new:
+            new.executemany("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", _edits(old))
+        if damage:
             aside = f"{path.name}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}"
-            os.link(path, home / aside)
-            message = f"{path.name} is now {aside}. Damage took some history or tokens."
-            new.execute("INSERT INTO losses VALUES ('', NULL, ?, 0)", [message])
+            files.replace(home / aside, path.read_bytes())
+            message = (
+                f"{path.name} was damaged and is now {aside}, so history, authors or tokens may be "
+                "missing. The memories are whole. `merkwerk restore` brings back a backup."
+            )
+            new.execute("INSERT INTO losses VALUES (?, NULL, ?, 0)", [journal.EVERYWHERE, message])
         if os.name == "nt":  # where an open file cannot be replaced
             old.close()
 
@@ -129,11 +149,10 @@ def _building(old: Path, target: Path, schema: str) -> Iterator[sqlite3.Connecti
     temporary.touch(files.PRIVATE_FILE)
     with closing(sqlite3.connect(temporary)) as new:
         new.executescript(f"{schema} PRAGMA user_version = {VERSION};")
-        new.execute("ATTACH ? AS old", [str(old)])
+        with _past_damage([]):  # then each statement that reads from it fails too
+            new.execute("ATTACH ? AS old", [str(old)])
         new.create_function("new_ref", 5, _new_ref)
-        new.create_function(
-            "mark", 3, lambda text, by, date: Item(0, 0, 0, "", "", text, date, by).mark
-        )
+        new.create_function("mark", 3, lambda *fields: Item(0, 0, 0, "", "", *fields).mark)
         with new:
             yield new
         new.execute("PRAGMA main.journal_mode = WAL").fetchall()
@@ -142,18 +161,13 @@ def _building(old: Path, target: Path, schema: str) -> Iterator[sqlite3.Connecti
     files.rename(temporary, target)
 
 
-def _copy(new: sqlite3.Connection, statements: list[str], rows: Iterable[Any] = ((),)) -> bool:
-    """Whether all of it could be read. A damaged table costs no other."""
-    is_whole = True
+def _copy(new: sqlite3.Connection, statements: list[str]) -> list[Exception]:
+    """Returns the damage that it met. A damaged table costs no other."""
+    damage: list[Exception] = []
     for statement in statements:
-        try:
-            new.executemany(statement, rows)
-        except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            is_whole = False
-        new.commit()
-    return is_whole
+        with _past_damage(damage), new:
+            new.execute(statement)
+    return damage
 
 
 def _new_ref(source: str, kind: str, about: str, text: str, ref: str) -> str:
@@ -164,58 +178,47 @@ def _new_ref(source: str, kind: str, about: str, text: str, ref: str) -> str:
 
 
 def _edits(old: sqlite3.Connection) -> Iterator[tuple[object, ...]]:
-    origins: dict[tuple[object, ...], dict[str, str]] = {}
-    for (
-        change,
-        source,
-        place,
-        kind,
-        about,
-        before,
-        after,
-        stored,
-        by,
-        at,
-        action,
-        count,
-    ) in old.execute(
+    """The old edits as rows of today, each with the origin of what it took away."""
+    origins: dict[tuple[object, ...], dict[str, Any]] = {}
+    for *row, stored, by, at, action, count in old.execute(
         "SELECT change, source, place, kind, about, before, after, detail, author, at, action,"
         " count(*) OVER (PARTITION BY change, place)"
         " FROM edits JOIN changes ON changes.serial = change ORDER BY edits.serial"
     ):
-        detail, layout = json.loads(stored), None
-        was = origins.pop((place, kind, about, before), {})
-        if after is not None:
-            origins[place, kind, about, after] = {"by": by, "date": at}
-        if kind == LAYOUT:
-            layout, detail = (
-                _layout(
-                    detail["existed"] and digest_of(detail["text"]),
-                    detail["now"][:24],
-                    0,
-                    detail["text"],
-                    None,
-                ),
-                None,
-            )
-        elif kind == "block":
-            if count == 1 and len(detail.get("splices", ())) == 1:
-                layout = _layout(
-                    detail["existed"] and detail["was"], detail["now"], *detail["splices"][0]
-                )
-            was |= {"pinned": detail.get("was_pinned"), "follows": detail.get("follows")}
+        _, source, place, kind, about, before, after = row
+        detail, key = json.loads(stored), (place, kind, "" if kind == BLOCK else about)
+        was = origins.pop((*key, before), {"by": None, "date": None})
+        origins[*key, after] = was if before == after else {"by": by, "date": at}
+        if layout := _layout(detail) if kind == LAYOUT or (kind, count) == (BLOCK, 1) else None:
+            yield *row[:3], LAYOUT, "", None, None, compact_json(layout)
+        if kind == BLOCK:
+            was = was | {"pinned": detail.get("was_pinned"), "follows": detail.get("follows")}
             detail = {"was": was, "now": {"pinned": detail.get("pinned")}}
         elif source == "graph":
-            detail |= {"was": was} if was else {}
+            detail |= {} if before is None else {"was": was}
             detail |= {"moved": 0} if (action, kind) == ("rename", ENTITY) else {}
-        if detail is not None:
-            yield change, source, place, kind, about, before, after, compact_json(detail)
-        if layout:
-            yield change, source, place, LAYOUT, "", None, None, compact_json(layout)
+        if kind != LAYOUT:
+            yield *row, compact_json(detail)
 
 
-def _layout(was: str | None, now: str, at: int, old: str, new: str | None) -> dict[str, Any]:
+def _layout(detail: dict[str, Any]) -> dict[str, Any] | None:
+    """From the splices of one block's edit, or from the text before a save of the whole file."""
+    match detail:
+        case {"text": text}:
+            digest, cuts = digest_of(text), [(0, text, 0, None)]
+        case {"was": digest, "splices": [[at, old, new]]}:
+            cuts = [(at, old, at, new)]
+        # A move. Its second offset counts in the text that the first splice left.
+        case {"was": digest, "splices": [[a, a_old, a_new], [b, b_old, b_new]]}:
+            if b >= a + len(a_new):
+                cuts = [(a, a_old, a, a_new), (b + len(a_old) - len(a_new), b_old, b, b_new)]
+            elif b + len(b_old) <= a:
+                cuts = [(b, b_old, b, b_new), (a, a_old, a + len(b_new) - len(b_old), a_new)]
+            else:
+                return None
+        case _:
+            return None
     return {
-        "was": {"digest": was or None, "cuts": [[at, old]]},
-        "now": {"digest": now, "cuts": [[at, new]]},
+        "was": {"digest": digest if detail["existed"] else None, "cuts": [c[:2] for c in cuts]},
+        "now": {"digest": detail["now"][:24], "cuts": [c[2:] for c in cuts]},
     }

@@ -14,6 +14,8 @@ from merkwerk.storage import files
 
 FORMAT = 2
 _MANIFEST = "merkwerk-backup.json"
+# RuntimeError is zipfile's word for a password or an unknown compression.
+_FAULTS = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError)
 
 
 def pack(folder: Path, target: Path) -> int:
@@ -56,15 +58,7 @@ def unpack(source: Path, folder: Path) -> int:
                 if _checksum(path) != checksum:
                     raise ValueError(f"{name} has changed")
             return len(manifest["files"])
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-    ) as error:
+    except _FAULTS as error:
         reason = "it has no manifest" if isinstance(error, KeyError) else error
         raise BadInput(f"{source} is no sound backup ({reason}). Nothing was changed.") from error
 

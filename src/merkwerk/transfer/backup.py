@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, StorageError
 from merkwerk.memory.home import Home
@@ -19,34 +20,18 @@ from merkwerk.memory.upgrade import upgrade
 from merkwerk.memory.view import View
 from merkwerk.settings import ADOPTED_FILE
 from merkwerk.storage import files
-from merkwerk.storage.database import VERSION
+from merkwerk.storage.database import VERSION, Database
 from merkwerk.stores.notes.vaults import vaults_of
 from merkwerk.transfer import archive
 
 OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the user's notes if they do not live in the home."""
 # What belongs to this machine or can be made again, and earlier copies.
-NOT_BACKED_UP = (
-    ADOPTED_FILE,
-    "installed.json",
-    "runtime*",
-    "models",
-    ".cache",
-    ".git",
-    "before-restore-*",
-    "*.zip",
-)
-_TRANSIENT = (
-    "*.lock",
-    ".*.tmp",
-    "index.db",
-    "*.db-wal",
-    "*.db-shm",
-    "*.db.corrupt-*",
-    ".*.signed",
-    ".has-*",
-    ".change",
-)
+_OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache")
+NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip")
+_TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
+# Each of these speaks of this copy of the home only.
+_MARKERS = (".*.signed", ".has-*", ".change", ".revoked")
 
 
 def back_up(home: Home, target: Path) -> int:
@@ -55,28 +40,30 @@ def back_up(home: Home, target: Path) -> int:
         raise BadInput(f"{target} exists already. Name another file.")
     # Copied first and compressed afterwards, so that writers wait as briefly as can be.
     with tempfile.TemporaryDirectory(".tmp", ".backup-", target.parent) as scratch:
-        databases = {d.path: d for d in (home.journal.database, home.tokens.database)}
-
-        def copy() -> None:
-            with _all_locks(home):
-                for name, path in _sources(home):
-                    files.make_folder((copy := Path(scratch, name)).parent)
-                    with contextlib.suppress(FileNotFoundError):
-                        databases[path].copy_to(copy) if path in databases else shutil.copyfile(
-                            path, copy
-                        )
-
         # So that the journal has every hand edit, and the graph file alone is enough to import.
         home.database.run(lambda: View(home.stores, Caller.owner("cli", None)))
         home.graph.try_checkpoint()
-        home.database.run(copy)
+        home.database.run(lambda: _copy(home, Path(scratch)))
         return archive.pack(Path(scratch), target)
 
 
+def _copy(home: Home, folder: Path) -> None:
+    databases = {d.path: d for d in (home.tokens.database, home.journal.database)}
+    for database in databases.values():
+        database.check()  # a copy of a damaged one could not be restored
+    with _all_locks(home):
+        for name, path in _sources(home):
+            files.make_folder((copy := folder / name).parent)
+            if path in databases:
+                databases[path].copy_to(copy)
+            else:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copyfile(path, copy)
+
+
 def _all_locks(home: Home) -> contextlib.AbstractContextManager[None]:
-    return home.stores.locked(
-        [home.graph] if home.graph.path.parent.exists() else [], catch_up=False
-    )
+    graphs = [home.graph] if home.graph.path.parent.exists() else []
+    return home.stores.locked(graphs, catch_up=False)
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -101,13 +88,11 @@ def _walk(folder: Path, name: Path, follow: bool) -> Iterator[tuple[Path, Path]]
     """People link the profile to their dotfiles. In a vault, links are never followed."""
     cache = Path(os.environ.get("HF_HOME", "/")).absolute()
     for path in sorted(folder.iterdir()) if folder.is_dir() and folder != cache else ():
-        skipped = _TRANSIENT + (NOT_BACKED_UP if name == Path() else (".git",))
+        skipped = _TRANSIENT + _MARKERS + (NOT_BACKED_UP if name == Path() else (".git",))
         if matches(path.name, skipped) or (path.is_symlink() and not follow):
             continue
         if path.is_dir():
-            yield from _walk(
-                path, name / path.name, follow and path.name == "memory" and name == Path()
-            )
+            yield from _walk(path, name / path.name, follow and name / path.name == Path("memory"))
         elif path.is_file():
             yield name / path.name, path
 
@@ -132,16 +117,11 @@ def restore(home: Home, source: Path) -> Restored:
         count = archive.unpack(source, new)
         if any(matches(path.name, NOT_BACKED_UP) for path in new.iterdir()):
             raise BadInput(f"{source} holds files that no backup does. Nothing was changed.")
-        upgrade(new)
         for path in new.glob("*.db"):
             _require_usable(path)
+        upgrade(new)
         kept = Path(tempfile.mkdtemp("", time.strftime("before-restore-%Y%m%d-%H%M%S-"), root))
-
-        def swap() -> None:
-            with _all_locks(home):
-                _swap(home, new, kept)
-
-        home.database.run(swap)
+        home.database.run(lambda: _swap(home, new, kept))
     return Restored(count, kept, sorted((root / OUTSIDE).glob("*")))
 
 
@@ -158,30 +138,39 @@ def _require_usable(path: Path) -> None:
         raise StorageError("It was made by a newer Merkwerk. Upgrade this one.")
 
 
-def _keeps_its_tokens(home: Home) -> bool:
-    """Access must not turn back, or a revoked token would work again. Only a loss changes that."""
-    had_tokens = home.tokens.database.was_made()
+def _takes_tokens(home: Home) -> bool:
+    """Access must not turn back, so only an unused home or one that lost its tokens takes any."""
     home.tokens.database.check()
-    is_lost = any(
-        loss.message.startswith(home.tokens.database.path.name) for loss in home.journal.losses([])
-    )
-    return bool(home.tokens.all()) or (had_tokens and not is_lost and bool(home.journal.authors()))
+    losses = [loss.message for loss in home.journal.losses([])]
+    is_lost = any(loss.startswith(home.tokens.database.path.name) for loss in losses)
+    return not home.tokens.all() and (is_lost or not (losses or home.journal.authors()))
 
 
 def _swap(home: Home, new: Path, kept: Path) -> None:
     """Whole entries of the home move, so nothing is ever written through a symlink."""
-    root, keeps_tokens = home.settings.home, _keeps_its_tokens(home)
+    root, journal, access = home.settings.home, home.journal, home.tokens.database
     names = {*_STORES, *(path.name for path in new.iterdir())}
-    with contextlib.ExitStack() as rollback:
-        for name in sorted(name for name in names if ".db" not in name):
+    apart = (journal.database.path.name, access.path.name, *_TRANSIENT, *_MARKERS)
+    with _all_locks(home), contextlib.ExitStack() as rollback:
+        databases = [journal.database]
+        if _takes_tokens(home) and (new / access.path.name).exists():
+            databases.append(access)
+            with closing(Database(new / access.path.name, "")) as restored:
+                home.tokens.revoke_again(Tokens(restored))
+        places = {source: journal.places(source) for source in home.stores.sources}
+        for name in sorted(name for name in names if not matches(name, apart)):
             for old, target in ((root / name, kept / name), (new / name, root / name)):
                 if old.exists() or old.is_symlink():
                     old.rename(target)
                     rollback.callback(target.rename, old)
         files.sync_folder(root)
         # Servers notice a new file at their next call. The index is made again from the files.
-        for database in (home.journal.database, *[home.tokens.database] * (not keeps_tokens)):
+        for database in databases:
             if (path := new / database.path.name).exists():
                 database.replace(path, kept / path.name)
-        home.database.replace(None)
         rollback.pop_all()
+        home.database.replace(None)
+        # A purge must still reach the projects that were opened after the backup.
+        for source, own in places.items():
+            for place in own.keys() - journal.places(source).keys():
+                journal.note_place(source, place, own[place])

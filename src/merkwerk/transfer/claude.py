@@ -13,13 +13,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
+from merkwerk.conversations.records import iso_moment
 from merkwerk.errors import BadInput
 from merkwerk.items import timestamp
 from merkwerk.storage.decoding import decode
 from merkwerk.transfer import pages, properties
-from merkwerk.transfer.folders import MOST_TEXT_BYTES, report_rest, text_of, texts_below
+from merkwerk.transfer.folders import MOST_TEXT_BYTES, Page, page_of, pages_below, report_rest
 from merkwerk.transfer.incoming import Incoming, Report, printable
-from merkwerk.transfer.pages import Page
 
 _INDEX = "MEMORY.md"
 _ENTRY = re.compile(r"\s*(?:[-*+] +)?\[([^\]]+)\]\(([^():]+\.md)\)")
@@ -51,8 +51,10 @@ def is_auto_memory(folder: Path) -> bool:
 def _is_memory(path: Path, index: str) -> bool:
     if _file_key(path.name) in index or _file_key(f"[[{path.stem}]]") in index:
         return True
-    text = text_of(path, path.name, Report()) if path.is_file() else None
-    return {"name", "description"} <= {p.name for p in properties.split(text or "")[0]}
+    page = page_of(path, path.name, Report()) if path.is_file() else None
+    return bool(
+        page and {"name", "description"} <= {p.name for p in properties.split(page.text)[0]}
+    )
 
 
 def _file_key(name: str) -> str:
@@ -64,7 +66,7 @@ def _statements(text: str) -> list[str]:
 
 
 def read_auto_memory(incoming: Incoming, folder: Path) -> None:
-    found = {_file_key(entry[0]): Page(*entry) for entry in texts_below(folder, incoming.report)}
+    found = {_file_key(page.name): page for page in pages_below(folder, incoming.report)}
     if index := found.pop(_INDEX, None):
         own, summaries = _parted(incoming.report.cleaned(_INDEX, index.text), found)
         for name, lines in summaries.items():
@@ -124,7 +126,7 @@ def export_pages(incoming: Incoming, path: Path) -> list[Page]:
 
 
 def _pages_of(record: dict[str, Any], name: str, report: Report) -> Iterator[Page]:
-    now = pages.moment(record.get("updated_at")) or timestamp()
+    now = iso_moment(record.get("updated_at")) or timestamp()
     for key, value in record.items():
         entries = [("", value)]
         if key == "project_memories" and isinstance(value, dict):
@@ -140,7 +142,7 @@ def _pages_of(record: dict[str, Any], name: str, report: Report) -> Iterator[Pag
                     yield Page(f"{key}/{label}", _valid(entry), now, title, summary * bool(entry))
                 case "memory_files", {"content": str(content)}:
                     path = str(entry.get("path") or "").strip("/") or "memory"
-                    yield Page(path, _valid(content), pages.moment(entry.get("updated_at")) or now)
+                    yield Page(path, _valid(content), iso_moment(entry.get("updated_at")) or now)
                     if others := ", ".join(sorted(entry.keys() - _FILE_KEYS)):
                         report.skip(f"{name}: {path}: {others}", _UNKNOWN)
                 case _ if entry and key not in _RECORD_KEYS:
@@ -170,13 +172,11 @@ def _export_files(path: Path) -> list[Path]:
 
 
 def _memory_files(path: Path, name: str, report: Report) -> Iterator[tuple[str, bytes]]:
-    if zipfile.is_zipfile(path):
+    if zipfile.is_zipfile(path) or path.match("memories*.zip"):
         try:
             yield from _members(path, name, report)
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise BadInput(f"{path} is damaged or encrypted. Download it again.") from error
-    elif path.match("memories*.zip"):
-        raise BadInput(f"{path} is damaged or encrypted. Download it again.")
     elif path.suffix == ".zip":
         report.skip(name, "It is damaged. Download it again.")
     elif _is_memories(name) or path.stat().st_size <= MOST_TEXT_BYTES:

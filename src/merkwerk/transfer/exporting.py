@@ -30,10 +30,8 @@ def export(memory: Memory, folder: Path) -> Exported:
         view, contents = View(memory.home.stores, memory.caller), dict[str, bytes]()
         result = Exported(folder, withheld=view.gaps)
         for part in (store.export(memory.caller) for store in view.stores.values()):
-            result.withheld += part.withheld
-            result.withheld += [
-                f"{n}: Another has the same name." for n in part.files.keys() & contents
-            ]
+            twins = [f"{n}: Another has the same name." for n in part.files if n in contents]
+            result.withheld += part.withheld + twins
             result.written.update(part.written)
             contents = part.files | contents
         _write(folder, contents | {MARKER: json.dumps({"format": 1}).encode() + b"\n"})

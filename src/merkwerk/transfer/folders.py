@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,14 +15,20 @@ MOST_TEXT_BYTES = 16 << 20
 _LITTER = (".DS_Store", ".gitignore")
 
 
-def modified(path: Path) -> str:
-    return timestamp(datetime.fromtimestamp(max(0, path.stat().st_mtime), UTC))
+@dataclass(frozen=True)
+class Page:
+    name: str
+    """Its path with forward slashes."""
+    text: str
+    modified: str
+    title: str = ""
+    """For a text whose name is not the user's own."""
+    summary: str = ""
+    """What the source says about it elsewhere, as in an index."""
 
 
-def texts_below(
-    root: Path, report: Report, without: Collection[Path] = ()
-) -> Iterator[tuple[str, str, str]]:
-    """Each Markdown file's relative name, text and date. What else is there gets reported."""
+def pages_below(root: Path, report: Report, without: Collection[Path] = ()) -> Iterator[Page]:
+    """Its Markdown files. What else is there gets reported."""
     folders = [root]
     while folders:
         folder = folders.pop()
@@ -44,8 +51,8 @@ def texts_below(
                 folders.append(path)
             elif path.suffix.lower() not in MARKDOWN or not path.is_file():
                 report.skip(name, "It is not Markdown.")
-            elif (text := text_of(path, name, report)) is not None:
-                yield name, text, modified(path)
+            elif page := page_of(path, name, report):
+                yield page
 
 
 def report_rest(root: Path, taken: Collection[Path], report: Report, reason: str) -> None:
@@ -57,14 +64,15 @@ def report_rest(root: Path, taken: Collection[Path], report: Report, reason: str
             report.skip(path.relative_to(root).as_posix(), reason)
 
 
-def text_of(path: Path, name: str, report: Report) -> str | None:
+def page_of(path: Path, name: str, report: Report) -> Page | None:
     try:
         if path.stat().st_size > MOST_TEXT_BYTES:
             report.skip(name, f"It is larger than {MOST_TEXT_BYTES >> 20} MiB.")
         elif "\0" in (text := decode(path.read_bytes())):
             report.skip(name, "It is not text.")
         else:
-            return text
+            modified = datetime.fromtimestamp(max(0, path.stat().st_mtime), UTC)
+            return Page(name, text, timestamp(modified))
     except OSError as error:
         report.skip(name, f"It cannot be read: {error.strerror}.")
     return None

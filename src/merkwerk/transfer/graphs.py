@@ -21,7 +21,6 @@ from merkwerk.stores.graph.records import (
 )
 from merkwerk.stores.graph.withheld import DELETED, echoed, holds_secret
 from merkwerk.text import composed, spellings
-from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.incoming import Incoming, Report, printable
 
 _NOUNS = {ENTITY: "entities", OBSERVATION: "observations", RELATION: "relations"}
@@ -54,19 +53,16 @@ def read(incoming: Incoming, name: str, data: bytes) -> bool:
             source, target, verb = (report.cleaned(where, text) for text in relation.triple)
             extra = _extra(report, where, relation.extra)
             incoming.relations.append(Relation(source, target, verb, extra))
-    if any(record.extra for record in incoming.entities) or any(
-        r.extra for r in incoming.relations
-    ):
+    if any(e.extra for e in incoming.entities) or any(r.extra for r in incoming.relations):
         report.tell(name, "Its extra keys are kept in the graph file, but are not searched.")
     return True
 
 
-def merge(incoming: Incoming, editor: GraphEditor, earlier: EarlierImports) -> None:
+def merge(incoming: Incoming, editor: GraphEditor) -> None:
     """Add what the graph lacks."""
+    place, earlier = editor.store.place, incoming.earlier
     for edit, present in list(_candidates(incoming, editor.mirror)):
-        if present or earlier.brought(
-            editor.store.place, edit.about, edit.after, edit.detail.get("to")
-        ):
+        if present or earlier.brought(place, edit.about, edit.after, edit.detail.get("to")):
             incoming.report.known += 1
         else:
             editor.apply(edit)

@@ -1,13 +1,15 @@
-"""What an import has read, and what it reports."""
+"""What an import has read, what earlier ones have brought, and what it reports."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from merkwerk.guard import redact, secret_in, takeover_in, without_hidden
+from merkwerk.journal.journal import Journal
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.profile.document import Target
+from merkwerk.text import composed
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,40 @@ class IncomingNote:
 
 
 @dataclass
+class EarlierImports:
+    """What imports have brought, so that what the user removed since does not come back."""
+
+    _standing: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _undone: dict[tuple[str, ...], str] = field(default_factory=dict)
+
+    def read(self, journal: Journal) -> None:
+        entries, undone = journal.standing("import")
+        for entry in entries:
+            change = entry.change.id
+            own = self._undone if change in undone else self._standing
+            for place, edit in ((p.place, p.edit) for p in entry.edits if p.edit.before is None):
+                own[_key(place, edit.about)] = change
+                own[_key(place, edit.about, edit.after, edit.detail.get("to"))] = change
+
+    def brought(
+        self, place: str, about: str, text: str | None = None, to: str | None = None
+    ) -> str | None:
+        """The change that brought it. Without a text, anything about that will do."""
+        rest = () if text is None else (text, to)
+        return self._standing.get(_key(place, about, *rest))
+
+    def took_back(self, place: str, about: str) -> bool:
+        """Whether every import of it was undone, which leaves a note's file as rejected."""
+        return _key(place, about) in self._undone and not self.brought(place, about)
+
+
+def _key(*texts: str | None) -> tuple[str, ...]:
+    return tuple(composed(text or "") for text in texts)
+
+
+@dataclass
 class Incoming:
-    """All that it holds has passed the guard."""
+    """What an import has read from its source. All of it has passed the guard."""
 
     report: Report
     scope: str
@@ -75,6 +109,7 @@ class Incoming:
     relations: list[Relation] = field(default_factory=list)
     profile: dict[Target, str] = field(default_factory=dict)
     notes: list[IncomingNote] = field(default_factory=list)
+    earlier: EarlierImports = field(default_factory=EarlierImports)
     keeps_twins: bool = False
     """Whether its own entities stay apart when their names differ only in Unicode form."""
 

@@ -1,21 +1,21 @@
 """Making notes of Markdown that was not written for a vault."""
 
-import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from merkwerk.caller import EVERYONE
-from merkwerk.items import timestamp
+from merkwerk.conversations.records import iso_moment
+from merkwerk.storage import files
 from merkwerk.stores.graph.records import Entity, Relation
-from merkwerk.stores.notes import values
+from merkwerk.stores.notes import frontmatter, values
 from merkwerk.stores.notes.drafts import draft_from
-from merkwerk.stores.notes.records import Note
-from merkwerk.transfer import basic_memory, properties, released
+from merkwerk.stores.notes.records import Fault, Note
+from merkwerk.transfer import basic_memory, properties
+from merkwerk.transfer.folders import Page
 from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
 from merkwerk.transfer.properties import Property, words
 from merkwerk.transfer.vaults import keep
@@ -30,20 +30,9 @@ _LINK = re.compile(r"\[\[([^\[\]|#\n]+)[^\[\]\n]*\]\]|\]\(([^()\s:]+\.md)(?:#[^(
 _TITLE = re.compile(r"#[ \t]+([^\r\n]+)")  # a lower heading names only its section
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
 _TAG = re.compile(r"`[^`\n]*`|(?<!\S)#([^\W\d][\w/-]*)")
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _MOST_LINKS = 64
 _PART_TITLE = 90
-
-
-@dataclass(frozen=True)
-class Page:
-    name: str
-    """Its path with forward slashes."""
-    text: str
-    modified: str
-    title: str = ""
-    """For a text whose name is not the user's own."""
-    summary: str = ""
-    """What the source says about it elsewhere, as in an index."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +113,7 @@ def _read_graph(incoming: Incoming, made: dict[str, _Read], ids: dict[str, str])
 def _read(incoming: Incoming, page: Page, harness: str) -> _Read | None:
     cleaned = incoming.report.cleaned(page.name, page.text)
     path = PurePosixPath(printable(page.name))
-    found, text = properties.split(released.CONTROL.sub(" ", cleaned))
+    found, text = properties.split(_CONTROL.sub(" ", cleaned))
     fields = {p.name: p for p in reversed(found) if p.key}
     said = {name: p.text for name, p in fields.items() if p.text not in ("null", "~")}
     text, prose = values.trim(text), _FENCE.sub("", text)
@@ -155,7 +144,7 @@ def _read(incoming: Incoming, page: Page, harness: str) -> _Read | None:
     fitted = draft_from(note)
     note = replace(note, title=fitted.title, tags=tuple(fitted.tags))
     note = replace(note, body=_whole_body(note, page, found))
-    entry = IncomingNote(page.name, note, released.note_id(incoming.scope, path.name, cleaned))
+    entry = IncomingNote(page.name, note, _released_id(incoming.scope, path.name, cleaned))
     return _Read(_with_id(entry, incoming.scope, path.name, cleaned, page.summary), fields, prose)
 
 
@@ -178,15 +167,33 @@ def _whole_body(note: Note, page: Page, found: list[Property]) -> str:
     names = (*path.parent.parts, path.stem)
     if not page.title and words(*names) - held - words(page.summary):
         lines.append(f"file: {' / '.join(names)}")
-    lead = released.CONTROL.sub(" ", "\n\n".join(filter(None, [*descriptions, "\n".join(lines)])))
+    lead = _CONTROL.sub(" ", "\n\n".join(filter(None, [*descriptions, "\n".join(lines)])))
     return values.trim(f"{lead}\n\n{note.body}") or note.title
 
 
 def _with_id(entry: IncomingNote, *texts: str) -> IncomingNote:
     """The same file gets the same id, which is how a second import knows it."""
-    named = unicodedata.normalize("NFC", "\0".join(texts)).encode(errors="replace")
-    note = replace(entry.note, id=f"mem_import_{hashlib.sha256(named).hexdigest()[:20]}")
-    return replace(entry, note=note)
+    named = unicodedata.normalize("NFC", "\0".join(texts))
+    return replace(entry, note=replace(entry.note, id=_id_of(named)))
+
+
+def _released_id(scope: str, file_name: str, text: str) -> str:
+    """The id that the first release gave to this page, so that it is not added again."""
+    text = _CONTROL.sub("", text)
+    try:
+        matter = frontmatter.read(text)
+    except Fault:
+        matter = None
+    body = values.trim(text[matter.body_start if matter else 0 :])
+    field = matter.fields.get("description") if matter else None
+    description = " ".join(field.value.split()) if field and isinstance(field.value, str) else ""
+    if description not in body:
+        body = values.trim(f"{description}\n\n{body}")
+    return _id_of("\0".join([scope, file_name, body]))
+
+
+def _id_of(text: str) -> str:
+    return f"mem_import_{files.digest(text.encode(errors='replace'))[:20]}"
 
 
 def _tags(written: Property) -> list[str]:
@@ -203,20 +210,11 @@ def _status(said: dict[str, str]) -> str:
 
 def _date(said: dict[str, str], names: tuple[str, ...]) -> str | None:
     texts = (said[name].partition(" #")[0].strip("[]\"' ") for name in names if name in said)
-    return next(filter(None, (moment(text) or _day_in(text) for text in texts)), None)
+    return next(filter(None, (iso_moment(text) or _day_in(text) for text in texts)), None)
 
 
 def _day_in(text: str) -> str | None:
-    return moment(found[0]) if (found := re.match(r"\d{4}-\d\d-\d\d(?!\d)", text)) else None
-
-
-def moment(text: object) -> str | None:
-    """As a note's timestamp, if it is a date."""
-    try:
-        parsed = datetime.fromisoformat(str(text))
-        return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
-    except (ValueError, OverflowError):
-        return None
+    return iso_moment(found[0]) if (found := re.match(r"\d{4}-\d\d-\d\d(?!\d)", text)) else None
 
 
 def _split(note: Note) -> list[Note]:

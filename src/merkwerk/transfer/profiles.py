@@ -10,7 +10,6 @@ from merkwerk.stores.profile import splicing
 from merkwerk.stores.profile.document import Block, Document, Target, Trail, about_of
 from merkwerk.stores.profile.editor import ProfileEditor
 from merkwerk.text import caseless, quoted
-from merkwerk.transfer.earlier import EarlierImports
 from merkwerk.transfer.incoming import Incoming, Report
 
 NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
@@ -40,7 +39,7 @@ def _structure_of(gap: str) -> str:
     return "\n\n".join(["", *kept, ""])
 
 
-def merge(incoming: Incoming, editor: ProfileEditor, earlier: EarlierImports) -> None:
+def merge(incoming: Incoming, editor: ProfileEditor) -> None:
     """Add the blocks that the file lacks. The same words under "Ida" and "Carl" are two facts."""
     report, ours, place = incoming.report, editor.document, editor.store.place
     theirs = Document.parse(ours.target, incoming.profile[ours.target])
@@ -48,16 +47,14 @@ def merge(incoming: Incoming, editor: ProfileEditor, earlier: EarlierImports) ->
 
     def is_known(block: Block) -> bool:
         last = block.trail[-1][1] if block.trail else ""  # all that format 1 recorded
-        brought = (earlier.brought(place, about, block.text) for about in (block.about, last))
+        brought = (incoming.earlier.brought(place, a, block.text) for a in (block.about, last))
         return (block.key, caseless(block.about)) in present or any(brought)
 
     new = [block for block in theirs.blocks if not is_known(block)]
     report.known += len(theirs.blocks) - len(new)
     # An undone import leaves its headings behind, and they are no reason to merge.
-    blank = not (ours.blocks or editor.version.has_secret) and _lines(ours) <= _lines(theirs) | {
-        "",
-        "<!-- -->",
-    }
+    own_lines = _lines(ours) - _lines(theirs) - {"", "<!-- -->"}
+    blank = not (ours.blocks or editor.version.has_secret or own_lines)
     if blank and len(new) == len(theirs.blocks):
         editor.document = theirs
     else:

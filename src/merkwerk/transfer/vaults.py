@@ -9,10 +9,8 @@ from merkwerk.stores.notes import format as note_format
 from merkwerk.stores.notes.editor import VaultEditor
 from merkwerk.stores.notes.mirror import Mirror
 from merkwerk.stores.notes.records import Fault, Note
-from merkwerk.stores.notes.store import VaultStore
 from merkwerk.transfer import properties
-from merkwerk.transfer.earlier import EarlierImports
-from merkwerk.transfer.folders import texts_below
+from merkwerk.transfer.folders import Page, pages_below
 from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
 from merkwerk.transfer.properties import words
 
@@ -44,18 +42,20 @@ def _is_note(file: Path) -> bool:
 def read(incoming: Incoming, roots: list[tuple[Path, str | None]]) -> None:
     for root, scope in roots:
         inner = [other for other, _ in roots if other.parent == root]
-        for name, text, modified in texts_below(root, incoming.report, inner):
-            read_note(incoming, name, text, modified, scope)
+        for page in pages_below(root, incoming.report, inner):
+            read_note(incoming, page, scope)
 
 
-def read_note(incoming: Incoming, name: str, text: str, modified: str, scope: str | None) -> None:
-    where = f"{scope}:{name}" if scope else name
-    text = incoming.report.cleaned(where, text)
+def read_note(incoming: Incoming, page: Page, scope: str | None) -> None:
+    name, where = page.name, f"{scope}:{page.name}" if scope else page.name
+    text = incoming.report.cleaned(where, page.text)
     try:
         matter = frontmatter.read(text)
         own = field.value if matter and (field := matter.fields.get("scope")) else None
         scope = scope or (own if own in values.SCOPES else None) or incoming.scope
-        note = note_format.parse(text.encode(), PurePosixPath(printable(name)), scope, modified)
+        note = note_format.parse(
+            text.encode(), PurePosixPath(printable(name)), scope, page.modified
+        )
     except Fault as fault:
         incoming.report.skip(where, fault.reason)
         return
@@ -92,14 +92,12 @@ def keep(incoming: Incoming, entry: IncomingNote) -> None:
             incoming.report.tell(where, f"It is {note.status} and stays so: recall leaves it out.")
 
 
-def merge(
-    incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror, earlier: EarlierImports
-) -> None:
+def merge(incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror) -> None:
     """Add the notes that the vaults lack. `editors` has one for each scope."""
-    report, vaults = incoming.report, {scope: editor.store for scope, editor in editors.items()}
-    for entry in _not_from_release(incoming, vaults, mirror, earlier):
+    report, earlier = incoming.report, incoming.earlier
+    for entry in _not_from_release(incoming, editors, mirror):
         where, note = entry.where, entry.note
-        vault, found = vaults[note.scope], mirror.with_id(note.id)
+        vault, found = editors[note.scope].store, mirror.with_id(note.id)
         stored = next((s for s in found if s.note.scope == note.scope), next(iter(found), None))
         if stored is None and not earlier.brought(vault.place, note.id):
             if (vault.root / f"{note.kind}s" / f"{note.id}.md").exists():
@@ -123,13 +121,13 @@ def merge(
 
 
 def _not_from_release(
-    incoming: Incoming, vaults: dict[str, VaultStore], mirror: Mirror, earlier: EarlierImports
+    incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror
 ) -> Iterator[IncomingNote]:
     """What the first release imported has other ids, and may lack words or a status."""
     fresh, ids = [], {}
     for entry in _distinct(incoming):
         note, old_id = entry.note, entry.released_id
-        change = earlier.brought(vaults[note.scope].place, old_id)
+        change = incoming.earlier.brought(editors[note.scope].store.place, old_id)
         olds = [stored.note for stored in mirror.with_id(old_id)] if old_id else []
         if not change and not any(old.active for old in olds):
             fresh.append(entry)
