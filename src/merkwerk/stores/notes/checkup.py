@@ -32,7 +32,7 @@ class Diagnostics:
             {
                 "path": str(location),
                 "code": fault.code,
-                "message": f"Line {fault.line}: {fault.reason}" if fault.line else fault.reason,
+                "message": str(fault),
             }
             for location, fault in self.faults
             if fault.code != SYMLINK

@@ -79,3 +79,6 @@ class Fault(Exception):
     def __init__(self, reason: str, line: int | None = None, code: str = INVALID) -> None:
         super().__init__(reason)
         self.reason, self.line, self.code = reason, line, code
+
+    def __str__(self) -> str:
+        return f"Line {self.line}: {self.reason}" if self.line else self.reason

@@ -203,7 +203,7 @@ class VaultStore(Store):
         return export
 
     def left_out(self, caller: Caller) -> list[str]:
-        return [str(location) for location, _ in self.mirror(caller).faults()]
+        return [f"{location} ({fault})" for location, fault in self.mirror(caller).faults()]
 
     def counts(self, caller: Caller) -> dict[str, int]:
         select = "SELECT count(*) FROM notes INDEXED BY notes_by_time WHERE vault = ?"

@@ -253,16 +253,16 @@ class ProfileEditor(Editor):
         if "trail" in edit.now or edit.after is None:
             return as_trail(edit.now.get("trail", []))
         # Format 1 recorded only the last heading.
-        blocks, texts = self.document.blocks, (edit.before, edit.after)
-        near = (
-            b for n, b in enumerate(blocks) if b.text in texts or _is_named(self.document, n, edit)
-        )
-        fitting = (
-            b.trail
-            for b in near
-            if edit.about in ("", *(title for _, title in b.trail)) and (edit.about or not b.about)
-        )
-        return next(fitting, self.document.trail_named(edit.about))
+        document, texts = self.document, (edit.before, edit.after)
+        beside = [b for n, b in enumerate(document.blocks) if _is_named(document, n, edit)]
+        if (
+            edit.before == edit.after and not edit.now.get("pinned") and beside
+        ):  # and of a pin, none
+            return beside[0].trail
+        for block in (*(b for b in document.blocks if b.text in texts), *beside):
+            if edit.about in (title for _, title in block.trail) or not (edit.about or block.about):
+                return block.trail
+        return document.trail_named(edit.about)
 
     def _move(
         self, number: int, raw: str, pinned: bool, trail: Trail, edit: Edit | None = None
