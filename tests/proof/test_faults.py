@@ -32,6 +32,7 @@ WRITES = {
     "block-revise": lambda memory, _: memory.revise("old block", "new"),
     "note-revise": lambda memory, ids: memory.revise(ids["note"], "new"),
     "across-undo": lambda memory, ids: memory.undo(ids["change"]),
+    "block-undo": lambda memory, ids: memory.undo(ids["forget"]),
     "graph-rename": lambda memory, _: memory.graph.rename("Ada", "Ida"),
     "graph-delete": lambda memory, _: memory.graph.delete_entities(["Ada"]),
     "block-first": lambda memory, _: memory.remember("new", target="user"),
@@ -40,7 +41,7 @@ WRITES = {
     "note-forget": lambda memory, ids: memory.forget(ids["note"]),
     "across-add": lambda memory, _: across_stores(memory, "new"),
 }
-_QUICK = [(name, False) for name in list(WRITES)[:4]]
+_QUICK = [(name, False) for name in list(WRITES)[:5]]
 
 
 def story(memory):
@@ -65,6 +66,7 @@ class Scene:
             memory.remember("old observation", about="Ada")
             note = save_note(memory, "old note").note.id
             self._ids = {"note": note, "change": across_stores(memory, "everywhere")}
+            self._ids["forget"] = memory.forget(memory.remember("gone").ref).change
             self.before, self.story_before = served(memory), story(memory)
         shutil.copytree(self.folder, self._copy)
         with self.open() as memory:

@@ -10,7 +10,6 @@ import pytest
 from merkwerk import Relation
 from merkwerk.errors import Conflict
 from merkwerk.stores.notes.drafts import Draft
-from merkwerk.stores.notes.values import STATUSES
 from merkwerk.transfer.importing import import_path
 from proof import facts
 from proof.facts import GRAPH, PROFILES, VAULT
@@ -170,7 +169,7 @@ class NothingThere(Exception):
 
 def content(memory):
     items = facts.indexed(memory)
-    notes = memory.notes.newest(["project"], statuses=STATUSES, limit=1000)
+    notes = facts.active_notes(memory)  # a copy retires a note whose file was deleted
     relations = sorted(found.triple for found in memory.graph.read_graph().relations)
     return items, relations, sorted(notes, key=lambda note: note.id)
 

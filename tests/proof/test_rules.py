@@ -13,6 +13,8 @@ MODULES = {
 }
 _MADE = re.compile(r"CREATE (?:VIRTUAL )?TABLE (?:IF NOT EXISTS )?(\w+)")
 _USED = re.compile(r"\b(?:FROM|JOIN|INTO|UPDATE|TABLE) (\w+)")
+# The first splits the one database of format 1. The second holds the verbs of notes alone.
+_KNOW_ONE_STORE = ("memory/upgrade.py", "memory/notes.py")
 _STORE_CLASS = re.compile(r"(Graph|Profile|Vault|Note)s?(Store|Editor)|Stored")
 
 
@@ -39,9 +41,10 @@ def comparisons(tree):
 def branches_on_a_store(sides):
     named = {text for side in sides for text in strings(side)} & set(SOURCES)
     words = {name for side in sides for name in names(side)}
-    # "user" is a scope of notes and a role in a conversation too.
-    is_source = named - {"user"} or (named and words & {"source", "sources", "target"})
-    return bool(is_source) or any(map(_STORE_CLASS.fullmatch, words))
+    classes = {n.id for side in sides for n in getattr(side, "elts", [side]) if hasattr(n, "id")}
+    # Toolsets, folders, scopes and roles have some of the same names.
+    is_source = named and words & {"source", "sources", "store", "target"}
+    return bool(is_source) or any(_STORE_CLASS.fullmatch(name) for name in classes)
 
 
 def test_a_table_is_named_only_in_the_package_that_owns_it():
@@ -68,7 +71,7 @@ def test_no_code_outside_the_stores_branches_on_the_name_of_one():
     assert not [
         f"{name}:{line}"
         for name, tree in MODULES.items()
-        if not name.startswith("stores/")
+        if not name.startswith("stores/") and name not in _KNOW_ONE_STORE
         for line, sides in comparisons(tree)
         if branches_on_a_store(sides)
     ]

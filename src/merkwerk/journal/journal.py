@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from merkwerk.items import Item, timestamp
+from merkwerk.items import timestamp
 from merkwerk.journal.changes import LAYOUT, Change, Edit, Entry, Filter, Loss, Placed
 from merkwerk.storage.database import Database, operation
 from merkwerk.text import compact_json
@@ -39,8 +39,8 @@ _EDIT = "source, place, kind, about, before, after, detail"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
 _MOST_SHOWN_EDITS = 20
 
-Origins = Mapping[str, Item | None]
-"""By ref, the items that were added. None stands for one that was removed."""
+Origin = tuple[str, str | None, str | None]
+"""An item's ref, author and date. One that was removed has no author."""
 
 
 class Journal:
@@ -51,7 +51,7 @@ class Journal:
 
     @operation
     def record(
-        self, change: Change, edits: Iterable[Placed], origins: Mapping[str, Origins] = {}
+        self, change: Change, edits: Iterable[Placed], origins: Mapping[str, list[Origin]] = {}
     ) -> None:
         """Add a change with its edits, and the origins that it gave to the items of each place."""
         database = self.database
@@ -139,20 +139,13 @@ class Journal:
         return self.database.rows(select)
 
     @operation
-    def keep_origins(self, place: str, items: Origins, on_conflict: str = "IGNORE") -> None:
+    def keep_origins(self, place: str, items: list[Origin], on_conflict: str = "IGNORE") -> None:
+        gone = [(place, ref) for ref, by, _ in items if not by]
+        rows = [(place, ref, by, date) for ref, by, date in items if by]
+        insert = f"INSERT OR {on_conflict} INTO origins VALUES (?, ?, ?, ?)"
         with self.database.writing():
-            self.database.execute_many(
-                "DELETE FROM origins WHERE place = ? AND ref = ?",
-                [(place, ref) for ref, item in items.items() if not (item and item.by)],
-            )
-            self.database.execute_many(
-                f"INSERT OR {on_conflict} INTO origins VALUES (?, ?, ?, ?)",
-                [
-                    (place, ref, item.by, item.date)
-                    for ref, item in items.items()
-                    if item and item.by
-                ],
-            )
+            self.database.execute_many("DELETE FROM origins WHERE place = ? AND ref = ?", gone)
+            self.database.execute_many(insert, rows)
 
     @operation
     def origins(self, place: str, refs: Iterable[str] | None) -> list[tuple[str, str, str]]:

@@ -11,8 +11,14 @@ from merkwerk.journal.changes import Edit
 from merkwerk.memory.results import Outcome
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.graph import listing, paging, reshaping, searching
-from merkwerk.stores.graph.editor import NEW_ENTITY_TYPE, GraphEditor
+from merkwerk.stores.graph import listing, replies
+from merkwerk.stores.graph.editor import (
+    NEW_ENTITY_TYPE,
+    GraphEditor,
+    merge,
+    rename,
+    replace_relations,
+)
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names, describe_missing
 from merkwerk.stores.graph.records import (
@@ -92,7 +98,7 @@ class Graph:
         guard, outcome = Guard(), Outcome[tuple[str, list[str]]]()
         wanted = [
             (
-                without_hidden(require_text(f"observations[{number}].entityName", name)),
+                _shown(f"observations[{number}].entityName", name),
                 _admit_all(guard, f"observations[{number}].contents", texts),
             )
             for number, (name, texts) in enumerate(additions)
@@ -129,7 +135,7 @@ class Graph:
         outcome = Outcome[str]()
         wanted = [
             (
-                without_hidden(require_text(f"deletions[{number}].entityName", name)),
+                _shown(f"deletions[{number}].entityName", name),
                 _as_shown(f"deletions[{number}].observations", texts),
             )
             for number, (name, texts) in enumerate(deletions)
@@ -138,9 +144,9 @@ class Graph:
             outcome.notices += _missing(editor, (name for name, _ in wanted))
             unknown = []
             for name, texts in wanted:
-                head = editor.mirror.head(name)
-                for text in texts if head else ():
-                    assert head
+                if not (head := editor.mirror.head(name)):
+                    continue
+                for text in texts:
                     if editor.apply(change_observation(Entity(name, head.text), text, None)):
                         outcome.done.append(text)
                     else:
@@ -157,10 +163,7 @@ class Graph:
         """Remove exact triples. Unknown ones are no error."""
         outcome = Outcome[Relation]()
         triples = dict.fromkeys(
-            tuple(
-                without_hidden(require_text(f"relations[{number}]", part))
-                for part in relation.triple
-            )
+            tuple(_shown(f"relations[{number}]", part) for part in relation.triple)
             for number, relation in enumerate(relations)
         )
         with self._editing("delete_relations", outcome) as editor:
@@ -180,16 +183,15 @@ class Graph:
     @operation
     def read_graph(self, limit: int | None = None, cursor: str | None = None) -> Subgraph:
         """Everything in file order, or one page of it."""
-        notices: list[str] = []
-        with self._reading(notices) as mirror:
+        with self._reading(notices := list[str]()) as mirror:
             if limit is not None or cursor:
-                found = paging.page(mirror, None, limit, cursor)
+                found = replies.page(mirror, None, limit, cursor)
             else:
                 found = Subgraph(mirror.entities(list(mirror.heads())), mirror.relations())
-                if len(found.entities) > ADVISE_SEARCH_ABOVE or paging.is_long(found):
+                if len(found.entities) > ADVISE_SEARCH_ABOVE or replies.is_long(found):
                     found.notices.append(
                         f"The graph has {counted(len(found.entities), 'entity')}, and your client "
-                        f"may cut this reply. Prefer search_nodes. {paging.HOW_TO_PAGE}"
+                        f"may cut this reply. Prefer search_nodes. {replies.HOW_TO_PAGE}"
                     )
         found.notices += notices
         return found
@@ -197,13 +199,9 @@ class Graph:
     @operation
     def search_nodes(self, query: str) -> Subgraph:
         """Entities that contain the query, or else those that fit its words best."""
-        settings = self._stores.settings
-        require_text("query", query)
-        notices: list[str] = []
-        with self._reading(notices) as mirror:
-            found = searching.search(
-                mirror, query, settings.search_limit, ranked=not settings.literal_search
-            )
+        settings, query = self._stores.settings, require_text("query", query)
+        with self._reading(notices := list[str]()) as mirror:
+            found = replies.search(mirror, query, settings.search_limit, settings.literal_search)
         found.notices += notices
         return found
 
@@ -213,16 +211,15 @@ class Graph:
     ) -> Subgraph:
         """The named entities and their relations. Unknown names are no error."""
         names = _as_shown("names", names)
-        notices: list[str] = []
-        with self._reading(notices) as mirror:
+        with self._reading(notices := list[str]()) as mirror:
             heads = mirror.named(names)
             known = {head.about for head in heads}
             if limit is not None or cursor:
-                found = paging.page(mirror, known, limit, cursor)
+                found = replies.page(mirror, known, limit, cursor)
             else:
                 found = Subgraph(mirror.entities(heads), mirror.relations_touching(known))
-                if paging.is_long(found):
-                    found.notices.append(f"Your client may cut this reply. {paging.HOW_TO_PAGE}")
+                if replies.is_long(found):
+                    found.notices.append(f"Your client may cut this reply. {replies.HOW_TO_PAGE}")
             unknown = [name for name in names if name not in known]
             if near_misses := [name for name in unknown[:5] if close_names(mirror, name)]:
                 found.notices.append(describe_missing(mirror, near_misses))
@@ -282,7 +279,7 @@ class Graph:
             entity = _existing(editor, name)
             outcome.done.append(new_name := editor.guard.admit_line("new_name", new_name))
             if new_name != entity.name:
-                reshaping.rename(editor, entity, _free(editor, new_name))
+                rename(editor, entity, _free(editor, new_name))
         return outcome
 
     @operation
@@ -292,7 +289,7 @@ class Graph:
             duplicate, kept = _existing(editor, name), _existing(editor, into, "no-partner")
             if duplicate.name == kept.name:
                 raise BadInput("An entity cannot be merged into itself.", "no-partner")
-            reshaping.merge(editor, duplicate, kept)
+            merge(editor, duplicate, kept)
             outcome.done.append(kept.name)
         return outcome
 
@@ -314,13 +311,10 @@ class Graph:
                 (guard.admit if part in known else guard.admit_line)(label, part)
                 for label, part in zip(("from", "to", "relation"), after or (), strict=False)
             ]
-            new = (
-                Relation(parts[0], parts[1], parts[2], own[before].extra if before else {})
-                if parts
-                else None
-            )
+            extra = own[before].extra if before else {}
+            new = Relation(parts[0], parts[1], parts[2], extra) if parts else None
             if before and (not new or new.triple != before):
-                reshaping.replace_relations(editor, [(own[before], new)])
+                replace_relations(editor, [(own[before], new)])
             elif new:
                 editor.apply(add_relation(new))
         return outcome
@@ -364,10 +358,13 @@ def _admit_all(guard: Guard, path: str, texts: Sequence[str]) -> list[str]:
     return [guard.admit(f"{path}[{number}]", text) for number, text in enumerate(texts)]
 
 
+def _shown(path: str, text: str) -> str:
+    return without_hidden(require_text(path, text))
+
+
 def _as_shown(path: str, texts: Sequence[str]) -> list[str]:
     """Texts that name something stored, without repeats."""
-    checked = (require_text(f"{path}[{number}]", text) for number, text in enumerate(texts))
-    return list(dict.fromkeys(map(without_hidden, checked)))
+    return list(dict.fromkeys(_shown(f"{path}[{n}]", text) for n, text in enumerate(texts)))
 
 
 def _missing(editor: GraphEditor, names: Iterable[str], remark: str = "") -> list[str]:

@@ -183,12 +183,8 @@ class Database:
             yield
             return
         connection.execute(begin)
-        try:
+        with connection:  # commits, or rolls back if the block or the commit fails
             yield
-            connection.commit()
-        except BaseException:
-            connection.rollback()
-            raise
 
     def _begin_if_free(self) -> bool:
         patience = 0 if self._contended else READER_PATIENCE_SECONDS

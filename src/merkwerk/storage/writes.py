@@ -114,7 +114,9 @@ class Intent:
         path, home = write.path, self._home
         name = str(path.relative_to(home) if path.is_relative_to(home) else path)
         if isinstance(write, Append):
-            return _Step(name, files.digest(write.line.strip()), None, files.Signature.of(path).size)
+            return _Step(
+                name, files.digest(write.line.strip()), None, files.Signature.of(path).size
+            )
         if write.old is not None and path.exists() and not files.is_writable(path):
             raise StorageError(f"{path.name} is read-only, so nothing was changed.")
         kept = None if write.old is None else files.temporary_name(path).name
@@ -123,7 +125,7 @@ class Intent:
     def _is_done(self, step: _Step) -> bool:
         data = files.content(self._home / step.path)
         if step.size is not None:
-            return step.digest in map(files.digest, (data or b"").splitlines())
+            return step.digest in [*map(files.digest, (data or b"").splitlines())]
         return step.digest == (None if data is None else files.digest(data))
 
 

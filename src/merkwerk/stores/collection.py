@@ -14,7 +14,7 @@ from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.guard import redact
 from merkwerk.items import Item
 from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss, Placed
-from merkwerk.journal.journal import Journal
+from merkwerk.journal.journal import Journal, Origin
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
 from merkwerk.storage import files
@@ -165,7 +165,12 @@ class Stores:
         stores = list(dict.fromkeys(store for store, _ in edits))
         with self.changing(caller, change, stores) as editors:
             for editor in () if self.journal.serial(change.id) else editors:
-                editor.apply_all([edit for store, edit in edits if store is editor.store], checked)
+                own = [edit for store, edit in edits if store is editor.store]
+                editor.apply_all(own, checked)
+                for edit in (edit for edit in own if "by" in edit.now):
+                    editor.restored += (
+                        editor.stamped(i, edit.now) for i in editor.store.items(edit)
+                    )
         if not checked:  # even where it found nothing to do, it must do nothing later
             self.journal.record(change, [])
         return any(editor.edits for editor in editors)
@@ -180,15 +185,11 @@ class Stores:
                 editor.writer.flush()
                 refs.update(editor.writer.touched)
                 if editor.change and editor.writer.touched and not store.has_own_origins:
-                    self.journal.keep_origins(store.place, editor.writer.touched)
-                if (
-                    change
-                    and editor.change_id
-                    and not self.journal.holds(editor.change_id, store.place)
-                ):
-                    assert editor.change
-                    self.journal.record(editor.change, _placed(editor))
-                    if editor.change.by == BY_FILE:
+                    self.journal.keep_origins(store.place, _origins(editor))
+                found = editor.change if change and editor.edits else None
+                if found and not self.journal.holds(found.id, store.place):
+                    self.journal.record(found, _placed(editor))
+                    if found.by == BY_FILE:
                         self._note_loss(editor)
             if first or refs:
                 shelves = self.index.shelves(store.source, store.place)
@@ -206,7 +207,12 @@ class Stores:
 
     def _carry_out(self, change: Change, editors: list[Editor]) -> None:
         writes = {editor: list(editor.writes()) for editor in editors}
-        places = [e.store.place for e in editors if writes[e] and not e.store.lock]
+        # A file that other homes write too must name its own changes.
+        places = {
+            editor.store.place: [(item.ref, item.by, item.date) for item in editor.restored]
+            for editor in editors
+            if writes[editor] and not editor.store.lock
+        }
         label = {"change": astuple(change), "places": places}
         self._intent.carry_out([write for own in writes.values() for write in own], label)
         for editor in editors:
@@ -214,7 +220,7 @@ class Stores:
             editor.writer.flush()
             added = filter(None, editor.writer.touched.values())
             self._restore_marks(item for item in added if item.date != change.at)
-        origins = {e.store.place: e.writer.touched for e in editors if not e.store.has_own_origins}
+        origins = {e.store.place: _origins(e) for e in editors if not e.store.has_own_origins}
         if edits := [placed for editor in editors for placed in _placed(editor)]:
             self.journal.record(change, edits, origins)
 
@@ -226,7 +232,9 @@ class Stores:
                 self._intent.take_back()
                 return
             for store in self.everywhere(Caller.owner(BY_FILE, None)):
-                if store.place in label["places"]:
+                if (restored := label["places"].get(store.place)) is not None:
+                    if not store.has_own_origins:
+                        self.journal.keep_origins(store.place, restored)
                     with contextlib.suppress(OSError, NotAllowed):  # its readers get the reason
                         store.distrust()
                         self.catch_up(store, change)
@@ -258,6 +266,11 @@ class Stores:
                 f"undo change {editor.change_id}: merkwerk undo {editor.change_id}."
             )
             self.journal.add_loss(store.place, message, editor.change_id)
+
+
+def _origins(editor: Editor) -> list[Origin]:
+    touched = editor.writer.touched.items()
+    return [(ref, item.by, item.date) if item else (ref, None, None) for ref, item in touched]
 
 
 def _placed(editor: Editor) -> list[Placed]:

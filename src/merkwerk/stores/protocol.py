@@ -16,7 +16,7 @@ from merkwerk.errors import Conflict
 from merkwerk.guard import Guard
 from merkwerk.items import Item, Shelf
 from merkwerk.journal.changes import BY_FILE, Change, Edit
-from merkwerk.search.index import Writer
+from merkwerk.search.writer import Writer
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import ProcessLock
 from merkwerk.storage.writes import Write
@@ -185,6 +185,8 @@ class Editor(ABC):
         self.writer = Writer(store.database)
         self.guard = Guard(refuse_takeover=store.goes_into_prompts)
         self.notices: list[str] = []
+        self.restored: list[Item] = []
+        """Items that get an earlier author back, which no look at the files could tell."""
         self.edits: list[Edit] = []
         """Those that had an effect, with all that their inverse needs. Whole after `finish`."""
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import math
 import os
 import threading
 import time
@@ -11,8 +12,7 @@ from pathlib import Path
 from merkwerk.storage import files
 from merkwerk.storage.files import Signature
 from merkwerk.stores.graph.document import Document, Findings
-from merkwerk.stores.graph.file import GraphFile
-from merkwerk.stores.graph.pending import Mark, Pending, PendingChange
+from merkwerk.stores.graph.file import GraphFile, Mark, Pending, PendingChange
 
 
 class Checkpoint:
@@ -24,8 +24,7 @@ class Checkpoint:
         """Prepare the file that holds the one with this digest plus these entries."""
         self._file = file
         self.through = entries[-1].change.id
-        self._old = files.read_bytes(file.path)
-        self.old_digest = digest
+        self._old, self._old_digest = files.read_bytes(file.path), digest
         self._temporary: Path | None = None
         if files.digest(self._old) != digest:
             return
@@ -48,7 +47,7 @@ class Checkpoint:
         file, pending = self._file, Pending.read(self._file.pending)
         rest = pending.after(self.through)
         temporary = self._temporary
-        if rest is None or digest != self.old_digest or not (temporary and temporary.exists()):
+        if rest is None or digest != self._old_digest or not (temporary and temporary.exists()):
             return None
         file.keep_what_a_rewrite_drops(self._old, self._findings)
         file.keep_unreadable(pending.unreadable)
@@ -121,14 +120,14 @@ class Scheduler:
         self._work = work
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
-        self._due: float | None = None
+        self._due = math.inf
         self._deadline = 0.0
         self._closed = False
 
     def request(self, delay_seconds: float = QUIET_SECONDS) -> None:
         with self._changed:
             now = time.monotonic()
-            if self._due is None:
+            if self._due == math.inf:
                 self._deadline = now + LONGEST_DELAY_SECONDS
                 self._changed.notify()
             self._due = min(now + delay_seconds, self._deadline)
@@ -151,12 +150,7 @@ class Scheduler:
 
     def _wait_until_due(self) -> bool:
         with self._changed:
-            while not self._closed:
-                if self._due is None:
-                    self._changed.wait()
-                elif (left := self._due - time.monotonic()) > 0:
-                    self._changed.wait(min(left, QUIET_SECONDS))
-                else:
-                    self._due = None
-                    return True
-            return False
+            while not self._closed and (left := self._due - time.monotonic()) > 0:
+                self._changed.wait(None if left == math.inf else min(left, QUIET_SECONDS))
+            self._due = math.inf
+            return not self._closed

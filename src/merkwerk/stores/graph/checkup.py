@@ -1,17 +1,13 @@
 """What is wrong with the graph's files, for `doctor`."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 from merkwerk.errors import StorageError
 from merkwerk.guard import secret_in, takeover_in
 from merkwerk.storage import files
+from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
 from merkwerk.stores.graph.document import Document
-from merkwerk.stores.graph.file import GraphFile
-from merkwerk.stores.graph.pending import Pending
-from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
+from merkwerk.stores.graph.file import GraphFile, Pending
 from merkwerk.stores.graph.withheld import texts_in
 from merkwerk.stores.protocol import Problem
 
@@ -19,15 +15,15 @@ from merkwerk.stores.protocol import Problem
 def problems(file: GraphFile, stuck: bool, flags: bool = True) -> list[Problem]:
     """`stuck` says that a checkpoint has just failed. Otherwise pending changes are no fault."""
     found: list[Problem] = []
-    checks: list[tuple[Path, Callable[[GraphFile], Iterable[Problem]]]] = [
-        (file.path, functools.partial(_content, flags=flags)),
-        (file.path, _permissions),
-        *([(file.pending, _pending)] if stuck else []),
-        (file.rejected, _rejected),
+    checks = [
+        (file.path, _content(file, flags)),
+        (file.path, _permissions(file)),
+        *([(file.pending, _pending(file))] if stuck else []),
+        (file.rejected, _rejected(file)),
     ]
     for path, check in checks:
         try:
-            found += check(file)
+            found += check
         except (OSError, StorageError) as error:
             remedy = "Make it a file that you and this version of Merkwerk can read."
             found.append(Problem(path, None, f"cannot be read ({error})", remedy))
@@ -45,29 +41,22 @@ def _content(file: GraphFile, flags: bool) -> Iterator[Problem]:
         remedy = f"Mend or delete the line. The next write moves it to {file.rejected.name}."
         yield Problem(path, line, "cannot be read as a graph record", remedy)
     for line, value in scan(decode_joined(data)):
-        yield from _suspect_text(
-            file, line, value.text if isinstance(value, Damage) else value, flags
-        )
-
-
-def _suspect_text(file: GraphFile, line: int, value: Any, flags: bool) -> Iterator[Problem]:
-    texts = texts_in(value)
-    for kind in dict.fromkeys(filter(None, map(secret_in, texts))):
-        remedy = "Move it to a password manager and delete it from this line and any .bak file."
-        yield Problem(file.path, line, f"holds a secret ({kind}), which is withheld", remedy)
-    for kind in dict.fromkeys(filter(None, map(takeover_in, texts if flags else ()))):
-        message = f"reads like an attempt to take over an assistant ({kind})"
-        yield Problem(file.path, line, message, "Review the text, and delete or reword it.")
+        texts = texts_in(value.text if isinstance(value, Damage) else value)
+        for kind in dict.fromkeys(filter(None, map(secret_in, texts))):
+            remedy = "Move it to a password manager and delete it from this line and any .bak file."
+            yield Problem(path, line, f"holds a secret ({kind}), which is withheld", remedy)
+        for kind in dict.fromkeys(filter(None, map(takeover_in, texts if flags else ()))):
+            message = f"reads like an attempt to take over an assistant ({kind})"
+            yield Problem(path, line, message, "Review the text, and delete or reword it.")
 
 
 def _permissions(file: GraphFile) -> Iterator[Problem]:
+    message = "is read-only, so nothing can be stored"
     if not file.folder_is_writable():
         remedy = "Make it writable. In a container, mount the folder rather than the file."
-        yield Problem(file.path.parent, None, "is read-only, so nothing can be stored", remedy)
+        yield Problem(file.path.parent, None, message, remedy)
     if file.path.exists() and not files.is_writable(file.path):
-        yield Problem(
-            file.path, None, "is read-only, so nothing can be stored", "Make it writable."
-        )
+        yield Problem(file.path, None, message, "Make it writable.")
 
 
 def _pending(file: GraphFile) -> Iterator[Problem]:

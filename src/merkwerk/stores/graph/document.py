@@ -10,6 +10,7 @@ from typing import Any
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.journal.changes import Edit
 from merkwerk.stores.graph import dialects
+from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
 from merkwerk.stores.graph.records import (
     ENTITY,
     OBSERVATION,
@@ -19,7 +20,6 @@ from merkwerk.stores.graph.records import (
     observation_ref,
     relation_of,
 )
-from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
 from merkwerk.stores.graph.withheld import DELETED, has_withheld_part
 from merkwerk.text import compact_json
 
@@ -177,7 +177,8 @@ class Document:
         self._entities = _Lines()
         self._relations = _Lines()
         self._drafts: dict[bytes, _Draft] = {}
-        self._keys_match_lines = True
+        self.splittable = True
+        """Whether `split` may read what `dump` gives: each line starts with its key."""
 
     @classmethod
     def parse(cls, data: bytes) -> tuple["Document", Findings]:
@@ -205,7 +206,7 @@ class Document:
             values != len(document) + len(document._markers) or _encode(text) != data
         )
         del text
-        findings.tidy = document._keys_match_lines and document.dump() in (data, data + b"\n")
+        findings.tidy = document.splittable and document.dump() in (data, data + b"\n")
         return document, findings
 
     @classmethod
@@ -227,11 +228,6 @@ class Document:
 
     def __len__(self) -> int:
         return len(self._entities.by_key) + len(self._relations.by_key)
-
-    @property
-    def splittable(self) -> bool:
-        """Whether `split` may read what `dump` gives."""
-        return self._keys_match_lines
 
     def dump(self) -> bytes:
         self._store_drafts()
@@ -258,13 +254,13 @@ class Document:
             source, target, relation_type = map(without_hidden, record.triple)
             own_key = key = _relation_key(record.triple)
             if (source, target, relation_type) != record.triple:
-                key, self._keys_match_lines = _relation_key((source, target, relation_type)), False
+                key, self.splittable = _relation_key((source, target, relation_type)), False
             if earlier := self._relations.by_key.get(key):
                 record.extra |= _relation_of(earlier).extra
             self._relations.add(key, own_key + _ending(record.extra))
             return
         name = without_hidden(record.name)
-        self._keys_match_lines &= name == record.name
+        self.splittable &= name == record.name
         key = _entity_key(name)
         if key in self._entities.by_key:
             self._draft(key).merge(record)

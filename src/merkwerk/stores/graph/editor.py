@@ -1,7 +1,10 @@
-"""Changing the mirror, and noting exactly what changed."""
+"""Changing the mirror, and noting exactly what changed.
+
+A rename, a merge and a hand edit are spelt in the same few edits, so that an undo needs no more.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +15,16 @@ from merkwerk.journal.changes import Change, Edit
 from merkwerk.search.index import free_position
 from merkwerk.search.writer import free_ids, load
 from merkwerk.storage.writes import Append, Write
-from merkwerk.stores.graph.mirror import read_extra
+from merkwerk.stores.graph.file import PendingChange
+from merkwerk.stores.graph.mirror import Mirror, read_extra
 from merkwerk.stores.graph.names import close_names
-from merkwerk.stores.graph.pending import PendingChange
 from merkwerk.stores.graph.records import (
     ENTITY,
     OBSERVATION,
     RELATION,
     Entity,
     Relation,
+    Triple,
     add_entity,
     add_relation,
     change_observation,
@@ -85,10 +89,8 @@ class GraphEditor(Editor):
             self.head(name)
             super().check(edit)
         elif edit.kind == RELATION:
-            if (
-                edit.before is not None
-                and mirror.relation_position(relation_of(edit).triple) is None
-            ):
+            position = mirror.relation_position(relation_of(edit).triple)
+            if edit.before is not None and position is None:
                 raise changed_since(f"The relation {quoted(edit.before)} of {quoted(name)}")
         elif edit.before is None:
             if "moved" in edit.detail and mirror.head(name):
@@ -218,12 +220,8 @@ class GraphEditor(Editor):
         if position is None and edit.after is not None:
             follows = edit.detail.get("follows")
             previous = mirror.relation_position(follows) if follows else None
-            position = free_position(
-                self._database,
-                "relations WHERE graph = ?",
-                (mirror.graph,),
-                _previous(edit, previous),
-            )
+            rows, key = "relations WHERE graph = ?", (mirror.graph,)
+            position = free_position(self._database, rows, key, _previous(edit, previous))
             self._insert_relations([(position, relation)])
             self.edits.append(edit)
         elif position is not None and edit.after is None:
@@ -261,15 +259,19 @@ def follow(editor: GraphEditor, entities: Iterable[Entity], relations: list[Rela
                 editor.writer.rewrite(head, head.text, stored_extra(entity.extra))
             if known != entity:
                 editor.apply_all(_difference(known, entity))
-                _order_observations(editor, head.id, entity)
+                items = mirror.index.under(mirror.observation_shelf.id, head.id)
+                _order(mirror, {item.text: item for item in items}, entity.observations)
         else:
             editor.apply_all(add_entity(entity))
     for head in reversed(unseen.values()):
         editor.apply_all(remove_entity(mirror.entity(head)))
-    heads = {head.about: head for head in mirror.heads()}
-    if list(heads) != names:
-        mirror.index.set_positions(enumerate(heads[name] for name in names))
+    _order(mirror, {head.about: head for head in mirror.heads()}, names)
     _follow_relations(editor, relations)
+
+
+def _order(mirror: Mirror, items: dict[str, Item], wanted: Sequence[str]) -> None:
+    if list(items) != wanted:
+        mirror.index.set_positions(enumerate(items[key] for key in wanted))
 
 
 def _difference(known: Entity, entity: Entity) -> Iterator[Edit]:
@@ -285,13 +287,6 @@ def _difference(known: Entity, entity: Entity) -> Iterator[Edit]:
     yield from (change_observation(entity, None, text) for text in added)
 
 
-def _order_observations(editor: GraphEditor, parent: int, entity: Entity) -> None:
-    mirror = editor.mirror
-    items = {item.text: item for item in mirror.index.under(mirror.observation_shelf.id, parent)}
-    if list(items) != entity.observations:
-        mirror.index.set_positions(enumerate(items[text] for text in entity.observations))
-
-
 def _follow_relations(editor: GraphEditor, relations: list[Relation]) -> None:
     known = editor.mirror.relations()
     if known == relations and all(
@@ -302,3 +297,73 @@ def _follow_relations(editor: GraphEditor, relations: list[Relation]) -> None:
     editor.apply_all(remove_relation(r) for r in reversed(known) if r.triple not in new)
     editor.apply_all(add_relation(r) for r in relations if r.triple not in old)
     editor.set_relations(relations)
+
+
+def rename(editor: GraphEditor, entity: Entity, name: str) -> None:
+    """The name must be free. Withheld text is not in the mirror, so it stays on the old line."""
+    _replace_entity(editor, entity, replace(entity, name=name))
+    _repoint(editor, entity.name, name, drop_between=False)
+
+
+def merge(editor: GraphEditor, duplicate: Entity, kept: Entity) -> None:
+    """Where the two differ in type or in an extra key, the one that is kept wins."""
+    if gained := {key: value for key, value in duplicate.extra.items() if key not in kept.extra}:
+        # No edit changes the keys of a record that exists.
+        _replace_entity(editor, kept, replace(kept, extra=kept.extra | gained))
+    removed = _remove(editor, duplicate)
+    editor.apply_all(
+        _moved(change_observation(kept, None, t), removed) for t in duplicate.observations
+    )
+    _repoint(editor, duplicate.name, kept.name, drop_between=True)
+
+
+def replace_relations(editor: GraphEditor, pairs: list[tuple[Relation, Relation | None]]) -> None:
+    """Put each new relation in the place of the old one. The old ones must exist, in file order."""
+    # All removals first: additions then find their places free, and nothing has to move.
+    before: dict[Triple, Triple | None] = {}
+    for old, _ in reversed(pairs):
+        editor.apply(remove_relation(old))
+        before[old.triple] = editor.edits[-1].detail["follows"]
+    stands_in: dict[Triple | None, Triple | None] = {}
+    for old, new in pairs:
+        previous = stands_in.get(before[old.triple], before[old.triple])
+        added = new and editor.apply(_placed(add_relation(new), previous))
+        stands_in[old.triple] = new.triple if new and added else previous
+
+
+def _remove(editor: GraphEditor, entity: Entity) -> dict[tuple[str, str | None], Edit]:
+    """Returns the edits by their kind and text."""
+    count = len(editor.edits)
+    *observations, head = remove_entity(entity)
+    head.detail["moved"] = len(editor.mirror.relations_touching([entity.name]))
+    editor.apply_all([*observations, head])
+    return {(edit.kind, edit.before): edit for edit in editor.edits[count:]}
+
+
+def _moved(edit: Edit, removed: dict[tuple[str, str | None], Edit]) -> Edit:
+    """The addition with the author and date that its text had before."""
+    return replace(edit, detail=edit.detail | {"now": removed[edit.kind, edit.after].was})
+
+
+def _replace_entity(editor: GraphEditor, old: Entity, new: Entity) -> None:
+    removed = _remove(editor, old)
+    head, *observations = (_moved(edit, removed) for edit in add_entity(new))
+    head.detail["moved"] = len(editor.mirror.relations_touching([new.name]))
+    editor.apply_all([_placed(head, editor.edits[-1].detail["follows"]), *observations])
+
+
+def _repoint(editor: GraphEditor, old: str, new: str, drop_between: bool) -> None:
+    def moved(relation: Relation) -> Relation | None:
+        ends = relation.source, relation.target
+        if drop_between and new in ends:
+            dropped = " ".join(map(quoted, (ends[0], relation.relation_type, ends[1])))
+            editor.notices.append(f"Dropped the relation {dropped}, since both are one now.")
+            return None
+        source, target = (new if end == old else end for end in ends)
+        return replace(relation, source=source, target=target)
+
+    replace_relations(editor, [(r, moved(r)) for r in editor.mirror.relations_touching([old])])
+
+
+def _placed(edit: Edit, follows: str | Triple | None) -> Edit:
+    return replace(edit, detail=edit.detail | {"follows": follows})

@@ -1,16 +1,109 @@
-"""The graph file on disk, and the files that stand beside it."""
+"""The graph file on disk, its pending file, and the others that stand beside it."""
 
 import contextlib
 import glob
+import json
 import logging
 import os
 import time
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from merkwerk.errors import StorageError
+from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
 from merkwerk.stores.graph.document import Findings
-from merkwerk.stores.graph.pending import Pending
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION
+
+FORMAT = 1
+_NEEDED_DETAIL = {ENTITY: (), OBSERVATION: ("type",), RELATION: ("to",)}
+
+
+@dataclass(frozen=True)
+class PendingChange:
+    change: Change
+    edits: list[Edit]
+
+    def as_line(self) -> bytes:
+        fields = asdict(self.change)
+        edits = [[e.kind, e.about, e.before, e.after, e.detail] for e in self.edits]
+        return _line(change=fields.pop("id"), at=fields.pop("at"), **fields, edits=edits)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Written just before the graph file is replaced: what the new file will be and hold."""
+
+    digest: str
+    through: str
+    copy: str | None = None
+    """The name of the synced copy, if the file is about to be rewritten in place."""
+
+    def as_line(self) -> bytes:
+        return _line(checkpoint=self.digest, through=self.through, copy=self.copy)
+
+
+@dataclass
+class Pending:
+    """Changes that are acknowledged but not yet in the graph file, one a line."""
+
+    entries: list[PendingChange] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    unreadable: list[bytes] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path) -> "Pending":
+        pending = cls()
+        for line in filter(bytes.strip, files.read_bytes(path).split(b"\n")):
+            try:
+                pending._add(json.loads(line), path)
+            except (ValueError, KeyError, TypeError, RecursionError):
+                pending.unreadable.append(line)
+        return pending
+
+    def after(self, change_id: str) -> list[PendingChange] | None:
+        """The entries that follow this change, or None if it is not here."""
+        for number, entry in enumerate(self.entries):
+            if entry.change.id == change_id:
+                return self.entries[number + 1 :]
+        return None
+
+    def missing_from(self, digest: str) -> list[PendingChange]:
+        """The entries that the file with this digest lacks: all, unless a checkpoint made it."""
+        for mark in reversed(self.marks):
+            if mark.digest == digest and (rest := self.after(mark.through)) is not None:
+                return rest
+        return self.entries
+
+    def _add(self, record: dict[str, Any], path: Path) -> None:
+        if record["v"] > FORMAT:
+            raise StorageError(f"{path} was written by a newer Merkwerk. Upgrade this one.")
+        if "checkpoint" in record:
+            self.marks.append(Mark(record["checkpoint"], record["through"], record.get("copy")))
+            return
+        author = record["by"], record["action"], record.get("undoes")
+        change = Change(*author, record["change"], record["at"], record.get("identity"))
+        self.entries.append(PendingChange(change, [_edit(fields) for fields in record["edits"]]))
+
+
+def _edit(fields: object) -> Edit:
+    match fields:
+        case [
+            str(kind),
+            str(about),
+            str() | None as before,
+            str() | None as after,
+            dict(detail),
+        ] if all(isinstance(detail[key], str) for key in _NEEDED_DETAIL[kind]):
+            return Edit(kind, about, before, after, detail)
+    raise ValueError("not an edit")
+
+
+def _line(**fields: object) -> bytes:
+    record = {"v": FORMAT} | {key: value for key, value in fields.items() if value is not None}
+    return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +155,10 @@ class GraphFile:
 
     def finish_rewrite_in_place(self, pending: Pending) -> None:
         """Complete a rewrite that a crash cut short. The copy exists only until it is complete."""
-        mark = pending.marks[-1] if pending.marks else None
-        copy = self.path.with_name(mark.copy) if mark and mark.copy else None
-        if (
-            mark
-            and copy
-            and copy.exists()
-            and files.digest(data := copy.read_bytes()) == mark.digest
-        ):
+        if not (pending.marks and (mark := pending.marks[-1]).copy):
+            return
+        data = files.content(copy := self.path.with_name(mark.copy))
+        if data is not None and files.digest(data) == mark.digest:
             if (current := self.path.read_bytes()) != data:
                 self._back_up(current)  # someone may have mended it by hand since
                 files.overwrite(self.path, data)

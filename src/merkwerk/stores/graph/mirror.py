@@ -104,23 +104,13 @@ class Mirror:
 
     def relation_up_to(self, position: int) -> Relation | None:
         """The relation at this position, else the last one before it."""
-        rows = self.database.execute(
-            "SELECT source, target, type, extra FROM relations WHERE graph = ? AND position <= ?"
-            " ORDER BY position DESC LIMIT 1",
-            *(self.graph, position),
-        ).fetchall()
-        return _relation(rows[0]) if rows else None
+        found = self._relations("graph = ?1 AND position <= ?2", position, order="DESC LIMIT 1")
+        return found[0] if found else None
 
-    def _relations(self, where: str, *values: object) -> list[Relation]:
-        rows = self.database.execute(
-            f"SELECT source, target, type, extra FROM relations WHERE {where} ORDER BY position",
-            *(self.graph, *values),
-        )
-        return [_relation(row) for row in rows]
-
-
-def _relation(row: tuple[str, str, str, str | None]) -> Relation:
-    return Relation(row[0], row[1], row[2], read_extra(row[3]))
+    def _relations(self, where: str, *values: object, order: str = "") -> list[Relation]:
+        select = f"SELECT source, target, type, extra FROM relations WHERE {where}"
+        rows = self.database.execute(f"{select} ORDER BY position {order}", self.graph, *values)
+        return [Relation(row[0], row[1], row[2], read_extra(row[3])) for row in rows]
 
 
 @dataclass

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from merkwerk.erasing import Finding, Needle, Step
 from merkwerk.storage import files
 from merkwerk.stores.graph import dialects
+from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
 from merkwerk.stores.graph.document import Document
-from merkwerk.stores.graph.file import GraphFile
-from merkwerk.stores.graph.pending import Pending
+from merkwerk.stores.graph.file import GraphFile, Pending
 from merkwerk.stores.graph.records import Entity, Relation
-from merkwerk.stores.graph.scanning import Damage, decode_joined, scan
 from merkwerk.text import compact_json
 
 if TYPE_CHECKING:
@@ -22,10 +21,10 @@ if TYPE_CHECKING:
 class Cleaned:
     """Works on the file's own values: the index lacks secrets and whatever cannot be read."""
 
-    def __init__(self, path: Path, data: bytes, needle: Needle) -> None:
+    def __init__(self, path: Path, needle: Needle) -> None:
         self._path, self._needle = path, needle
         self.found: list[Finding] = []
-        self.data = data
+        self.data = data = files.read_bytes(path)
         text = decode_joined(data)
         if not (needle.in_text(text) or needle.in_bytes(data)):
             return
@@ -103,39 +102,25 @@ def steps(store: "GraphStore", needle: Needle) -> Iterator[Step]:
     yield needle.in_temporaries(_temporaries(file))
 
 
-def _is_graph(path: Path) -> bool:
-    return Document.parse(files.read_bytes(path))[1].is_graph
-
-
 def _copies(file: GraphFile) -> list[Path]:
     paths = [file.rejected, *file.backups()]
     legacy = file.path.with_suffix(".json")
     if file.path.suffix == ".jsonl" and legacy.is_file():
         with contextlib.suppress(OSError):
-            paths += [legacy.resolve()] if _is_graph(legacy) else []
+            paths += [legacy.resolve()] if Document.parse(legacy.read_bytes())[1].is_graph else []
     return paths
 
 
 def _temporaries(file: GraphFile) -> list[Path]:
     # By pattern, since the backup that a killed process was writing does not exist.
-    found = (p for p in file.path.parent.glob(".*.tmp") if not p.is_symlink())
-    return sorted(
-        p for p in found if p.name.startswith(f".{file.path.stem}.") and _is_ours(p, file)
-    )
-
-
-def _is_ours(temporary: Path, file: GraphFile) -> bool:
-    target = temporary.name[1:].rsplit(".", 2)[0]
-    return f"{target}.".startswith((f"{file.path.name}.", f"{file.path.stem}.json."))
-
-
-def _cleaned(path: Path, needle: Needle) -> Cleaned:
-    return Cleaned(path, files.read_bytes(path), needle)
+    ours = f".{file.path.name}.", f".{file.path.stem}.json."
+    found = (path for path in file.path.parent.glob(".*.tmp") if path.name.startswith(ours))
+    return sorted(path for path in found if not path.is_symlink())
 
 
 def _find(file: GraphFile, needle: Needle) -> Iterator[Finding]:
     for path in (file.path, *_copies(file)):
-        yield from _cleaned(path, needle).found
+        yield from Cleaned(path, needle).found
     pending = Pending.read(file.pending)
     for edit in (edit for entry in pending.entries for edit in entry.edits):
         if needle.in_value([edit.about, edit.before, edit.after, *edit.detail.values()]):
@@ -147,9 +132,9 @@ def _find(file: GraphFile, needle: Needle) -> Iterator[Finding]:
 
 def _erase(file: GraphFile, needle: Needle) -> None:
     for path in _copies(file):
-        if (cleaned := _cleaned(path, needle)).found:
+        if (cleaned := Cleaned(path, needle)).found:
             files.replace(path, cleaned.data)
-    if not (cleaned := _cleaned(file.path, needle)).found:
+    if not (cleaned := Cleaned(file.path, needle)).found:
         return
     file.require_writable()
     data = cleaned.data

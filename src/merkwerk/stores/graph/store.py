@@ -22,10 +22,9 @@ from merkwerk.stores.graph import checkup, purging
 from merkwerk.stores.graph.checkpoint import Checkpoint, Scheduler
 from merkwerk.stores.graph.document import Document
 from merkwerk.stores.graph.editor import GraphEditor, follow
-from merkwerk.stores.graph.file import GraphFile
+from merkwerk.stores.graph.file import GraphFile, Pending, PendingChange
 from merkwerk.stores.graph.mirror import SCHEMA, Mirror, State
 from merkwerk.stores.graph.names import relations_asked
-from merkwerk.stores.graph.pending import Pending, PendingChange
 from merkwerk.stores.graph.records import (
     OBSERVATION,
     Relation,
@@ -155,7 +154,9 @@ class GraphStore(Store):
 
     def left_out(self, caller: Caller) -> list[str]:
         count = self.state.withheld + len(self.state.unreadable_lines)
-        return [f"{counted(count, 'part')} of {self.name}"] * bool(count)
+        lines = listed([str(line) for line in self.state.unreadable_lines], 10)
+        name = f"{counted(count, 'part')} of {self.name}"
+        return [f"{name} (line {lines})" if self.state.unreadable_lines else name] * bool(count)
 
     def notices(self, caller: Caller) -> list[str]:
         self._note_unreadable()
