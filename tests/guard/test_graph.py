@@ -1,5 +1,6 @@
 import json
 
+from merkwerk.caller import Caller
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from support.graphs import entity, records_in, relation, write_graph
@@ -72,7 +73,7 @@ def test_problems_name_their_lines(graph_file):
     graph_file.write_bytes(graph_file.read_bytes() + b"{broken}\n")
     graph_file.with_name("memory.jsonl.rejected").write_text("{older\n")
     home = Home(Settings.load())
-    problems = home.graph.problems()
+    problems = home.graph.problems(Caller.owner("cli", None))
     home.close()
     assert [problem.line for problem in problems] == [3, 1, 2, None]
     assert KEY not in "".join(map(str, problems))

@@ -219,7 +219,7 @@ def test_confidential_clients_and_nothing_stored_in_the_clear(server, shared_hom
     form = {"grant_type": "refresh_token", "refresh_token": app.redeem(code)["refresh_token"]}
     tokens = server.http.post("/token", data=form, auth=(app.id, app.secret)).json()
     assert status(server, tokens) == 200
-    stored = b"".join(path.read_bytes() for path in shared_home.glob("merkwerk.db*"))
+    stored = b"".join(path.read_bytes() for path in shared_home.glob("*.db*"))
     assert app.id.encode() in stored
     for secret in (app.secret, code, tokens["access_token"], *tokens["refresh_token"].split(".")):
         assert secret.encode() not in stored

@@ -20,7 +20,8 @@ A = TypeVar("A", bound=Arguments)
 
 
 class _Result(Protocol):
-    notices: list[str]
+    @property
+    def notices(self) -> Sequence[str]: ...
 
     def as_json(self) -> dict[str, Any]: ...
 
