@@ -4,7 +4,6 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from merkwerk.browsing.graph_editing import Correction
 from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.memory import Memory
 
@@ -72,19 +71,18 @@ def original(graph_file):
 @pytest.mark.parametrize(
     "act",
     [
-        lambda c: c.rename("Mira H."),
-        lambda c: c.rename("Canal"),
-        lambda c: c.merge_into("Mira Holt"),
-        lambda c: c.merge_into("Boathouse"),
-        lambda c: c.set_type("friend"),
-        lambda c: c.change_relation(("Mira", "Boathouse", "cleans"), ("Canal", "Mira", "wets")),
-        lambda c: c.delete(),
+        lambda g: g.rename("Mira", "Mira H."),
+        lambda g: g.rename("Mira", "Canal"),
+        lambda g: g.merge("Mira", "Mira Holt"),
+        lambda g: g.merge("Mira", "Boathouse"),
+        lambda g: g.retype("Mira", "friend"),
+        lambda g: g.relate("Mira", ("Mira", "Boathouse", "cleans"), ("Canal", "Mira", "wets")),
+        lambda g: g.delete_entities(["Mira"]),
     ],
 )
 def test_undo_restores_the_file_and_so_does_undoing_that(original, graph_file, act):
     with Memory() as memory:
-        correction = Correction(memory, "Mira")
-        act(correction)
+        correction = act(memory.graph)
         changed = graph_file.read_bytes()
         assert changed != original
         served = [r.as_json() for r in memory.graph.read_graph().relations]
@@ -95,12 +93,11 @@ def test_undo_restores_the_file_and_so_does_undoing_that(original, graph_file, a
         assert graph_file.read_bytes() == changed
 
 
-@pytest.mark.parametrize("act", [Correction.rename, Correction.merge_into])
-def test_a_withheld_secret_stays_in_the_file(graph_file, act):
+@pytest.mark.parametrize(("verb", "other"), [("rename", "Box"), ("merge", "Host")])
+def test_a_withheld_secret_stays_in_the_file(graph_file, verb, other):
     before = write(graph_file, entity("Server", "In the attic", SECRET), entity("Host"))
     with Memory() as memory:
-        correction = Correction(memory, "Server")
-        act(correction, "Box" if act is Correction.rename else "Host")
+        correction = getattr(memory.graph, verb)("Server", other)
         assert SECRET in graph_file.read_text()
         assert not memory.graph.open_nodes(["Server"]).entities
         memory.undo(correction.change)
@@ -109,11 +106,15 @@ def test_a_withheld_secret_stays_in_the_file(graph_file, act):
 
 def test_corrections_pass_the_guard_and_the_right_to_write(original, graph_file):
     with Memory() as memory:
-        for act in (Correction.rename, Correction.set_type, Correction.add_observation):
+        for act in (
+            memory.graph.rename,
+            memory.graph.retype,
+            lambda n, t: memory.remember(t, about=n),
+        ):
             with pytest.raises(BadInput, match="secret"):
-                act(Correction(memory, "Mira"), SECRET)
+                act("Mira", SECRET)
     with Memory(read_only=True) as memory, pytest.raises(NotAllowed):
-        Correction(memory, "Mira").delete()
+        memory.graph.delete_entities(["Mira"])
     assert graph_file.read_bytes() == original
 
 

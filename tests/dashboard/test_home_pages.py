@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from merkwerk.web.dashboard.language import Translator, german
 from merkwerk.web.dashboard.rendering import markdown
 from support import MERKWERK, ROOT
-from support.clients import TOKEN, run
+from support.clients import TOKEN, run, serving
 
 HOSTILE = '<img src=x onerror=alert(1)> [a](javascript:alert(1)) ![b](https://x.example/b.png) "&'
 
@@ -85,6 +85,75 @@ def test_a_forged_form_changes_nothing_and_a_redirect_stays_here(served, client,
     german_page = served.http.get("/", headers={"Accept-Language": "fr, de-AT;q=0.8, en;q=0.5"})
     assert "Letzte Änderungen" in german_page.text
     assert "default-src 'none'" in german_page.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize("flags", [["--read-only"], ["--audience", "shared"]])
+def test_the_pages_offer_only_what_the_server_allows(flags, profile):
+    profile["user"].write_text("- Drinks tea in Ulm.\n")
+    profile["memory"].write_text("- Tea is at four.\n")
+    with serving(*flags) as served:
+        served.http.post("/sign-in", data={"token": TOKEN})
+        for address in ("/", "/?q=tea", "/profile", "/graph", "/notes", "/review", "/access"):
+            reply = served.http.get(address)
+            assert reply.status_code == 200
+            assert "/profile/pin" not in reply.text
+            assert ("Ulm" if "shared" in flags else 'action="/forget"') not in reply.text
+
+
+def test_a_loss_is_told_until_it_is_undone_or_seen(page, check, served, client, profile):
+    client.call("remember", text="Grows tomatoes.")
+    profile["memory"].write_text("")
+    loss = page.get_by_role("region", name="Something was lost")
+    page.goto("/")
+    expect(loss).to_contain_text("MEMORY.md")
+    check(page)
+    loss.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("status")).to_contain_text("Undone.")
+    expect(loss).to_have_count(0)
+    assert profile["memory"].read_text() == "Grows tomatoes.\n"
+    profile["memory"].unlink()
+    served.http.post("/sign-in", data={"token": TOKEN})
+    for address in ("/", "/review"):
+        text = served.http.get(address, headers={"Accept-Language": "de"}).text
+        assert "ging etwas verloren" in text
+        assert ">Gesehen<" in text
+    page.goto("/review")
+    loss.get_by_role("button", name="Seen").click()
+    expect(page.locator("h1")).to_have_text("Review")
+    expect(loss).to_have_count(0)
+    page.goto("/")
+    expect(loss).to_have_count(0)
+
+
+def test_a_loss_that_the_page_did_not_show_is_not_marked_as_seen(page, client, profile):
+    for target in profile:
+        client.call("remember", text=f"A line in {target}.", target=target)
+    profile["memory"].write_text("")
+    page.goto("/")
+    profile["user"].write_text("")
+    page.get_by_role("button", name="Seen").click()
+    expect(page.get_by_role("alert")).to_contain_text("no longer as it was")
+    page.goto("/")
+    expect(page.get_by_role("region", name="Something was lost")).to_contain_text("USER.md")
+
+
+def test_history_shows_headings_pins_and_changes_of_layout(page, check, profile):
+    profile["memory"].write_text("## Anna\n\n- Rows.\n")
+    for text in ("## Anne\n\n- Rows.\n", "## Anne\n\n\n- Rows.\n"):
+        page.goto("/profile/edit?file=memory")
+        page.get_by_label("Text", exact=True).fill(text)
+        page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Pin", exact=True).click()
+    expect(page.get_by_role("status")).to_contain_text("Pinned.")
+    page.goto("/history")
+    pin, layout, renamed = (page.locator("[data-item]").nth(n) for n in range(3))
+    expect(pin.locator(".badge", has_text="pinned")).to_have_text("pinned")
+    expect(renamed.locator(".edit", has_text="heading").locator("del, ins")).to_have_text(
+        ["Anna", "Anne"]
+    )
+    expect(layout).to_contain_text("only how the file is laid out")
+    expect(layout.get_by_role("button", name="Undo")).to_be_visible()
+    check(page)
 
 
 def test_the_command_prints_a_link_that_works_once():

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qs
 
-from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, entity_url, url
+from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, entity_url, url
 
 pages = Pages()
 
@@ -13,9 +13,9 @@ _FILTERS = ("by", "source", "item", "since", "until")
 
 
 @pages.get("/")
-def home(visit: Visit) -> Page:
-    memory = visit.memory
-    if query := visit.text("q").strip():
+def home(request: PageRequest) -> Page:
+    memory = request.memory
+    if query := request.text("q").strip():
         found, names = memory.search(query), memory.graph.names_like(query)
         may_look = memory.caller.may("conversations")
         passages = memory.search_conversations(query, limit=_MOST_PASSAGES) if may_look else []
@@ -25,47 +25,44 @@ def home(visit: Visit) -> Page:
 
 
 @pages.get("/history")
-def history(visit: Visit) -> Page:
-    filters = {name: visit.text(name).strip() or None for name in _FILTERS}
-    before = visit.number("before") or None
-    entries = visit.memory.history(**filters, limit=_PAGE_SIZE + 1, before_serial=before)
+def history(request: PageRequest) -> Page:
+    filters = {name: request.text(name).strip() or None for name in _FILTERS}
+    before = request.number("before") or None
+    entries = request.memory.history(**filters, limit=_PAGE_SIZE + 1, before_serial=before)
     older = entries[_PAGE_SIZE:] and url("/history", **filters, before=entries[-2].serial)
     newest = before and url("/history", **filters)
-    return Page(
-        "history.html", entries=entries[:_PAGE_SIZE], filters=filters, older=older, newest=newest
-    )
+    links = {"older": older, "newest": newest}
+    return Page("history.html", entries=entries[:_PAGE_SIZE], filters=filters, **links)
 
 
 @pages.post("/undo")
-def undo(visit: Visit) -> Redirect:
-    done = visit.memory.undo(visit.exact("change"))
-    back = visit.exact("back")
+def undo(request: PageRequest) -> Redirect:
+    done = request.memory.undo(request.exact("change"))
+    back = request.exact("back")
     path, _, query = back.partition("?")
-    if (
-        path == "/entity"
-        and not visit.memory.graph.open_nodes(parse_qs(query).get("name", []), 1).entities
-    ):
+    names = parse_qs(query).get("name", [])
+    if path == "/entity" and not request.memory.graph.open_nodes(names, 1).entities:
         back = "/graph"
-    return Redirect(back, visit.t("Undone."), done)
+    return Redirect(back, request.t("Undone."), done)
 
 
 @pages.post("/forget")
-def forget(visit: Visit) -> Redirect:
-    done = visit.memory.forget(visit.fact().ref)
-    return Redirect(visit.exact("back"), visit.t("Forgotten."), done)
+def forget(request: PageRequest) -> Redirect:
+    done = request.memory.forget(request.fact().ref)
+    return Redirect(request.exact("back"), request.t("Forgotten."), done)
 
 
 @pages.post("/losses/seen")
-def see_losses(visit: Visit) -> Redirect:
+def see_losses(request: PageRequest) -> Redirect:
     """A loss that came after the page was shown has not been seen."""
-    visit.require_unchanged("".join(loss.message for loss in visit.memory.summary().losses))
-    visit.memory.review.see_losses()
-    return Redirect(visit.exact("back"))
+    request.require_unchanged("".join(loss.message for loss in request.memory.summary().losses))
+    request.memory.review.see_losses()
+    return Redirect(request.exact("back"))
 
 
 @pages.get("/item/{ref}")
-def item(visit: Visit) -> Redirect:
-    fact = visit.memory.fetch(visit.text("ref"))
+def item(request: PageRequest) -> Redirect:
+    fact = request.memory.fetch(request.text("ref"))
     if fact.source == "graph":
         return Redirect(entity_url(fact.about or ""))
     return Redirect(url("/note", id=fact.ref) if fact.source == "notes" else "/profile")

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partialmethod
+from typing import Any
 from urllib.parse import unquote, urlencode
 
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.memory import Memory
-from merkwerk.memory.results import Fact
+from merkwerk.memory.notes import Saved
+from merkwerk.memory.results import Fact, Forgotten, Outcome, Remembered, Revised, Undone
 from merkwerk.stores.graph.records import entity_ref
+from merkwerk.stores.notes.mirror import Stored
 from merkwerk.stores.protocol import changed_since
 from merkwerk.text import fingerprint
 from merkwerk.web.dashboard.language import Translator
 
+Result = Outcome[Any] | Remembered | Revised | Forgotten | Undone | Saved
 _LONGEST_NAME_IN_A_LINK = 500
 _STATUS = {"not-found": 404, "not-allowed": 403, "conflict": 409, "name-taken": 409, "storage": 503}
 
@@ -34,6 +38,10 @@ def entity_url(name: str, **query: object) -> str:
     return url("/entity", **({"name": name} if plain else {"ref": entity_ref(name)}), **query)
 
 
+def note_url(stored: Stored | Saved) -> str:
+    return url("/note", id=stored.note.id, vault=stored.location.vault.handle)
+
+
 def local(address: str) -> str:
     """The address if it is one of ours, else the home page."""
     ours = address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
@@ -41,7 +49,9 @@ def local(address: str) -> str:
 
 
 @dataclass
-class Visit:
+class PageRequest:
+    """What the browser sent, with the owner's memory and a translator for their language."""
+
     memory: Memory
     server: Caller
     t: Translator
@@ -60,9 +70,8 @@ class Visit:
 
     def number(self, name: str, default: int = 0) -> int:
         digits = self.text(name).strip()
-        return (
-            int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 16 else default
-        )
+        is_number = digits.isascii() and digits.isdigit() and len(digits) < 16
+        return int(digits) if is_number else default
 
     def require_unchanged(self, text: str) -> None:
         """A form's `seen` is the fingerprint of the text that its page showed."""
@@ -78,7 +87,7 @@ class Visit:
         self.require_unchanged(fact.text)
         return fact
 
-    def saved(self, target: str, result: "Result", message: str = "") -> "Redirect":
+    def saved(self, target: str, result: Result, message: str = "") -> "Redirect":
         said = (message or self.t("Saved.")) if result.change else self.t("Nothing was changed.")
         return Redirect(target, said, result)
 
@@ -86,15 +95,6 @@ class Visit:
 class Page:
     def __init__(self, template: str, /, status: int = 200, **context: Any) -> None:
         self.template, self.status, self.context = template, status, context
-
-
-class Result(Protocol):
-    """What every verb that writes returns."""
-
-    @property
-    def change(self) -> str | None: ...
-
-    notices: list[str]
 
 
 @dataclass
@@ -106,22 +106,18 @@ class Redirect:
     result: Result | None = None
 
 
-Handler = Callable[[Visit], Page | Redirect]
+Handler = Callable[[PageRequest], Page | Redirect]
 
 
 @dataclass
 class Pages:
     handlers: list[tuple[str, str, Handler]] = field(default_factory=list)
 
-    def get(self, path: str) -> Callable[[Handler], Handler]:
-        return self._adding("GET", path)
-
-    def post(self, path: str) -> Callable[[Handler], Handler]:
-        return self._adding("POST", path)
-
-    def _adding(self, method: str, path: str) -> Callable[[Handler], Handler]:
-        def add(handler: Handler) -> Handler:
+    def add(self, method: str, path: str) -> Callable[[Handler], Handler]:
+        def adding(handler: Handler) -> Handler:
             self.handlers.append((method, path, handler))
             return handler
 
-        return add
+        return adding
+
+    get, post = partialmethod(add, "GET"), partialmethod(add, "POST")

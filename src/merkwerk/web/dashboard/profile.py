@@ -2,58 +2,58 @@
 
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.recalling import DEFAULT_BUDGET
-from merkwerk.web.dashboard.pages import Page, Pages, Redirect, Visit, status_of
+from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of
 
 pages = Pages()
 
 
 @pages.get("/profile")
-def show(visit: Visit, status: int = 200, **refusal: object) -> Page:
-    profile, pinned = visit.memory.profile, visit.memory.pinned()
-    files = {name: profile.blocks(name, visit.number(name, 1)) for name in profile.targets()}
+def show(request: PageRequest, status: int = 200, **refusal: object) -> Page:
+    profile, pinned = request.memory.profile, request.memory.pinned()
+    files = {name: profile.blocks(name, request.number(name, 1)) for name in profile.targets()}
     return Page(
         "profile.html", status, files=files, pinned=pinned, budget=DEFAULT_BUDGET, **refusal
     )
 
 
 @pages.post("/profile/add")
-def add(visit: Visit) -> Page | Redirect:
-    target, text = visit.text("file"), visit.text("text")
+def add(request: PageRequest) -> Page | Redirect:
+    target, text = request.text("file"), request.text("text")
     try:
-        done = visit.memory.remember(text, target=target, pinned=bool(visit.text("pinned")))
+        done = request.memory.remember(text, target=target, pinned=bool(request.text("pinned")))
     except MerkwerkError as error:
-        return show(visit, status_of(error), error=visit.t.problem(error), typed={target: text})
+        return show(request, status_of(error), error=request.t.problem(error), typed={target: text})
     if not done.change:
-        return Redirect("/profile", visit.t("That was already there."))
-    done.notices += [visit.t("Similar: {text}", text=fact.text) for fact in done.similar]
-    return Redirect("/profile", visit.t("Saved."), done)
+        return Redirect("/profile", request.t("That was already there."))
+    done.notices += [request.t("Similar: {text}", text=fact.text) for fact in done.similar]
+    return Redirect("/profile", request.t("Saved."), done)
 
 
 @pages.post("/profile/pin")
-def pin(visit: Visit) -> Redirect:
-    pinned = bool(visit.text("pinned"))
-    done = visit.memory.profile.pin(visit.exact("ref"), pinned)
-    message = visit.t("Pinned.") if pinned else visit.t("No longer pinned.")
-    return Redirect(visit.exact("back"), message, done)
+def pin(request: PageRequest) -> Redirect:
+    pinned = bool(request.text("pinned"))
+    done = request.memory.profile.pin(request.exact("ref"), pinned)
+    message = request.t("Pinned.") if pinned else request.t("No longer pinned.")
+    return Redirect(request.exact("back"), message, done)
 
 
 @pages.get("/profile/edit")
-def edit(visit: Visit) -> Page:
-    now = visit.memory.profile.whole(file := visit.text("file"))
+def edit(request: PageRequest) -> Page:
+    now = request.memory.profile.whole(file := request.text("file"))
     return Page("profile_edit.html", file=file, now=now, text=now.text, digest=now.digest)
 
 
 @pages.post("/profile/edit")
-def save(visit: Visit) -> Page | Redirect:
-    file, text, digest = visit.text("file"), visit.text("text"), visit.text("digest")
+def save(request: PageRequest) -> Page | Redirect:
+    file, text, digest = request.text("file"), request.text("text"), request.text("digest")
     try:
-        done = visit.memory.profile.save(file, text, digest)
+        done = request.memory.profile.save(file, text, digest)
     except MerkwerkError as error:
-        now = visit.memory.profile.whole(file)
+        now = request.memory.profile.whole(file)
         # Only a page that shows the difference may carry the new digest.
         if error.code == "conflict" and now.digest != digest:
             refusal = {"digest": now.digest, "conflict": True}
         else:
-            refusal = {"digest": digest, "error": visit.t.problem(error)}
+            refusal = {"digest": digest, "error": request.t.problem(error)}
         return Page("profile_edit.html", status_of(error), file=file, now=now, text=text, **refusal)
-    return visit.saved("/profile", done)
+    return request.saved("/profile", done)

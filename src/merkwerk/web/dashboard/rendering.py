@@ -5,18 +5,18 @@ import html
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+from starlette.datastructures import URL
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from merkwerk.text import fingerprint
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Page, entity_url, url
+from merkwerk.web.dashboard.pages import Page, entity_url, note_url, url
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,23 +37,22 @@ _MOST_COMPARED = 600
 
 
 def render(page: Page, request: Request, t: Translator, **context: object) -> Response:
-    address = request.url
-    here = address.path + f"?{address.query}" * bool(address.query)
-    context |= {"t": t, "path": address.path, "here": here if request.method == "GET" else "/"}
+    here = relative(request.url) if request.method == "GET" else "/"
+    context |= {"t": t, "path": request.url.path, "here": here}
     text = _templates().get_template(page.template).render(context | page.context)
     return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
 
 
+def relative(address: URL) -> str:
+    return address.path + f"?{address.query}" * bool(address.query)
+
+
 @functools.cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__ or ""),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals |= {"url": url, "entity_url": entity_url, "differences": differences}
-    templates.globals["fingerprint"] = fingerprint
+    loader = PackageLoader(__package__ or "")
+    templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    functions = (url, entity_url, note_url, differences, fingerprint)
+    templates.globals |= {function.__name__: function for function in functions}
     templates.filters |= {"markdown": markdown, "moment": _moment, "exact": _exact}
     return templates
 
@@ -102,5 +101,5 @@ def _moment(stamp: str | None) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(stamp, shown)
 
 
-def _exact(value: Any) -> str:
+def _exact(value: object) -> str:
     return quote(str(value), safe="", errors="replace")

@@ -1,4 +1,4 @@
-"""The one way to every page: sign-in, the check against forged forms, and errors."""
+"""The routes, and what every page goes through: sign-in, the check of forms, and errors."""
 
 import hmac
 from collections.abc import Awaitable, Callable
@@ -7,15 +7,27 @@ from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.web.credentials import Credentials, presented_tokens
+from merkwerk.web.dashboard import (
+    access,
+    conversations,
+    graph,
+    home,
+    notes,
+    preview,
+    profile,
+    review,
+)
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Handler, Page, Redirect, Visit, local, status_of, url
-from merkwerk.web.dashboard.rendering import render
+from merkwerk.web.dashboard.pages import Handler, Page, PageRequest, Redirect, local, status_of, url
+from merkwerk.web.dashboard.rendering import relative, render
 from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Session, Sessions
 from merkwerk.web.endpoint import read_body
 from merkwerk.web.monitoring import record_of
@@ -24,7 +36,7 @@ Form = list[tuple[str, str]]
 _TYPED = ("text", "body", "title", "new_text", "new_name", "from", "to", "relation", "type", "tags")
 
 
-class Door:
+class Dashboard:
     def __init__(self, service: Service, credentials: Credentials) -> None:
         self.sessions = Sessions()
         self._service, self._credentials = service, credentials
@@ -33,29 +45,34 @@ class Door:
         owner = owner.narrowed(server.audience, server.read_only, owner.toolsets)
         self._memory = Memory.of(service.memory.home, owner)
 
-    def guarding(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    def routes(self) -> list[BaseRoute]:
+        modules = (home, profile, graph, notes, review, preview, conversations, access)
+        handlers = [handler for module in modules for handler in module.pages.handlers]
+        return [
+            *(Route(path, self._guarded(h), methods=[method]) for method, path, h in handlers),
+            Route("/sign-in", self._sign_in, methods=["GET", "POST"]),
+            Route("/sign-out", self._sign_out, methods=["POST"]),
+            Mount("/static", StaticFiles(packages=[(__package__ or "", "static")])),
+        ]
+
+    def _guarded(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             session, t = self._session_of(request), _translator(request)
             form = await _form_of(request) if request.method == "POST" else []
             if form is None:
                 return render(_failure(t("That is too large to save."), [], 413), request, t)
-            if request.method == "POST":
-                if not _is_genuine(form, session):
-                    problem = t(
-                        "You were signed out, so nothing was changed. Please sign in again."
-                    )
-                    return render(_failure(problem, form, 403), request, t)
-            elif not session or "token" in request.query_params:
+            if request.method == "POST" and not _is_genuine(form, session):
+                problem = t("You were signed out, so nothing was changed. Please sign in again.")
+                return render(_failure(problem, form, 403), request, t)
+            if not session or (request.method != "POST" and "token" in request.query_params):
                 return self._enter(request)
-            assert session
             record_of(request.scope).caller = self._memory.caller.name
-            return await self._service.worker.run(
-                lambda: self._visit(handler, request, session, form)
-            )
+            worker = self._service.writer if request.method == "POST" else self._service.worker
+            return await worker.run(lambda: self._answer(handler, request, session, form))
 
         return answer
 
-    async def sign_in(self, request: Request) -> Response:
+    async def _sign_in(self, request: Request) -> Response:
         t, query = _translator(request), request.query_params
         values = dict(await _form_of(request) or ()) if request.method == "POST" else {}
         target = local(values.get("next") or query.get("next", "/"))
@@ -74,35 +91,34 @@ class Door:
         page = Page("sign_in.html", status=401, target=target, problem=problem)
         return self._credentials.failed(request, render(page, request, t))
 
-    async def sign_out(self, request: Request) -> Response:
+    async def _sign_out(self, request: Request) -> Response:
         session = self._session_of(request)
         if session and _is_genuine(await _form_of(request) or [], session):
             self.sessions.end(session)
         return RedirectResponse("/sign-in", 303)
 
-    def _visit(self, handler: Handler, request: Request, session: Session, form: Form) -> Response:
+    def _answer(self, handler: Handler, request: Request, session: Session, form: Form) -> Response:
         values = [*form, *request.path_params.items(), *request.query_params.multi_items()]
-        visit = Visit(self._memory, self._service.memory.caller, _translator(request), values)
+        t, server = _translator(request), self._service.memory.caller
         try:
-            result = handler(visit)
+            result = handler(PageRequest(self._memory, server, t, values))
         except MerkwerkError as error:
-            result = _failure(visit.t.problem(error), form, status_of(error))
+            result = _failure(t.problem(error), form, status_of(error))
         if isinstance(result, Redirect):
             session.outcome = result if result.message else session.outcome
             return RedirectResponse(local(result.to), 303)
         outcome, session.outcome = session.outcome, None
         may = self._memory.caller.may
-        return render(result, request, visit.t, csrf_token=session.csrf, outcome=outcome, may=may)
+        return render(result, request, t, csrf_token=session.csrf, outcome=outcome, may=may)
 
     def _enter(self, request: Request) -> Response:
-        address = request.url.remove_query_params("token")
-        target = address.path + f"?{address.query}" * bool(address.query)
+        target = relative(request.url.remove_query_params("token"))
         if self._credentials.is_owner(request):
             return self._admit(request, local(target))
         response = RedirectResponse(url("/sign-in", next=None if target == "/" else target), 303)
-        return (
-            self._credentials.failed(request, response) if presented_tokens(request) else response
-        )
+        if presented_tokens(request):
+            return self._credentials.failed(request, response)
+        return response
 
     def _admit(self, request: Request, target: str) -> Response:
         response, public = RedirectResponse(target, 303), self._memory.home.settings.public_url
@@ -130,10 +146,9 @@ def _translator(request: Request) -> Translator:
 
 
 async def _form_of(request: Request) -> Form | None:
-    body = await read_body(request)
-    return (
-        None if body is None else parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
-    )
+    if (body := await read_body(request)) is None:
+        return None
+    return parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
 
 
 def _is_genuine(form: Form, session: Session | None) -> bool:
