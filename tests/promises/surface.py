@@ -132,7 +132,7 @@ def _python():
 
 
 # Public only for Merkwerk's other layers: they hand out its inner parts.
-_INTERNAL = {merkwerk.Memory: ("of",), Notes: ("open", "vaults", "vault_for_saving")}
+_INTERNAL = {merkwerk.Memory: ("of",), Notes: ("open", "places", "vaults", "vault_for_saving")}
 
 
 def _function(key, signature):
