@@ -130,5 +130,5 @@ def test_a_huge_file_to_import(file, name, refusal):
         write_zip(file.with_name(name), "memories.json", 32)
     else:
         write_gigabyte(file.with_name(name))
-    code = f"from merkwerk.transfer.recognising import read; read(Path({name!r}), None, 'user')"
+    code = f"from merkwerk.transfer.importing import read; read(Path({name!r}), None, 'user')"
     assert refusal in capped(code)

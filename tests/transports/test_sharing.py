@@ -60,8 +60,6 @@ def test_each_token_has_its_own_share_of_streams():
         listen(streams, owner)
 
 
-def test_a_huge_message_is_refused_and_the_next_one_answered():
+def test_a_huge_query_is_cut_and_answered():
     with over_stdio() as client:
-        with pytest.raises(MCPError, match="larger than 16 MiB"):
-            client.result("recall", query="a" * (17 << 20))
-        assert client.call("recall", query="boat")["items"] == []
+        assert "Only the first" in client.call("recall", query="a" * 3_000_000)["notice"]

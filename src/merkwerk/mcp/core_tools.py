@@ -17,6 +17,8 @@ toolset = Toolset("core")
 research = Toolset("research")
 
 _RESEARCH_BUDGET = 100_000
+# By source. A note has a title of its own.
+_TITLES = {"notes": "{about}"}
 
 
 class _Session(Arguments):
@@ -138,6 +140,10 @@ def fetch(memory: Memory, sent: _Id) -> Reply:
 
 def _citation(memory: Memory, fact: Fact) -> dict[str, str]:
     text = shortened(" ".join(fact.text.split()), 160)
-    title = fact.about if fact.source == "notes" else ": ".join(filter(None, [fact.about, text]))
+    title = _TITLES.get(fact.source, "{about}: {text}").format(about=fact.about, text=text)
     base = memory.home.settings.public_url or "memory:/"
-    return {"id": fact.ref, "title": title or text, "url": f"{base}/item/{fact.ref}"}
+    return {
+        "id": fact.ref,
+        "title": title if fact.about else text,
+        "url": f"{base}/item/{fact.ref}",
+    }

@@ -4,15 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -21,7 +20,6 @@ import mcp_types as types
 from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
-from pydantic_core import from_json
 
 from merkwerk.caller import Caller
 from merkwerk.guard import without_hidden
@@ -35,10 +33,6 @@ from merkwerk.text import shortened
 _ROOTS_PATIENCE_SECONDS = 1
 _ROOTS_CUES = ("notifications/initialized", "notifications/roots/list_changed")
 _DRAIN_SECONDS = 25
-# Parsing takes several times a message's size.
-_MOST_LINE_MIB = 16
-# Clients put the id before the parameters or after them.
-_ID = re.compile(rb'[{,]\s*"id"\s*:\s*(0|[1-9]\d*|"[\w .:-]*")\s*[,}]')
 
 
 class Roots:
@@ -131,33 +125,14 @@ def _take_input() -> int:
     return pipe
 
 
-def _lines(file: BinaryIO) -> Iterator[bytes | types.JSONRPCError]:
-    """A line that is too long is never held whole. The reply to it takes its place."""
-    while line := file.readline(_MOST_LINE_MIB << 20):
-        if line.endswith(b"\n") or len(line) < _MOST_LINE_MIB << 20:
-            yield line
-            continue
-        start, end = line[:200].partition(b'"params"')[0], line[-200:]
-        while not end.endswith(b"\n") and (line := file.readline(1 << 20)):
-            end = (end + line)[-200:]
-        keys = _ID.findall(end) + _ID.findall(start)
-        problem = f"The message is larger than {_MOST_LINE_MIB} MiB. Send it in several calls."
-        error = types.ErrorData(code=types.INVALID_REQUEST, message=problem)
-        yield types.JSONRPCError(
-            jsonrpc="2.0", id=from_json(keys[-1]) if keys else None, error=error
-        )
-
-
-async def _input_lines(
-    pipe: int, reply: Callable[[SessionMessage], Awaitable[None]]
-) -> AsyncIterator[str]:
+async def _input_lines(pipe: int) -> AsyncIterator[str]:
     """Read on a daemon thread, since a blocked read would keep a signal from ending the process."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes | types.JSONRPCError]()
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
     def read() -> None:
         with contextlib.suppress(RuntimeError):  # the loop has ended
             with contextlib.suppress(OSError), os.fdopen(pipe, "rb") as file:
-                for line in _lines(file):
+                for line in file:
                     loop.call_soon_threadsafe(lines.put_nowait, line)
             end()
 
@@ -169,9 +144,7 @@ async def _input_lines(
         signal.signal(number, end)
     threading.Thread(target=read, name="stdin", daemon=True).start()
     while line := await lines.get():
-        if isinstance(line, types.JSONRPCError):
-            await reply(SessionMessage(line))
-        elif not line.isspace():
+        if not line.isspace():
             yield parseable(line)
 
 
@@ -208,7 +181,7 @@ async def _serve(service: Service, pipe: int, roots: Roots | None) -> None:
                     unanswered.discard(sent.message.id)
 
     async with (
-        stdio_server(stdin=cast(Any, _input_lines(pipe, replies.send))) as (incoming, outgoing),
+        stdio_server(stdin=cast(Any, _input_lines(pipe))) as (incoming, outgoing),
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(pass_requests)

@@ -13,11 +13,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from merkwerk.access.tokens import Token
-from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Caller
+from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Audience, Caller
 from merkwerk.errors import BadInput
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
+# Whatever else a form holds gets the narrower audience.
+_AUDIENCES: dict[str, Audience] = {"private": "private"}
 _PURPOSES = {
     "core": "recall, remember, revise and forget",
     "graph": "entities and relations",
@@ -32,12 +34,14 @@ class _Choice:
     name: str
     toolsets: frozenset[str]
     read_only: bool
-    shared: bool
+    audience: Audience
 
     @classmethod
     def of(cls, form: FormData) -> Self:
         name, tools = str(form.get("name", "")).strip(), frozenset(map(str, form.getlist("tools")))
-        return cls(name, tools, "read_only" in form, form.get("audience") != "private")
+        return cls(
+            name, tools, "read_only" in form, _AUDIENCES.get(str(form.get("audience")), "shared")
+        )
 
 
 class Consent:
@@ -56,7 +60,7 @@ class Consent:
         client, asked = found
         if request.method != "POST":
             name = await provider.run(lambda: provider.grants.free_name(client.label))
-            return self._form(200, client, asked, _Choice(name, DEFAULT_TOOLSETS, False, False))
+            return self._form(200, client, asked, _Choice(name, DEFAULT_TOOLSETS, False, "private"))
         form = await request.form()
         if form.get("decision") != "allow":
             return self._back(asked, error="access_denied")
@@ -85,13 +89,9 @@ class Consent:
     async def _approve(self, client: Client, asked: AuthorizationParams, choice: _Choice) -> str:
         if not choice.toolsets or not choice.toolsets.issubset(self._offered):
             raise BadInput(f"Choose one or more of: {', '.join(self._offered)}.")
-        token = Token(
-            choice.name,
-            choice.toolsets,
-            choice.read_only or self._server.read_only,
-            "shared" if choice.shared else self._server.audience,
-            client=f"{client.label} via {destination(asked.redirect_uri)}",
-        )
+        rights = self._server.narrowed(choice.audience, choice.read_only, choice.toolsets)
+        via = f"{client.label} via {destination(asked.redirect_uri)}"
+        token = Token(choice.name, rights.toolsets, rights.read_only, rights.audience, client=via)
         kept = asked.model_copy(update={"state": None}).model_dump_json()
         grants = self._provider.grants
         return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
