@@ -120,6 +120,11 @@ def digest_of(text: str | None) -> str | None:
     return None if text is None else files.digest(text.encode())[:24]
 
 
+def fits(text: str | None, edit: Edit) -> bool:
+    """Whether a layout edit starts from this text, and knows all that it leads to."""
+    return edit.was["digest"] == digest_of(text) and [0, None] not in edit.now["cuts"]
+
+
 def laid_out(text: str, edit: Edit) -> str | None:
     """The text after a layout edit whose `was` it is."""
     parts, done = [], 0

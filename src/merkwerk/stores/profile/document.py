@@ -39,10 +39,6 @@ _TITLE_WORDS = frozenset(
 )
 
 
-def ref_of(target: str, text: str, about: str) -> str:
-    return make_ref(target[0], text, within=about)
-
-
 def as_trail(stored: list[Any]) -> Trail:
     return tuple((level, title) for level, title in stored)
 
@@ -98,6 +94,9 @@ class Block:
     def key(self) -> str:
         """The text in a form that is equal for duplicates."""
         return composed(unmarked(self.text))
+
+    def ref(self, target: str) -> str:
+        return make_ref(target[0], self.text, within=self.about)
 
     @property
     def context(self) -> str:
@@ -160,8 +159,7 @@ class Document:
 
     def ref(self, number: int) -> str | None:
         """The ref of a block, or None before the first."""
-        block = self.blocks[number] if number >= 0 else None
-        return ref_of(self.target, block.text, block.about) if block else None
+        return self.blocks[number].ref(self.target) if number >= 0 else None
 
     @property
     def newline(self) -> str:

@@ -1,5 +1,6 @@
 """One change to a profile file. It edits the text; the edits are read off the result."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,15 +14,7 @@ from merkwerk.storage import files
 from merkwerk.storage.writes import Replacement, Write
 from merkwerk.stores.profile import difference, splicing
 from merkwerk.stores.profile.difference import BLOCK, HEADING
-from merkwerk.stores.profile.document import (
-    MARKER,
-    Block,
-    Document,
-    Trail,
-    about_of,
-    as_trail,
-    ref_of,
-)
+from merkwerk.stores.profile.document import MARKER, Block, Document, Trail, about_of, as_trail
 from merkwerk.stores.protocol import Editor, changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import common_ends, quoted
@@ -34,14 +27,11 @@ class ProfileEditor(Editor):
     store: "ProfileStore"
 
     def __init__(
-        self,
-        store: "ProfileStore",
-        version: "Version",
-        change: Change | None,
-        caller: Caller | None = None,
+        self, store: "ProfileStore", change: Change | None, caller: Caller | None = None
     ) -> None:
         super().__init__(store, change, caller)
-        self.version, self.document = version, version.document
+        self.version = version = store.version()
+        self.document = version.document
         self._exists, self._data = version.data is not None, version.data
         self._origins: dict[str, dict[str, Any]] = {}
         self._legacy: list[str] = []
@@ -52,17 +42,13 @@ class ProfileEditor(Editor):
         raw, blocks = splicing.form(self.document, text.lstrip("\ufeff")), self.document.blocks
         if not (same := self.document.holding(raw)):
             self.document = splicing.insert(self.document, raw, pinned)
-            return ref_of(self.store.source, raw, ""), True
-        block = blocks[
-            number := min(same, key=lambda n: (bool(blocks[n].about), not blocks[n].pinned))
-        ]
-        if block.about:
-            self.notices.append(
-                f"It stands under {quoted(block.about)}. If you mean another, name them."
-            )
+            return Block(raw, pinned).ref(self.store.source), True
+        number = min(same, key=lambda n: (bool(blocks[n].about), not blocks[n].pinned))
+        if (block := blocks[number]).about:
+            self.notices.append(f"It is under {quoted(block.about)}. For another, name them.")
         if pinned and not block.pinned:
             self._move(number, block.raw, True, block.trail)
-        return ref_of(self.store.source, block.text, block.about), False
+        return block.ref(self.store.source), False
 
     def revise(self, item: Item, text: str | None) -> str:
         block = self.document.blocks[number := self._seen(item)]
@@ -72,7 +58,8 @@ class ProfileEditor(Editor):
         marker, text = MARKER.match(block.raw), self.guard.admit_line("new_text", text)
         raw = splicing.form(self.document, text.lstrip("\ufeff"), marker[0] if marker else "")
         if (raw := retyped(block.raw, raw, self.document.newline)) != block.raw:
-            if self._find(raw, block.about, exactly=False) not in (None, number):
+            others = (self.document.blocks[n] for n in self.document.holding(raw) if n != number)
+            if any(other.about == block.about for other in others):
                 raise BadInput("Another block already says this. Remove this one instead.")
             self.document = splicing.replace(self.document, number, raw)
         return self.document.ref(number) or ""
@@ -87,39 +74,30 @@ class ProfileEditor(Editor):
         if self.version.digest != expected_digest:
             raise Conflict(f"{self.store.name} has changed since it was loaded. Load it again.")
         if self.version.has_secret:
-            raise Conflict(
-                f"{self.store.name} holds a secret that saving would drop. Edit the file by hand."
-            )
+            raise Conflict(f"Saving would drop a secret in {self.store.name}. Edit it by hand.")
         text = retyped(self.document.text, text.lstrip("\ufeff"), self.document.newline)
         self.document = Document.parse(self.document.target, text)
 
     def apply_all(self, edits: Iterable[Edit], checked: bool = False) -> None:
-        edits = list(edits)
-        for edit in (
-            edit for edit in edits if edit.kind == BLOCK and edit.after and "by" in edit.now
-        ):
-            self._origins[
-                ref_of(self.store.source, edit.after or "", about_of(self._trail(edit)))
-            ] = edit.now
-        digest = difference.digest_of(self.document.text if self._exists else None)
-        for edit in (edit for edit in edits if edit.kind == LAYOUT):
+        by_kind = defaultdict[str, list[Edit]](list)
+        for edit in edits:
+            by_kind[edit.kind].append(edit)
+            if edit.kind == BLOCK and edit.after and "by" in edit.now:
+                block = Block(edit.after, False, about_of(self._trail(edit)))
+                self._origins[block.ref(self.store.source)] = edit.now
+        for edit in by_kind[LAYOUT]:
             self._legacy = edit.now.get("legacy", [])
-            if edit.was["digest"] == digest and [0, None] not in edit.now["cuts"]:
+            if difference.fits(self.document.text if self._exists else None, edit):
                 text = difference.laid_out(self.document.text, edit)
-                self.document, self._exists = (
-                    Document.parse(self.document.target, text or ""),
-                    text is not None,
-                )
+                self.document = Document.parse(self.document.target, text or "")
+                self._exists = text is not None
                 return
-        # A renamed heading takes its blocks along, and only then is another one empty.
-        renames = [e for e in edits if e.kind == HEADING and e.before and e.after]
-        headings = [e for e in edits if e.kind == HEADING and not (e.before and e.after)]
-        renames.sort(key=lambda edit: -len(edit.was["trail"]))
-        headings.sort(key=lambda edit: -len(edit.was.get("trail", ())))
+        # Inner headings go first. A renamed one takes its blocks along, before others can empty.
+        headings = sorted(by_kind[HEADING], key=lambda edit: -len(edit.was.get("trail", ())))
+        renames = [edit for edit in headings if edit.before and edit.after]
+        others = [edit for edit in headings if edit not in renames]
         try:
-            super().apply_all(
-                [*renames, *(e for e in edits if e.kind == BLOCK), *headings], checked
-            )
+            super().apply_all([*renames, *by_kind[BLOCK], *others], checked)
         except BadInput as error:
             raise Conflict(f"This cannot be done in {self.store.name}. {error}") from error
 
@@ -137,21 +115,16 @@ class ProfileEditor(Editor):
             self._edit_heading(edit)
             return
         (old, new), trail, document = self._numbers(edit), self._trail(edit), self.document
+        pinned = bool(edit.now.get("pinned"))
         if old is None:
             if new is None and edit.after is not None:  # also where its forerunner is gone
-                pinned = bool(edit.now.get("pinned"))
-                self.document = splicing.insert(
-                    document, edit.after, pinned, trail, _beside(document, edit)
-                )
+                places = _beside(document, edit)
+                self.document = splicing.insert(document, edit.after, pinned, trail, places)
         elif edit.after is None or new not in (None, old):
             self.document = splicing.remove(document, old)
         else:
             block = document.blocks[old]
-            pinned = (
-                block.pinned
-                if edit.was.get("pinned") == edit.now.get("pinned")
-                else bool(edit.now.get("pinned"))
-            )
+            pinned = block.pinned if bool(edit.was.get("pinned")) == pinned else pinned
             raw = block.raw if edit.before == edit.after else edit.after
             reordered = raw == block.raw and edit.now.get("follows", "") != document.ref(old - 1)
             if reordered or (block.pinned, block.about) != (pinned, about_of(trail)):
@@ -174,11 +147,8 @@ class ProfileEditor(Editor):
 
     def finish(self) -> None:
         if self._data != self.version.data:
-            self.follow(
-                self.version,
-                replace(self.version, data=self._data, document=self.document),
-                partly=True,
-            )
+            new = replace(self.version, data=self._data, document=self.document)
+            self.follow(self.version, new, partly=True)
 
     def follow(self, old: "Version | None", new: "Version", partly: bool = False) -> None:
         """Make the index hold the new version. With `partly` it is known to hold the old one."""
@@ -196,53 +166,36 @@ class ProfileEditor(Editor):
         if end and (distance := len(blocks) - end - old_end):
             store.index.shift(store.index.shelves(store.source, store.place), old_end, distance)
         origins = difference.same_blocks(olds, news)
-        kept = {
-            now: was for now, was in origins.items() if _indexed(olds[was]) == _indexed(news[now])
-        }
+        kept = {n: was for n, was in origins.items() if _indexed(olds[was]) == _indexed(news[n])}
         for number in set(range(len(olds))) - set(kept.values()):
             self.writer.remove(olds[number])
         store.index.set_positions((news[now].position, olds[was]) for now, was in kept.items())
         for number, item in enumerate(news):
-            self.stamped(
-                item,
-                olds[origins[number]].origin
-                if number in origins
-                else self._origins.get(item.ref, {}),
-            )
+            carried = olds[origins[number]].origin if number in origins else None
+            self.stamped(item, carried or self._origins.get(item.ref, {}))
             if number not in kept:
                 self.writer.add(item)
         if self.change:
-            self.edits = list(
-                difference.block_edits(olds, news, origins, shelves[1], new.document.ref(start - 1))
-            )
-            if old:
-                self.edits += difference.heading_edits(old.document, new.document)
+            first = new.document.ref(start - 1)
+            self.edits += difference.block_edits(olds, news, origins, shelves[1], first)
+            self.edits += difference.heading_edits(old.document, new.document) if old else ()
             if old and not (old.has_secret or new.has_secret) and old.text != new.text:
                 self.edits.append(difference.layout_edit(old.text, new.text, old.legacy_lines))
         store.remember(new)
 
-    def _find(self, text: str | None, about: str, exactly: bool = True) -> int | None:
-        blocks = self.document.blocks
-        same = self.document.holding(text) if text is not None else ()
-        return next(
-            (
-                n
-                for n in same
-                if blocks[n].about == about and (blocks[n].text == text or not exactly)
-            ),
-            None,
-        )
+    def _find(self, text: str | None, about: str) -> int | None:
+        blocks, same = self.document.blocks, self.document.holding(text) if text else ()
+        return next((n for n in same if (blocks[n].text, blocks[n].about) == (text, about)), None)
 
     def _seen(self, item: Item) -> int:
-        if (number := self._find(item.text, item.about)) is None:
-            raise changed_since(f"That block of {self.store.name}")
-        # Of two that are the same, the one that was meant.
-        meant = self.document.blocks[item.position : item.position + 1]
-        return (
-            item.position
-            if [(b.text, b.about) for b in meant] == [(item.text, item.about)]
-            else number
+        """Of two blocks that are the same, this is the one that was meant."""
+        there = (
+            self.document.ref(item.position) if item.position < len(self.document.blocks) else ""
         )
+        number = item.position if there == item.ref else self._find(item.text, item.about)
+        if number is None:
+            raise changed_since(f"That block of {self.store.name}")
+        return number
 
     def _numbers(self, edit: Edit) -> tuple[int | None, int | None]:
         """Where the edit's old block and its new one stand."""
@@ -252,12 +205,10 @@ class ProfileEditor(Editor):
     def _trail(self, edit: Edit) -> Trail:
         if "trail" in edit.now or edit.after is None:
             return as_trail(edit.now.get("trail", []))
-        # Format 1 recorded only the last heading.
+        # Format 1 recorded only the last heading, and for a pin none.
         document, texts = self.document, (edit.before, edit.after)
         beside = [b for n, b in enumerate(document.blocks) if _is_named(document, n, edit)]
-        if (
-            edit.before == edit.after and not edit.now.get("pinned") and beside
-        ):  # and of a pin, none
+        if edit.before == edit.after and not edit.now.get("pinned") and beside:
             return beside[0].trail
         for block in (*(b for b in document.blocks if b.text in texts), *beside):
             if edit.about in (title for _, title in block.trail) or not (edit.about or block.about):

@@ -27,7 +27,6 @@ from merkwerk.stores.profile.document import (
     Target,
     about_of,
     as_trail,
-    ref_of,
 )
 from merkwerk.stores.profile.editor import ProfileEditor
 from merkwerk.stores.protocol import Export, Problem, Store
@@ -138,7 +137,8 @@ class ProfileStore(Store):
             )
 
         new = Version.parse(self.target, files.read_when_saved(self.path, None, looks_whole)[0])
-        editor = ProfileEditor(self, new, change)
+        self._version = new
+        editor = ProfileEditor(self, change)
         editor.follow(old, new)
         yield editor
 
@@ -165,15 +165,15 @@ class ProfileStore(Store):
         )
 
     def editor(self, change: Change, caller: Caller) -> ProfileEditor:
-        if (version := self.version()).digest != self._known[0]:
+        if (editor := ProfileEditor(self, change, caller)).version.digest != self._known[0]:
             raise Conflict(f"{self.name} was edited just now, so nothing changed. Try again.")
-        return ProfileEditor(self, version, change, caller)
+        return editor
 
     def shelf(self, pinned: bool) -> int:
         return self.index.make_shelf(self.source, self.place, PINNED if pinned else BLOCK)
 
     def item(self, block: Block, number: int, shelf: int) -> Item:
-        ref, detail = ref_of(self.source, block.text, block.about), compact_json(block.trail)
+        ref, detail = block.ref(self.source), compact_json(block.trail)
         return Item(
             shelf, 0, number, ref, block.about, block.text, detail=detail, context=block.context
         )
