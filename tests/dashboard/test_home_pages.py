@@ -97,7 +97,7 @@ def test_the_pages_offer_only_what_the_server_allows(flags, profile):
             reply = served.http.get(address)
             assert reply.status_code == 200
             assert "/profile/pin" not in reply.text
-            assert ("Ulm" if "shared" in flags else 'action="/forget"') not in reply.text
+            assert ("Ulm" if "shared" in flags else "/forget") not in reply.text
 
 
 def test_a_loss_is_told_until_it_is_undone_or_seen(page, check, served, client, profile):

@@ -83,5 +83,5 @@ def test_hostile_text_in_a_note_and_a_fact_stays_text(client, page, check):
 def test_unreadable_lines_are_named(graph_file, page, check):
     graph_file.write_text('{"type":"entity","name":"A","entityType":"x","observations":[]}\n?!\n')
     page.goto("/review")
-    expect(page.get_by_role("listitem").filter(has_text="memory.jsonl")).to_contain_text("Line 2")
+    expect(page.get_by_role("listitem").filter(has_text="memory.jsonl")).to_contain_text("line 2")
     check(page)

@@ -6,6 +6,7 @@ from merkwerk.errors import BadInput, MerkwerkError
 from merkwerk.memory.results import Outcome
 from merkwerk.stores.graph.listing import Details
 from merkwerk.stores.graph.records import Triple, entity_ref
+from merkwerk.stores.retyping import retyped
 from merkwerk.web.dashboard.pages import (
     Page,
     PageRequest,
@@ -94,7 +95,8 @@ def _apply(request: PageRequest, name: str, action: str) -> tuple[Result, str]:
                 raise BadInput("The observation is empty.", "blank")
             return graph.add_observations([(name, [text.strip()])]), ""
         case "edit_observation":
-            return memory.revise(request.fact("item").ref, text), ""
+            fact = request.fact("item")
+            return memory.revise(fact.ref, retyped(fact.text, text, "\n")), ""
         case "delete_observation":
             return memory.forget(request.fact("item").ref), t("Observation deleted.")
         case "add_relation":

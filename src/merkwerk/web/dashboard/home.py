@@ -30,9 +30,8 @@ def history(request: PageRequest) -> Page:
     before = request.number("before") or None
     entries = request.memory.history(**filters, limit=_PAGE_SIZE + 1, before_serial=before)
     older = entries[_PAGE_SIZE:] and url("/history", **filters, before=entries[-2].serial)
-    newest = before and url("/history", **filters)
-    links = {"older": older, "newest": newest}
-    return Page("history.html", entries=entries[:_PAGE_SIZE], filters=filters, **links)
+    newest, entries = before and url("/history", **filters), entries[:_PAGE_SIZE]
+    return Page("history.html", entries=entries, filters=filters, older=older, newest=newest)
 
 
 @pages.post("/undo")
@@ -48,8 +47,7 @@ def undo(request: PageRequest) -> Redirect:
 
 @pages.post("/forget")
 def forget(request: PageRequest) -> Redirect:
-    done = request.memory.forget(request.fact().ref)
-    return Redirect(request.exact("back"), request.t("Forgotten."), done)
+    return request.forget(request.exact("back"))
 
 
 @pages.post("/losses/seen")
@@ -63,6 +61,5 @@ def see_losses(request: PageRequest) -> Redirect:
 @pages.get("/item/{ref}")
 def item(request: PageRequest) -> Redirect:
     fact = request.memory.fetch(request.text("ref"))
-    if fact.source == "graph":
-        return Redirect(entity_url(fact.about or ""))
-    return Redirect(url("/note", id=fact.ref) if fact.source == "notes" else "/profile")
+    places = {"graph": entity_url(fact.about or ""), "notes": url("/note", id=fact.ref)}
+    return Redirect(places.get(fact.source, "/profile"))

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partialmethod
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode
 
 from merkwerk.caller import Caller
@@ -87,6 +86,9 @@ class PageRequest:
         self.require_unchanged(fact.text)
         return fact
 
+    def forget(self, back: str) -> "Redirect":
+        return Redirect(back, self.t("Forgotten."), self.memory.forget(self.fact().ref))
+
     def saved(self, target: str, result: Result, message: str = "") -> "Redirect":
         said = (message or self.t("Saved.")) if result.change else self.t("Nothing was changed.")
         return Redirect(target, said, result)
@@ -107,17 +109,22 @@ class Redirect:
 
 
 Handler = Callable[[PageRequest], Page | Redirect]
+H = TypeVar("H", bound=Handler)
 
 
 @dataclass
 class Pages:
     handlers: list[tuple[str, str, Handler]] = field(default_factory=list)
 
-    def add(self, method: str, path: str) -> Callable[[Handler], Handler]:
-        def adding(handler: Handler) -> Handler:
+    def get(self, path: str) -> Callable[[H], H]:
+        return self._adding("GET", path)
+
+    def post(self, path: str) -> Callable[[H], H]:
+        return self._adding("POST", path)
+
+    def _adding(self, method: str, path: str) -> Callable[[H], H]:
+        def add(handler: H) -> H:
             self.handlers.append((method, path, handler))
             return handler
 
-        return adding
-
-    get, post = partialmethod(add, "GET"), partialmethod(add, "POST")
+        return add

@@ -2,7 +2,7 @@
 
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.recalling import DEFAULT_BUDGET
-from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of
+from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
 
 pages = Pages()
 
@@ -31,10 +31,19 @@ def add(request: PageRequest) -> Page | Redirect:
 
 @pages.post("/profile/pin")
 def pin(request: PageRequest) -> Redirect:
-    pinned = bool(request.text("pinned"))
-    done = request.memory.profile.pin(request.exact("ref"), pinned)
-    message = request.t("Pinned.") if pinned else request.t("No longer pinned.")
-    return Redirect(request.exact("back"), message, done)
+    done = request.memory.profile.pin(request.exact("ref"))
+    return Redirect(_back(request), request.t("Pinned."), done)
+
+
+@pages.post("/profile/unpin")
+def unpin(request: PageRequest) -> Redirect:
+    done = request.memory.profile.pin(request.exact("ref"), pinned=False)
+    return Redirect(_back(request), request.t("No longer pinned."), done)
+
+
+@pages.post("/profile/forget")
+def forget(request: PageRequest) -> Redirect:
+    return request.forget(_back(request))
 
 
 @pages.get("/profile/edit")
@@ -57,3 +66,8 @@ def save(request: PageRequest) -> Page | Redirect:
             refusal = {"digest": digest, "error": request.t.problem(error)}
         return Page("profile_edit.html", status_of(error), file=file, now=now, text=text, **refusal)
     return request.saved("/profile", done)
+
+
+def _back(request: PageRequest) -> str:
+    """To the page of the lists that the button was on."""
+    return url("/profile", **{name: request.text(name) or None for name in ("user", "memory")})

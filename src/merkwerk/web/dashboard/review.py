@@ -2,6 +2,7 @@
 
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.review import MOST_COUNTED
+from merkwerk.stores.retyping import retyped
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
 
 pages = Pages()
@@ -26,6 +27,11 @@ def keep_all(request: PageRequest) -> Redirect:
     return Redirect(url("/review"), message=request.t("Kept everything that was new."))
 
 
+@pages.post("/review/forget")
+def forget(request: PageRequest) -> Redirect:
+    return request.forget(_back(request))
+
+
 @pages.get("/review/edit")
 def editor(request: PageRequest) -> Page:
     fact = request.fact()
@@ -36,7 +42,7 @@ def editor(request: PageRequest) -> Page:
 def edit(request: PageRequest) -> Page | Redirect:
     fact, typed, back = request.fact(), request.text("text"), _back(request)
     try:
-        done = request.memory.revise(fact.ref, typed)
+        done = request.memory.revise(fact.ref, retyped(fact.text, typed, "\n"))
     except MerkwerkError as error:
         context = {"fact": fact, "typed": typed, "back": back, "problem": request.t.problem(error)}
         return Page("review_edit.html", status_of(error), **context)
