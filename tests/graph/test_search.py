@@ -86,8 +86,8 @@ def test_a_phrase_may_start_and_end_inside_a_word(client, graph_file, others):
 
 
 def test_a_file_read_in_several_batches_is_whole(client, monkeypatch):
-    monkeypatch.setattr("merkwerk.search.loading._BATCH_SIZE", 3)
-    monkeypatch.setattr("merkwerk.search.loading._ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("merkwerk.search.writer.BATCH_SIZE", 3)
+    monkeypatch.setattr("merkwerk.search.writer._ROWS_AT_ONCE", 2)
     client.call("add_observations", observations=[{"entityName": "Ada", "contents": ["sails"]}])
     for query, name in (("Zucker", "Jörg Müller"), ("sails", "Ada"), ("Finanzamt", "Wiki")):
         assert names(client.call("search_nodes", query=query)) == [name]

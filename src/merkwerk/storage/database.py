@@ -238,7 +238,7 @@ class Database:
         try:
             if self.value("PRAGMA user_version") != VERSION:
                 with self._setup_lock.held() if writable else contextlib.nullcontext():
-                    self._migrate()
+                    self._migrate(writable)
             self.on_open()
             if writable and self._on_loss and not self.was_made():
                 self._marker.touch(files.PRIVATE_FILE)
@@ -259,14 +259,14 @@ class Database:
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self.path.touch(files.PRIVATE_FILE)
 
-    def _migrate(self) -> None:
+    def _migrate(self, writable: bool) -> None:
         version = self.value("PRAGMA user_version")
         if version > VERSION:
             raise StorageError(f"{self.path} was made by a newer Merkwerk. Upgrade this one.")
         if 0 < version < VERSION and not self._on_loss:
             self.replace(None)
         elif version < VERSION:
-            if self.was_made():
+            if writable and self.was_made():
                 self._loss = self._loss or f"{self.path.name} was emptied"
             self.value("PRAGMA journal_mode = WAL")
             self._connection.executescript(
