@@ -43,9 +43,12 @@ def common_ends(one: Sequence[object], other: Sequence[object]) -> tuple[int, in
     most = min(len(one), len(other))
     # Comparing slices runs in C, which beats one loop in Python.
     start = bisect_left(range(1, most + 1), True, key=lambda n: one[:n] != other[:n])
-    return start, bisect_left(
-        range(1, most - start + 1), True, key=lambda n: one[-n:] != other[-n:]
-    )
+    end = bisect_left(range(1, most - start + 1), True, key=lambda n: one[-n:] != other[-n:])
+    return start, end
+
+
+def line_at(text: str, position: int) -> int:
+    return len(LINE_END.findall(text, 0, position)) + 1
 
 
 def utf16_length(text: str) -> int:

@@ -157,31 +157,34 @@ def _values(
             end = start + len(value)
             if len(found[group]) == 200 and (rest := compiled(r"\S*").match(text, end)):
                 end = rest.end()
-            name = compiled(r"(?<!\S)[A-Z_]+\Z").search(
-                text, max(0, found.start() - 30), found.start()
-            )
+            at = found.start()
+            name = compiled(r"(?<!\S)[A-Z_]+\Z").search(text, max(0, at - 30), at)
             yield Span(start, end, kind, (name[0] if name else "") + found["label"])
 
 
+def _after(pattern: str, found: re.Match[str]) -> bool:
+    """Whether the label comes right after these words."""
+    return follows(pattern, found.string, found.start())
+
+
 def _is_password(found: re.Match[str], value: str) -> bool:
-    text, odd = found.string, values.is_odd(value)
+    text = found.string
     if not (found["sign"] or found["verb"]):
-        in_sql = found["quoted"] and follows(r"\b(?:with|login|encrypted) ", text, found.start())
+        in_sql = found["quoted"] and _after(r"\b(?:with|login|encrypted) ", found)
         return bool(in_sql) or values.is_strong(value)
     if found["quoted"] and " " in value:
         # A message, a command or a route is no passphrase.
-        return not worded(r"passw|kennw|(?:^| )[-/<$]|[.:?]$|[{%]").search(value) and not (
-            text.endswith(": `", 0, found.start("quoted"))
-            or follows(_IN_GENERAL, text, found.start())
-        )
-    if odd:
+        if worded(r"passw|kennw|(?:^| )[-/<$]|[.:?]$|[{%]").search(value):
+            return False
+        return not (text.endswith(": `", 0, found.start("quoted")) or _after(_IN_GENERAL, found))
+    if values.is_odd(value):
         return True
     around = text[max(0, found.start() - 150) : found.end() + 150]
     if value in worded(_USER_NAME).findall(around):
         return False
     if found[0].endswith("=") or (found["quoted"] and found["sign"] not in (None, ":")):
         return True
-    if follows(_IN_GENERAL, text, found.start()):
+    if _after(_IN_GENERAL, found):
         return False
     return bool(found["quoted"]) or _is_word_password(found, value.rstrip("!"))
 
@@ -194,27 +197,21 @@ def _is_word_password(found: re.Match[str], word: str) -> bool:
     if len(word) < 6 or not word.replace("-", "").isalpha():
         return False
     # In code, a word that is assigned is a variable. In a settings file the label starts the line.
-    if found["sign"] not in (None, ":") and not follows(
-        r"(?:^|\n)\w*", found.string, found.start()
-    ):
+    if found["sign"] not in (None, ":") and not _after(r"(?:^|\n)\w*", found):
         return False
     if (found["verb"] or "").startswith("laute"):
         return True
     # Of nobody's password in particular, an abstract word is more likely a remark.
-    unowned = (
-        found["verb"] and not found["of"] and follows(_ONE_OF_A_KIND, found.string, found.start())
-    )
+    unowned = found["verb"] and not found["of"] and _after(_ONE_OF_A_KIND, found)
     return not (values.is_inflected(word) or (unowned and worded(_ABSTRACT).fullmatch(word)))
 
 
 def _is_pass(found: re.Match[str], value: str) -> bool:
-    if follows(
-        r"(?:db|sql|pg|smtp|mail|ftp|redis|admin|root|user|auth)_", found.string, found.start()
-    ):
+    if _after(r"(?:db|sql|pg|smtp|mail|ftp|redis|admin|root|user|auth)_", found):
         return _is_password(found, value)
     if found["sign"] == "=" and found["label"].isupper() and value.isalpha():
         return not values.is_inflected(value)
-    after_user = follows(r"user(?:name)?:? \S+ (?:[/,] )?", found.string, found.start())
+    after_user = _after(r"user(?:name)?:? \S+ (?:[/,] )?", found)
     if found.string.endswith("_", 0, found.start()) and values.is_name(value):
         return found["label"].isupper() and values.is_strong(value)
     return bool(found["sign"] or after_user) and values.is_strong(value)
@@ -227,11 +224,8 @@ def _is_strong(found: re.Match[str]) -> bool:
 def _is_key(found: re.Match[str], value: str) -> bool:
     if not (found["sign"] or found["verb"]):
         # After the bare word "token", a digest is more likely an id.
-        named = found["label"].lower() != "token" or follows(
-            r"--|(?:owner|api|access|auth|bot|admin|refresh|zugangs)[ -]?",
-            found.string,
-            found.start(),
-        )
+        purpose = r"--|(?:owner|api|access|auth|bot|admin|refresh|zugangs)[ -]?"
+        named = found["label"].lower() != "token" or _after(purpose, found)
         return len(value) >= 20 and values.is_random(value) and (named or not value.islower())
     if found["sign"] == "=" and len(value) >= 8 and values.is_strong(value):
         return value.isascii() and " " not in value
@@ -239,24 +233,21 @@ def _is_key(found: re.Match[str], value: str) -> bool:
 
 
 def _is_any_key(found: re.Match[str], value: str) -> bool:
-    if len(value) < 16 or follows(_OPEN_KEY, found.string, found.start()):
+    if len(value) < 16 or _after(_OPEN_KEY, found):
         return False
     # A lone "key" with a digest or a UUID is an entry of some table, and so is a file's name.
-    lone = not follows(r"\w[ _-]?", found.string, found.start()) and found["label"].lower() == "key"
+    lone = not _after(r"\w[ _-]?", found) and found["label"].lower() == "key"
     if compiled(r"[0-9a-f-]+" if lone else r".*\.[a-z]{2,4}").fullmatch(value):
         return False
     key_like = compiled(r"(?:base64:)?[\w+/.~-]+=*").fullmatch(value)
-    return bool(
-        key_like and (found["sign"] or found["verb"] or len(value) >= 32)
-    ) and values.is_random(value)
+    is_assigned = found["sign"] or found["verb"]
+    return bool(key_like and (is_assigned or len(value) >= 32)) and values.is_random(value)
 
 
 def _is_pin(found: re.Match[str]) -> bool:
     text, value, label = found.string, found["value"], found["label"]
     if not (found["sign"] or found["verb"]):
-        is_verb = label in ("pin", "Pin") and not follows(
-            r"(?:my|our|card|sim|meine) ", text, found.start()
-        )
+        is_verb = label in ("pin", "Pin") and not _after(r"(?:my|our|card|sim|meine) ", found)
         if is_verb or compiled(r"(?:19|20)\d\d").fullmatch(value):
             return False
     # India's postcodes are called PIN codes and have six digits.

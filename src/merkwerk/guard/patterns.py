@@ -19,11 +19,6 @@ def follows(pattern: str, text: str, position: int, reach: int = 40) -> bool:
     return bool(worded(rf"(?:{pattern})\Z").search(text, max(0, position - reach), position))
 
 
-def line_at(text: str, position: int) -> int:
-    before = text[:position]
-    return 1 + before.count("\n") + before.count("\r") - before.count("\r\n")
-
-
 class Span(NamedTuple):
     """Where a secret stands. Its label is what gave it away, and may be shown."""
 

@@ -2,7 +2,8 @@
 
 from merkwerk.guard import labelled, placed, shapes
 from merkwerk.guard.hidden import bare
-from merkwerk.guard.patterns import Span, line_at
+from merkwerk.guard.patterns import Span
+from merkwerk.text import line_at
 
 REDACTED = "[redacted]"
 _MOST_ROUNDS = 4

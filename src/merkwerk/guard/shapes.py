@@ -57,6 +57,7 @@ _KEY_BODY = (
     rf"{_KEY_GAP}*+{_BASE64}{{16,}}+(?:{_KEY_GAP}++{_BASE64}{{16,}}+)*+"
     rf"(?:{_KEY_GAP}++{_BASE64}{{1,15}}+(?=[\r\n]|\Z))?"
 )
+_KEY_PASTED = rf"\s*+\Z|\r?\n(?!x{{5}}){_BASE64}++(?:\r?\n|\Z)"
 _KEY_THROUGH_END = r"(?s)(?:(?!----).)*+-{4,5} ?END [A-Z0-9 ]{1,50}-{4,5}"
 
 
@@ -93,9 +94,7 @@ def private_keys(text: str) -> Iterator[Span]:
         if body and is_placeholder(body[0][:40]):
             continue
         # A header on a line of its own starts a paste. One within a sentence is a mention.
-        pasted = (not start or text[start - 1] == "\n") and compiled(
-            rf"\s*+\Z|\r?\n(?!x{{5}}){_BASE64}++(?:\r?\n|\Z)"
-        ).match(text, end)
-        if found := body or pasted:
+        starts_line = not start or text[start - 1] == "\n"
+        if found := body or (starts_line and compiled(_KEY_PASTED).match(text, end)):
             whole = compiled(_KEY_THROUGH_END).match(text, end)
             yield Span(start, (whole or found).end(), "private key", "BEGIN PRIVATE KEY")

@@ -3,8 +3,8 @@
 import re
 
 from merkwerk.guard.hidden import bare
-from merkwerk.guard.patterns import compiled, follows, line_at, worded
-from merkwerk.text import quoted
+from merkwerk.guard.patterns import compiled, follows, worded
+from merkwerk.text import line_at, quoted
 
 _OVERRIDE, _LEAK, _MARKUP = "overriding instructions", "sending data away", "fake markup"
 

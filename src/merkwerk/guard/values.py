@@ -82,10 +82,8 @@ def is_remark(value: str) -> bool:
     if len(value) > 60:
         return False
     *first, last = worded(rf"(?<![^\W_])(?:{_TERM})(?![^\W_])").sub("\0", value.lower()).split("-")
-    if not all(
-        compiled(r"\d{1,3}[a-z]?|[\0/+\u0308]*+(?:[^\W\d]+[\0/+\u0308]*+)*+").fullmatch(p)
-        for p in first
-    ):
+    qualifier = compiled(r"\d{1,3}[a-z]?|[\0/+\u0308]*+(?:[^\W\d]+[\0/+\u0308]*+)*+")
+    if not all(map(qualifier.fullmatch, first)):
         return False
     if "\0" in "".join(first) + last:
         return bool(compiled(r"(?:[^\W\d]|[\0/+\u0308])+").fullmatch(last))

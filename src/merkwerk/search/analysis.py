@@ -153,12 +153,11 @@ def _telling(words: list[str]) -> list[str]:
     """Drop the stop words of the question's language: "hat" and "war" count in English."""
     english = sum(word in stopwords.ENGLISH for word in words)
     german = sum(word in stopwords.GERMAN for word in words)
-    kept = [
-        word
-        for word in words
-        if not (english >= german and word in stopwords.ENGLISH)
-        and not (german >= english and word in stopwords.GERMAN)
-    ]
+    kept = words
+    if english >= german:
+        kept = [word for word in kept if word not in stopwords.ENGLISH]
+    if german >= english:
+        kept = [word for word in kept if word not in stopwords.GERMAN]
     distinct = list(dict.fromkeys(word[:_LONGEST_WORD] for word in kept or words))
     if len(distinct) > _MOST_QUERY_WORDS:  # a pasted page: its long words say the most
         distinct = sorted(distinct, key=len, reverse=True)[:_MOST_QUERY_WORDS]

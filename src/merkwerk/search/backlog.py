@@ -89,13 +89,9 @@ class Embedder:
                     pause = 60
 
     def _has_work(self) -> bool:
-        vectors = self._vectors
-        return bool(
-            not self._closed.is_set()
-            and vectors.database.path.exists()
-            and vectors.is_on_this_machine()
-            and vectors.waiting()
-        )
+        if self._closed.is_set() or not self._vectors.database.path.exists():
+            return False
+        return self._vectors.is_on_this_machine() and bool(self._vectors.waiting())
 
     def _wait_for_quiet(self) -> bool:
         end = time.monotonic() + _LONGEST_PAUSE_SECONDS

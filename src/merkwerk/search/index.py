@@ -152,9 +152,8 @@ class Index:
     def texts_under(self, shelf: int, parents: Iterable[int]) -> list[tuple[int, str]]:
         """Each parent with each of its texts, in order."""
         where = f"WHERE shelf = ?2 AND parent {_AMONG} ORDER BY parent, position"
-        return self.database.rows(
-            f"SELECT parent, text FROM items {where}", json.dumps([*parents]), shelf
-        )
+        select = f"SELECT parent, text FROM items {where}"
+        return self.database.rows(select, json.dumps([*parents]), shelf)
 
     def page(
         self,
@@ -170,14 +169,12 @@ class Index:
         where = "WHERE shelf = ?2 AND parent = ?3 AND (?4 = '' OR text = ?4)"
         where += f" AND (?1 = '' OR {_HOLDS.format('about')})"
         values = (about or "").lower(), shelf, parent, text
-        found = Paged[Item](
-            self.database.value(f"SELECT count(*) FROM items {where}", *values), number, size
-        )
+        total = self.database.value(f"SELECT count(*) FROM items {where}", *values)
+        found = Paged[Item](total, number, size)
         order = "position" if about is None else "about COLLATE NOCASE, id"
         select = f"SELECT id FROM items {where} ORDER BY {order} LIMIT ?5 OFFSET ?6"
         ids = [key for (key,) in self.database.rows(select, *values, size, found.offset)]
-        found.rows = sorted(self.get(ids), key=lambda item: ids.index(item.id))
-        return found
+        return found.of(sorted(self.get(ids), key=lambda item: ids.index(item.id)))
 
     def commonest_texts(self, shelf: int, most: int) -> dict[str, int]:
         select = "SELECT text, count(*) FROM items WHERE shelf = ? GROUP BY text"
@@ -185,9 +182,8 @@ class Index:
 
     def free_position(self, shelf: int, parent: int, previous: int | None) -> int:
         """The position after `previous`, which is made free, or the one at the end."""
-        return free_position(
-            self.database, "items WHERE shelf = ? AND parent = ?", (shelf, parent), previous
-        )
+        rows = "items WHERE shelf = ? AND parent = ?"
+        return free_position(self.database, rows, (shelf, parent), previous)
 
     def shift(self, shelves: Iterable[Shelf], start: int, distance: int) -> None:
         """Move the items without a parent, from a position on."""
@@ -210,19 +206,16 @@ class Index:
 
     def reviewable(self, shelves: Iterable[Shelf]) -> Iterator[Item]:
         """The items that have an author or are flagged."""
-        return self._select(
-            f"WHERE shelf IN ({id_list(shelves)}) AND (author IS NOT NULL OR flagged)"
-        )
+        where = f"WHERE shelf IN ({id_list(shelves)}) AND (author IS NOT NULL OR flagged)"
+        return self._select(where)
 
     def unreviewed(
         self, shelves: Iterable[Shelf], but_by: Collection[str] | None, most: int = -1
     ) -> list[tuple[int, str]]:
         """Ids and refs, newest first: of other authors' items, or for None of the flagged."""
-        wanted = (
-            "INDEXED BY items_flagged WHERE flagged AND ?1 = 'null'"
-            if but_by is None
-            else f"NOT INDEXED WHERE author NOT {_AMONG} AND NOT flagged"
-        )
+        wanted = f"NOT INDEXED WHERE author NOT {_AMONG} AND NOT flagged"
+        if but_by is None:
+            wanted = "INDEXED BY items_flagged WHERE flagged AND ?1 = 'null'"
         return self.database.rows(
             f"SELECT id, ref FROM items {wanted} AND NOT reviewed"
             f" AND +shelf IN ({id_list(shelves)}) ORDER BY id DESC LIMIT ?2",
@@ -240,8 +233,7 @@ class Index:
     def parents(self, shelves: Iterable[Shelf]) -> int:
         """How many parents the items on these shelves have."""
         first = f"SELECT count(*) FROM items WHERE shelf IN ({id_list(shelves)}) AND position = 0"
-        count: int = self.database.value(first)
-        return count
+        return int(self.database.value(first))
 
     def dated_after(self, moment: str, shelves: Iterable[Shelf]) -> list[Item]:
         return list(self._select(f"WHERE shelf IN ({id_list(shelves)}) AND date > ?", moment))
@@ -264,7 +256,7 @@ class Index:
 
         def among(ids: str, *values: object) -> list[Any]:
             select = f"SELECT {columns} FROM items NOT INDEXED WHERE id IN ({ids}) AND {holds}"
-            return self.database.execute(select, text.lower(), *values).fetchall()
+            return self.database.rows(select, text.lower(), *values)
 
         start = text[:_LONGEST_PROBED]
         if stems := substring_stems(start)[:_MOST_PROBES]:
@@ -279,8 +271,7 @@ class Index:
         if trigrams := list(dict.fromkeys(substring_trigrams(start))):
             probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
             return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
-        select = f"SELECT {columns} FROM items WHERE {holds}"
-        return self.database.execute(select, text.lower()).fetchall()
+        return self.database.rows(f"SELECT {columns} FROM items WHERE {holds}", text.lower())
 
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""

@@ -36,7 +36,7 @@ class Matrix:
     _serials: NDArray[np.int64]
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         self._clear()
 
     def nearest(self, query: Vectors, shelves: Collection[Shelf], count: int) -> list[int]:
@@ -80,7 +80,7 @@ class Matrix:
     def _catch_up(self) -> None:
         if 0 < 4 * self._centred_on < min(self._size, _CHUNK):
             self._clear()  # the mean of a few first items says little
-        rows = self._database.execute(
+        rows = self.database.execute(
             "SELECT serial, item, shelf, vector FROM vectors WHERE serial > ? ORDER BY serial",
             self._serial,
         )
@@ -118,15 +118,10 @@ class Nearness:
     """How near in meaning the items are to one query."""
 
     def __init__(
-        self,
-        database: Database,
-        matrix: Matrix,
-        query: Vectors,
-        shelves: Collection[Shelf],
-        count: int,
+        self, matrix: Matrix, query: Vectors, shelves: Collection[Shelf], count: int
     ) -> None:
         self.query = query
-        self._database = database
+        self._database = matrix.database
         self._cosines: dict[int, float] = {}
         while True:
             ids = matrix.nearest(query, shelves, count)
@@ -140,11 +135,9 @@ class Nearness:
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
         ids = list(ids)
-        rows = self._database.execute(
-            "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))",
-            json.dumps([key for key in ids if key not in self._cosines]),
-        ).fetchall()
-        if rows:
+        select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
+        missing = [key for key in ids if key not in self._cosines]
+        if rows := self._database.rows(select, json.dumps(missing)):
             keys, blobs = zip(*rows, strict=True)
             cosines = np.einsum("ij,j", unpack(blobs), self.query).tolist()
             self._cosines.update(zip(keys, cosines, strict=True))

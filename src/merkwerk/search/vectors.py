@@ -28,10 +28,6 @@ _MOST_QUERY_CHARACTERS = 2000
 Batch = list[tuple[int, str]]
 
 
-def embedded_text(about: str, text: str) -> str:
-    return f"{about}: {text}" if about else text
-
-
 class Vectors:
     def __init__(self, database: Database, name: str | None, home: Path) -> None:
         """`name` is the model's, or None for words only."""
@@ -46,9 +42,9 @@ class Vectors:
         self._started = timestamp()
 
     def is_on_this_machine(self) -> bool:
-        return (
-            self.name is not None and not self.trouble and models.is_prepared(self.name, self.home)
-        )
+        if self.name is None or self.trouble:
+            return False
+        return models.is_prepared(self.name, self.home)
 
     def model(self, wait: bool = True) -> "Model | None":
         """Loads it if it is on this machine. Never downloads."""
@@ -76,9 +72,8 @@ class Vectors:
         most = _MOST_AT_ONCE if wait else _MOST_FOR_A_HINT
         batch = self._backlog(most + 1)
         if len(batch) > most:  # what was only found in a file is left to the background
-            batch = self._backlog(
-                most, "date IS NOT NULL AND item > (SELECT max(id) FROM items) - ?1"
-            )
+            just_written = "date IS NOT NULL AND item > (SELECT max(id) FROM items) - ?1"
+            batch = self._backlog(most, just_written)
         self.embed(batch)
         return True
 
@@ -89,7 +84,7 @@ class Vectors:
 
         self._matrix = self._matrix or Matrix(self.database)
         query = self._model.embed([text[:_MOST_QUERY_CHARACTERS]])[0]
-        return Nearness(self.database, self._matrix, query, shelves, count)
+        return Nearness(self._matrix, query, shelves, count)
 
     @contextlib.contextmanager
     def provisional(self) -> Iterator[None]:
@@ -137,7 +132,7 @@ class Vectors:
             f" WHERE {where} ORDER BY item DESC LIMIT ?1",
             most,
         )
-        return [(key, embedded_text(about, text)) for key, about, text in rows]
+        return [(key, f"{about}: {text}" if about else text) for key, about, text in rows]
 
     @operation
     def _store(self, generation: str | None, ids: list[int], blobs: list[bytes]) -> bool:
@@ -149,10 +144,8 @@ class Vectors:
                 " SELECT id, shelf, ?2 FROM backlog JOIN items ON id = item WHERE item = ?1",
                 zip(ids, blobs, strict=True),
             )
-            self.database.execute(
-                "DELETE FROM backlog WHERE item IN (SELECT value FROM json_each(?))",
-                json.dumps(ids),
-            )
+            delete = "DELETE FROM backlog WHERE item IN (SELECT value FROM json_each(?))"
+            self.database.execute(delete, json.dumps(ids))
         return True
 
     def _claim(self) -> bool:
@@ -166,9 +159,8 @@ class Vectors:
                     self.drop()
                     row = identity, secrets.token_hex(8), self._started
                     self.database.execute("INSERT INTO model VALUES (?, ?, ?)", *row)
-        generation = self.database.value(
-            "SELECT generation FROM model WHERE identity = ?", identity
-        )
+        select = "SELECT generation FROM model WHERE identity = ?"
+        generation = self.database.value(select, identity)
         if generation != self._generation:
             self._generation, self._matrix = generation, None
         return bool(generation)

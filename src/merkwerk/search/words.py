@@ -17,7 +17,6 @@ Table = Literal["stems", "trigrams"]
 
 # Reading no more than this of a term's items keeps the cost flat as the memory grows.
 _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
-_CANDIDATES = 100
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
@@ -54,7 +53,7 @@ class WordSearch:
                 self._masks[item_id] |= bit
                 self._rough[item_id] += weight
 
-    def candidates(self, count: int = _CANDIDATES) -> set[int]:
+    def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
         best = heapq.nlargest(count, zip(self._rough.values(), self._rough, strict=True))
         common = [term for term in self._terms if term.common and term.table == "stems"]
@@ -124,24 +123,17 @@ class WordSearch:
         ids = self._read(table, [text], most)
         if len(ids) < most:
             return _Term(text, table, ids, len(ids))
-        return _Term(text, table, ids, self._estimate_holders(ids), common=True)
+        # Assume that the term is as frequent everywhere as among its newest holders.
+        holders = self._size * len(ids) / (ids[0] - ids[-1] + 1) + len(ids)
+        return _Term(text, table, ids, min(self._size, holders), common=True)
 
-    def _estimate_holders(self, newest: list[int]) -> float:
-        """Assume that the term is as frequent everywhere as among its newest holders."""
-        return min(
-            self._size, self._size * len(newest) / (newest[0] - newest[-1] + 1) + len(newest)
+    def _read(self, table: Table, terms: list[str], most: int, order: str = "DESC") -> list[int]:
+        select = (
+            f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
+            f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
         )
-
-    def _read(
-        self, table: Table, terms: Iterable[str], most: int, order: str = "DESC"
-    ) -> list[int]:
-        ids: list[int] = json.loads(
-            self._index.database.value(
-                f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
-                f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)",
-                *(f"({match_all(terms)}){self._within}", most),
-            )
-        )
+        expression = f"({match_all(terms)}){self._within}"
+        ids: list[int] = json.loads(self._index.database.value(select, expression, most))
         return ids
 
 

@@ -72,11 +72,8 @@ class Writer:
 
     def add(self, item: Item) -> Item:
         """Store the item and give it its id. Ids are never used twice."""
-        cursor = self._database.execute(
-            f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *as_row(item),
-        )
-        item.id = cursor.lastrowid or 0
+        insert = f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        item.id = self._database.execute(insert, *as_row(item)).lastrowid or 0
         self._remember(item)
         self.touched[item.ref] = item
         return item
@@ -88,9 +85,8 @@ class Writer:
 
     def rewrite(self, item: Item, text: str, detail: str | None) -> None:
         """Change an item that others name as their parent."""
-        self._database.execute(
-            "UPDATE items SET text = ?, detail = ? WHERE id = ?", text, detail, item.id
-        )
+        update = "UPDATE items SET text = ?, detail = ? WHERE id = ?"
+        self._database.execute(update, text, detail, item.id)
         self._forget(item)
         self._remember(replace(item, text=text))
 
@@ -99,15 +95,12 @@ class Writer:
             return
         removed = [(key, *indexed_terms(item)) for key, item in sorted(self._removed.items())]
         for column, table in enumerate(TERM_TABLES, 1):
-            self._database.execute_many(
-                f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)",
-                ((row[0], row[column]) for row in removed),
-            )
+            delete = f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)"
+            self._database.execute_many(delete, ((row[0], row[column]) for row in removed))
         add_terms(self._database, self._added.values())
         self._database.execute(ENQUEUE, json.dumps(list(self._added)))
-        self._database.execute_many(
-            "UPDATE shelves SET size = size + ?2 WHERE id = ?1", self._growth.items()
-        )
+        update = "UPDATE shelves SET size = size + ?2 WHERE id = ?1"
+        self._database.execute_many(update, self._growth.items())
         self._added, self._removed, self._growth = {}, {}, Counter()
 
     def _remember(self, item: Item) -> None:

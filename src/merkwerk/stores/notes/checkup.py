@@ -27,32 +27,21 @@ class Diagnostics:
     def of(cls, mirror: Mirror) -> "Diagnostics":
         return cls(list(mirror.faults()), mirror.size_bytes())
 
-    def invalid_files(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "path": str(location),
-                "code": fault.code,
-                "message": str(fault),
-            }
+    def as_json(self, **between: list[Any]) -> dict[str, Any]:
+        """Each list of findings, cut, and then its exact count."""
+        invalid = [
+            {"path": str(location), "code": fault.code, "message": str(fault)}
             for location, fault in self.faults
             if fault.code != SYMLINK
         ]
-
-    def symlinks(self) -> list[str]:
-        return [str(location) for location, fault in self.faults if fault.code == SYMLINK]
-
-    def as_json(self, **between: list[Any]) -> dict[str, Any]:
-        """Each list of findings, cut, and then its exact count."""
-        lists = {"invalidFile": self.invalid_files(), **between, "skippedSymlink": self.symlinks()}
+        symlinks = [str(location) for location, fault in self.faults if fault.code == SYMLINK]
+        lists = {"invalidFile": invalid, **between, "skippedSymlink": symlinks}
         data: dict[str, Any] = {}
         for name, findings in lists.items():
             data |= {f"{name}s": findings[:_MOST_LISTED], f"{name}Count": len(findings)}
         cut = any(len(findings) > _MOST_LISTED for findings in lists.values())
-        return data | {
-            "scannedBytes": self.size_bytes,
-            "truncated": False,
-            "diagnosticsTruncated": cut,
-        }
+        data |= {"scannedBytes": self.size_bytes, "truncated": False, "diagnosticsTruncated": cut}
+        return data
 
 
 @dataclass
@@ -104,11 +93,10 @@ class Checkup:
             message = f"It links to {target}, which does not exist."
             yield _problem(stored, target, message, "Correct or remove the link.")
         for stored in self.notes:
-            if stored.note.active and (
-                kind := takeover_in(f"{stored.note.title}\n{stored.note.body}")
-            ):
+            note = stored.note
+            if note.active and (kind := takeover_in(f"{note.title}\n{note.body}")):
                 message = f"It seems to give orders to an assistant ({kind})."
-                remedy = f"Read it. To retire it: merkwerk forget {stored.note.id}"
+                remedy = f"Read it. To retire it: merkwerk forget {note.id}"
                 yield Problem(stored.location.path, None, message, remedy)
 
 

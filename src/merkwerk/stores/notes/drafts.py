@@ -28,11 +28,7 @@ class Draft:
         texts = {
             f"{name}[{n}]": text for name, held in lists.items() for n, text in enumerate(held)
         }
-        texts |= {
-            "title": values.trim(self.title),
-            "body": values.trim(self.body),
-            "source": harness,
-        }
+        texts.update(title=values.trim(self.title), body=values.trim(self.body), source=harness)
         for field, text in texts.items():
             guard.admit(field, text)
         note = Note(

@@ -51,9 +51,8 @@ class VaultEditor(Editor):
         if count + len(self._writes) >= MOST_NOTES:
             raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
         location = Location(self.store, f"{note.kind}s/{note.id}.md".encode())
-        self._writes[location.relative] = Replacement(
-            location.path, None, note_format.dump(note, foreign)
-        )
+        data = note_format.dump(note, foreign)
+        self._writes[location.relative] = Replacement(location.path, None, data)
         self._foreign[note.id] = foreign
         return location
 
@@ -61,10 +60,8 @@ class VaultEditor(Editor):
         location, old = stored.location, self._read(stored)
         with contextlib.suppress(Fault):
             new = note_format.with_status(old, status, self._at)
-            if (note := self._parse(stored, new)) and (note.id, note.status) == (
-                stored.note.id,
-                status,
-            ):
+            note = self._parse(stored, new)
+            if note and note.id == stored.note.id and note.status == status:
                 self._writes[location.relative] = Replacement(location.path, old, new)
                 return
         raise StorageError(f"The status in {location} cannot be set. Edit the file by hand.")
@@ -136,15 +133,8 @@ class VaultEditor(Editor):
             old, new = olds[0] if olds else None, news[-1] if news else None
             if old != new:
                 before, after = (note.body if note and note.active else None for note in (old, new))
-                self.edits.append(
-                    Edit(
-                        NOTE,
-                        note_id,
-                        before,
-                        after,
-                        {"was": self._side(old), "now": self._side(new)},
-                    )
-                )
+                sides = {"was": self._side(old), "now": self._side(new)}
+                self.edits.append(Edit(NOTE, note_id, before, after, sides))
 
     def _side(self, note: Note | None) -> dict[str, Any] | None:
         if not note:
@@ -196,9 +186,7 @@ class VaultEditor(Editor):
 
     def _known(self, relative: bytes) -> tuple[int, Note | None, int]:
         select = "SELECT key, summary, body, bytes FROM notes WHERE vault = ? AND path = ?"
-        for key, summary, body, size in self.store.database.execute(
-            select, self.store.key, relative
-        ).fetchall():
+        for key, summary, body, size in self.store.database.rows(select, self.store.key, relative):
             return key, summary and Note.of(json.loads(summary), body), size
         return 0, None, 0
 
@@ -206,9 +194,8 @@ class VaultEditor(Editor):
         self.store.database.execute("DELETE FROM notes WHERE key = ?", key)
         if note:
             self._versions.setdefault(note.id, ([], []))[0].append(note)
-            self.store.database.execute_many(
-                "DELETE FROM links WHERE target = ? AND note = ?", [(t, key) for t in note.links]
-            )
+            delete = "DELETE FROM links WHERE target = ? AND note = ?"
+            self.store.database.execute_many(delete, [(target, key) for target in note.links])
             for item in list(self.store.index.under(self.store.shelf(note), key)):
                 self.writer.remove(item)
 
@@ -231,9 +218,8 @@ class VaultEditor(Editor):
         key = self.store.database.execute(insert, *row.values()).lastrowid or 0
         if note:
             self._versions.setdefault(note.id, ([], []))[1].append(note)
-            self.store.database.execute_many(
-                "INSERT INTO links (target, note) VALUES (?, ?)", [(t, key) for t in note.links]
-            )
+            insert = "INSERT INTO links (target, note) VALUES (?, ?)"
+            self.store.database.execute_many(insert, [(target, key) for target in note.links])
             for item in items_of(note, self.store.shelf(note), key) if note.active else ():
                 self.writer.add(item)
 

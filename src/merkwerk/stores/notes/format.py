@@ -11,9 +11,9 @@ from merkwerk.guard import secret_in, secret_line, without_hidden
 from merkwerk.items import timestamp
 from merkwerk.storage.decoding import decode, encode_like
 from merkwerk.stores.notes import frontmatter, values
-from merkwerk.stores.notes.frontmatter import Field, line_at
+from merkwerk.stores.notes.frontmatter import Field
 from merkwerk.stores.notes.records import SECRET, Fault, Note
-from merkwerk.text import compact_json, fingerprint, shortened
+from merkwerk.text import compact_json, fingerprint, line_at, shortened
 
 _CAPITAL = re.compile("(?<=[a-z])[A-Z]")
 _README = re.compile(r"readme(\.[a-z]{2})?\.md", re.IGNORECASE)
@@ -41,20 +41,18 @@ def parse(data: bytes, path: PurePosixPath, scope: str, modified: str) -> Note |
         raise
     fields = _Fields(text, matter.fields if matter else {})
     body = values.trim(without_hidden(text[matter.body_start if matter else 0 :]))
-    if not fields.text("id") and (
-        _README.fullmatch(path.name) or not (body or fields.text("title"))
-    ):
+    is_readme = _README.fullmatch(path.name)
+    if not fields.text("id") and (is_readme or not (body or fields.text("title"))):
         return None
     if (schema := fields.text("schema")).startswith("ecc.memory.") and schema != values.SCHEMA:
         raise fields.fault("schema", f"must be {values.SCHEMA}")
     heading = _FIRST_HEADING.match(body)
+    fallback_title = heading[1] if heading else without_hidden(path.stem)
     folder = path.parts[0].lower().removesuffix("s")
     created = fields.time("created_at") or fields.time("updated_at") or modified
     note = Note(
         id=fields.note_id() or _id_from_name(path, scope),
-        title=shortened(
-            fields.text("title") or (heading[1] if heading else without_hidden(path.stem)), 400
-        ),
+        title=shortened(fields.text("title") or fallback_title, 400),
         kind=fields.choice("kind", values.KINDS) or (folder if folder in values.KINDS else "note"),
         scope=scope,
         status=fields.choice("status", values.STATUSES) or values.ACTIVE,
@@ -143,11 +141,8 @@ class _Fields:
 
     def texts(self, key: str) -> list[str]:
         value = field.value if (field := self.get(key)) else None
-        parts = (
-            re.split(r"[,\s]+" if key == "tags" else ",", value)
-            if isinstance(value, str)
-            else value or []
-        )
+        separator = r"[,\s]+" if key == "tags" else ","
+        parts = re.split(separator, value) if isinstance(value, str) else value or []
         for _ in range(2):  # an unquoted [[link]] is a list in a list
             parts = [p for part in parts for p in (part if isinstance(part, list) else [part])]
         if isinstance(value, dict) or not all(isinstance(part, str | None) for part in parts):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.stores.notes.records import Fault
-from merkwerk.text import LINE_END
+from merkwerk.text import line_at
 
 _OPENING = re.compile(r"\s*(?:<!--[^>]*-->\s*)*---[ \t]*(?:\r\n|\r|\n)")
 _CLOSING = re.compile(r"(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n|\r|\n|\Z)")
@@ -32,10 +32,6 @@ class Frontmatter:
     end: int
     """Where the closing line starts."""
     body_start: int
-
-
-def line_at(text: str, position: int) -> int:
-    return len(LINE_END.findall(text, 0, position)) + 1
 
 
 def read(text: str) -> Frontmatter | None:

@@ -76,13 +76,9 @@ class Mirror:
         # With an empty list, SQLite would refuse to use the index that a query names.
         self._keys = ",".join(map(str, self.vaults)) or "0"
         self._within = f"vault IN ({self._keys})"
-        self._visible = (
-            f"{self._within} AND id IS NOT NULL AND (?1 OR "
-            + " OR ".join(
-                f"instr(',' || readers || ',', ',' || {name} || ',')" for name in ("'all'", "?2")
-            )
-            + ")"
-        )
+        reads = "instr(',' || readers || ',', ',' || {} || ',')".format
+        everyone, harness = reads("'all'"), reads("?2")
+        self._visible = f"{self._within} AND id IS NOT NULL AND (?1 OR {everyone} OR {harness})"
 
     def only(self, scopes: Sequence[str]) -> "Mirror":
         return self.narrowed([v for v in self.vaults.values() if v.vault.scope in scopes])
@@ -173,9 +169,8 @@ class Mirror:
                 yield Location(self.vaults[vault], path), Fault(*json.loads(fault))
 
     def size_bytes(self) -> int:
-        return int(
-            self.index.database.value(f"SELECT total(bytes) FROM vaults WHERE id IN ({self._keys})")
-        )
+        select = f"SELECT total(bytes) FROM vaults WHERE id IN ({self._keys})"
+        return int(self.index.database.value(select))
 
     def _select_visible(self, index: str, where: str, *values: object) -> list[Stored]:
         caller = self._caller
@@ -183,10 +178,8 @@ class Mirror:
         return self._select(clauses, caller.all_harnesses, caller.harness, *values)
 
     def _select(self, clauses: str, *values: object) -> list[Stored]:
-        rows = self.index.database.execute(
-            f"SELECT summary, body, vault, path, key FROM notes {clauses}", *values
-        )
+        select = f"SELECT summary, body, vault, path, key FROM notes {clauses}"
         return [
             Stored(Note.of(json.loads(summary), body), Location(self.vaults[vault], path), key)
-            for summary, body, vault, path, key in rows
+            for summary, body, vault, path, key in self.index.database.execute(select, *values)
         ]

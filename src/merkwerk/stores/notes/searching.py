@@ -35,17 +35,15 @@ class Match:
 def search(
     mirror: Mirror, query: str, kinds: Sequence[str], limit: int, by_meaning: bool
 ) -> list[Match]:
-    matches = _matches(mirror, query, kinds, limit, by_meaning)
+    if query:
+        matches = _ranked(mirror, _best_passages(mirror, query, kinds, limit, by_meaning), limit)
+    else:
+        matches = [Match(s.note, 0, _excerpt(s.note.body, [])) for s in mirror.newest(limit, kinds)]
     shorter = (replace(m, excerpt=shortened(m.excerpt, _SHORT_EXCERPT_LENGTH)) for m in matches)
     return matches[:_FULL_EXCERPTS] + list(shorter)[_FULL_EXCERPTS:]
 
 
-def _matches(
-    mirror: Mirror, query: str, kinds: Sequence[str], limit: int, by_meaning: bool
-) -> list[Match]:
-    if not query:
-        return [Match(s.note, 0, _excerpt(s.note.body, [])) for s in mirror.newest(limit, kinds)]
-    best = _best_passages(mirror, query, kinds, limit, by_meaning)
+def _ranked(mirror: Mirror, best: dict[int, Hit], limit: int) -> list[Match]:
     scored = [(_score(s.note, best[s.key]), s.note, best[s.key]) for s in mirror.with_keys([*best])]
     scored.sort(key=lambda found: id_order(found[1].id))
     scored.sort(key=lambda found: (found[0], found[1].updated_at), reverse=True)
@@ -56,10 +54,8 @@ def _best_passages(
     mirror: Mirror, query: str, kinds: Sequence[str], limit: int, by_meaning: bool
 ) -> dict[int, Hit]:
     """By the note's key. A few long notes can fill a shallow search, so it deepens as needed."""
-    shelves, depth = (
-        [shelf for shelf in mirror.shelves() if shelf.kind in kinds],
-        max(50, 2 * limit),
-    )
+    shelves = [shelf for shelf in mirror.shelves() if shelf.kind in kinds]
+    depth = max(50, 2 * limit)
     while True:
         hits = rank(mirror.index, shelves, query, depth, by_meaning)
         best: dict[int, Hit] = {}

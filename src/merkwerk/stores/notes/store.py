@@ -68,13 +68,11 @@ class VaultStore(Store):
 
     @classmethod
     def known(cls, stores: Stores) -> list[Self]:
-        places = {
-            place: detail["boundary"] for place, detail in stores.journal.places("notes").items()
-        }
+        noted = stores.journal.places("notes")
+        boundaries = {place: detail["boundary"] for place, detail in noted.items()}
+        boundaries.update(stores.database.rows("SELECT place, boundary FROM vaults"))
         found = []
-        for place, boundary in (
-            places | dict(stores.database.rows("SELECT place, boundary FROM vaults"))
-        ).items():
+        for place, boundary in boundaries.items():
             scope, _, path = place.partition(":")
             root = stores.settings.home.resolve() / path
             inside = root.is_relative_to(os.path.realpath(boundary))  # or the home has moved
@@ -91,16 +89,13 @@ class VaultStore(Store):
         if self.is_indexed() and time.monotonic() < self._trusted_until:
             return True
         started, on_disk = time.monotonic(), disk.scan(self.root)
-        known = dict(
-            self.database.execute("SELECT path, stamp FROM notes WHERE vault = ?", self.key)
-        )
-        self._changed = (
-            sorted({p for p, _ in on_disk.items() ^ known.items()}) if on_disk != known else []
-        )
+        select = "SELECT path, stamp FROM notes WHERE vault = ?"
+        known = dict(self.database.execute(select, self.key))
+        differing = on_disk.items() ^ known.items() if on_disk != known else set()
+        self._changed = sorted({path for path, _ in differing})
         if self._changed or self._conflicted is None:
-            self._conflicted = [
-                p for p in on_disk if b"onfli" in p and CONFLICTED.search(os.fsdecode(p))
-            ]
+            likely = (path for path in on_disk if b"onfli" in path)
+            self._conflicted = [path for path in likely if CONFLICTED.search(os.fsdecode(path))]
         if not self._changed and len(on_disk) > _SMALL_FILES:
             self._trusted_until = started + _TRUSTED_SECONDS
         return bool(self.key) and not self._changed
@@ -138,26 +133,16 @@ class VaultStore(Store):
     def with_ref(self, ref: str, caller: Caller) -> list[Item]:
         """By id, an author also reaches a handoff that it left for another."""
         found = self.mirror(caller).with_id(ref) if values.ID.fullmatch(ref) else []
-        if found and not any(stored.note.active for stored in found):
+        if not found:
+            return []
+        if not (active := {stored.key: stored.note for stored in found if stored.note.active}):
             raise NotFound(f"The note {ref} is already {found[0].note.status}.", "retired")
-        shelves = (
-            {(s.kind, s.readers): s.id for s in self.index.shelves(self.source, self.place)}
-            if found
-            else {}
-        )
-        return [
-            Item(
-                shelves[n.kind, n.readers],
-                key,
-                0,
-                ref,
-                n.title,
-                n.body,
-                n.created_at,
-                n.source_harness,
-            )
-            for n, key in ((stored.note, stored.key) for stored in found if stored.note.active)
-        ]
+        shelves = {(s.kind, s.readers): s.id for s in self.index.shelves(self.source, self.place)}
+        items = []
+        for key, note in active.items():
+            shelf, date, by = shelves[note.kind, note.readers], note.created_at, note.source_harness
+            items.append(Item(shelf, key, 0, ref, note.title, note.body, date, by))
+        return items
 
     def shows(self, edit: Edit, caller: Caller) -> bool:
         mirror = self.mirror(caller)
@@ -190,9 +175,8 @@ class VaultStore(Store):
     def export(self, caller: Caller) -> Export:
         mirror, export = self.mirror(caller), Export()
         with self.database.reading():
-            export.withheld += [
-                f"{location}: {fault.reason}" for location, fault in mirror.faults()
-            ]
+            for location, fault in mirror.faults():
+                export.withheld.append(f"{location}: {fault.reason}")
             for stored in mirror.everything():
                 note = stored.note
                 if (name := f"notes/{note.scope}/{note.kind}s/{note.id}.md") in export.files:
@@ -210,11 +194,8 @@ class VaultStore(Store):
         return {"notes": self.database.value(f"{select} AND status = 'active'", self.key)}
 
     def problems(self, caller: Caller) -> Iterator[Problem]:
-        others = [
-            s
-            for s in self.stores.of(caller, self.sources)
-            if isinstance(s, VaultStore) and s.is_indexed()
-        ]
+        stores = self.stores.of(caller, self.sources)
+        others = [store for store in stores if isinstance(store, VaultStore) and store.is_indexed()]
         with self.database.reading():
             return Checkup.of(self.mirror(caller), Mirror(self.index, others, caller)).problems()
 

@@ -23,9 +23,8 @@ MOST_QUERY_CHARACTERS = 500
 _FORBIDDEN = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LAYOUT = str.maketrans("\t\r\n", "   ")
 # What JavaScript trims, which is not what Python does.
-_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+_TYPOGRAPHIC_SPACES = "".join(map(chr, range(0x2000, 0x200B)))
+_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + _TYPOGRAPHIC_SPACES
 _TAG_LETTERS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 _ID_ORDER = str.maketrans("_-", " !")
 

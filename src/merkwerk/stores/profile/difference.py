@@ -39,9 +39,8 @@ def same_blocks(old: list[Item], new: list[Item]) -> dict[int, int]:
             if number not in taken:
                 free[(item.text, item.about, item.shelf)[:depth]].append(number)
         for number, item in enumerate(new):
-            if number not in origins and (
-                same := free[(item.text, item.about, item.shelf)[:depth]]
-            ):
+            same = free[(item.text, item.about, item.shelf)[:depth]]
+            if same and number not in origins:
                 origins[number] = same.popleft()
     return origins
 
@@ -89,9 +88,8 @@ def heading_edits(old: Document, new: Document) -> Iterator[Edit]:
         if len(gone) != len(come):  # else each was renamed
             gone, come = [*gone, *[()] * len(come)], [*[()] * len(gone), *come]
         for was, now in zip(gone, come, strict=True) if tag != "equal" else ():
-            sides = {
-                name: {"trail": trail} for name, trail in (("was", was), ("now", now)) if trail
-            }
+            trails = {"was": was, "now": now}
+            sides = {name: {"trail": trail} for name, trail in trails.items() if trail}
             before, after = (trail[-1][1] if trail else None for trail in (was, now))
             yield Edit(HEADING, about_of((now or was)[:-1]), before, after, sides)
 
@@ -104,9 +102,8 @@ def layout_edit(old: str | None, new: str | None, legacy: Callable[[str], list[s
     end = len(texts[0][len(texts[0]) - end :].partition("\n")[2])
     lines = [lines_of(text[start : len(text) - end]) for text in texts]
     offsets = [list(accumulate(map(len, own), initial=start)) for own in lines]
-    hunks = [
-        op[1:] for op in SequenceMatcher(None, lines[0], lines[1]).get_opcodes() if op[0] != "equal"
-    ]
+    opcodes = SequenceMatcher(None, lines[0], lines[1]).get_opcodes()
+    hunks = [bounds for tag, *bounds in opcodes if tag != "equal"]
     sides: dict[str, Any] = {}
     for n, (name, text) in enumerate((("was", old), ("now", new))):
         cuts = [[offsets[n][h[2 * n]], "".join(lines[n][h[2 * n] : h[2 * n + 1]])] for h in hunks]
@@ -140,10 +137,8 @@ def _in_order(pairs: Iterable[tuple[int, int]]) -> set[int]:
     runs: list[Any] = []
     for was, now in pairs:
         length = bisect_left(ends, was)
-        ends[length : length + 1], runs[length : length + 1] = (
-            [was],
-            [(now, length and runs[length - 1])],
-        )
+        ends[length : length + 1] = [was]
+        runs[length : length + 1] = [(now, length and runs[length - 1])]
     kept, run = set(), runs and runs[-1]
     while run:
         kept.add(run[0])

@@ -142,20 +142,19 @@ class Document:
         trails: dict[Trail, int] = {}
         numbers = [trails.setdefault(block.trail, len(trails)) for block in self.blocks]
         lengths = [len(block.raw) for block in self.blocks]
-        return compact_json(
-            [[*trails], numbers, self.starts, lengths, self.headings, self.has_entries]
-        )
+        stored = [[*trails], numbers, self.starts, lengths, self.headings, self.has_entries]
+        return compact_json(stored)
 
     def holding(self, text: str) -> list[int]:
         """The numbers of the blocks that are duplicates of this text, under any heading."""
         key = Block(text, False).key
         word = max(key.split(), key=len, default="")  # spares most blocks a closer look
-        near = (
-            n
-            for n, b in enumerate(self.blocks)
-            if word in b.raw or not (word.isascii() and b.raw.isprintable())
-        )
-        return [n for n in near if self.blocks[n].key == key and not self.blocks[n].secret]
+        return [
+            number
+            for number, block in enumerate(self.blocks)
+            if word in block.raw or not (word.isascii() and block.raw.isprintable())
+            if block.key == key and not block.secret
+        ]
 
     def ref(self, number: int) -> str | None:
         """The ref of a block, or None before the first."""
@@ -204,13 +203,10 @@ class Document:
         window = text[left : right + shift]
         blocks, starts, headings = _scan(self.target, window, self.has_entries, trail, left)
         edges = [(0, first)] * bool(first) + [(-1, last)] * inside
-        if not all(
-            blocks
-            and blocks[new] == self.blocks[old]
-            and blocks[new].trail == self.blocks[old].trail
-            for new, old in edges
-        ):
-            return self.parse(self.target, text)
+        for at, number in edges:
+            old = self.blocks[number]
+            if not blocks or blocks[at] != old or blocks[at].trail != old.trail:
+                return self.parse(self.target, text)
         later = (Heading(a + shift, b + shift, t) for a, b, t in self.headings if a >= right)
         return Document(
             self.target,
@@ -236,9 +232,9 @@ def _scan(
     separators = _SEPARATOR.finditer(text if has_entries else "")
     cuts = [0, *(at for found in separators for at in found.span()), len(text)]
     # Git's `=======` would make a heading of the fact above it.
-    unmerged = (
-        _MERGE_MARKER.sub(lambda line: " " * len(line[0]), text) if MERGE_START in text else text
-    )
+    unmerged = text
+    if MERGE_START in text:
+        unmerged = _MERGE_MARKER.sub(lambda line: " " * len(line[0]), text)
     spans: list[tuple[int, int, Trail]] = []
     headings: list[Heading] = []
     for left, right in zip(cuts[::2], cuts[1::2], strict=True):

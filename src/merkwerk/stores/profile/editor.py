@@ -189,11 +189,10 @@ class ProfileEditor(Editor):
 
     def _seen(self, item: Item) -> int:
         """Of two blocks that are the same, this is the one that was meant."""
-        there = (
-            self.document.ref(item.position) if item.position < len(self.document.blocks) else ""
-        )
-        number = item.position if there == item.ref else self._find(item.text, item.about)
-        if number is None:
+        document = self.document
+        if item.position < len(document.blocks) and document.ref(item.position) == item.ref:
+            return item.position
+        if (number := self._find(item.text, item.about)) is None:
             raise changed_since(f"That block of {self.store.name}")
         return number
 
@@ -222,9 +221,8 @@ class ProfileEditor(Editor):
         for depth in range(len(old.trail), 0, -1) if old.pinned and not pinned else ():
             if old.trail[depth - 1][0] > 2:  # headings that pinning brought along
                 document = splicing.without_heading(document, old.trail[:depth])
-        self.document = splicing.insert(
-            document, raw, pinned, trail, _beside(document, edit) if edit else ()
-        )
+        places = _beside(document, edit) if edit else ()
+        self.document = splicing.insert(document, raw, pinned, trail, places)
 
     def _edit_heading(self, edit: Edit) -> None:
         was, now = (as_trail(side.get("trail", [])) for side in (edit.was, edit.now))
@@ -233,12 +231,10 @@ class ProfileEditor(Editor):
             self.document = splicing.without_heading(document, was)
         elif not was:
             self.document = splicing.with_heading(document, now)
-        for start, end, _ in [
-            heading for heading in document.headings if now and heading.trail == was
-        ][:1]:
-            self.document = document.spliced(
-                start, end, f"{'#' * now[-1][0]} {now[-1][1]}{document.newline}"
-            )
+        elif heading := next((h for h in document.headings if h.trail == was), None):
+            level, title = now[-1]
+            line = f"{'#' * level} {title}{document.newline}"
+            self.document = document.spliced(heading.start, heading.end, line)
 
 
 def _beside(document: Document, edit: Edit) -> Iterator[int]:

@@ -105,11 +105,8 @@ def without_heading(document: Document, trail: Trail) -> Document:
     for heading in reversed(document.headings):
         end = _section_end(document, heading, nested=True)
         if heading.trail == trail and end <= heading.end:
-            start = (
-                document.next_line(len(document.text[: heading.start].rstrip(_BLANK)))
-                if heading.start
-                else 0
-            )
+            above = document.text[: heading.start].rstrip(_BLANK)
+            start = document.next_line(len(above)) if heading.start else 0
             return _attempt(document, start, end, "", document.blocks) or document
     return document
 
@@ -122,19 +119,12 @@ def with_heading(document: Document, trail: Trail) -> Document:
     at = _section_end(document, outer[-1], nested=True) if outer else len(document.text)
     steps = trail[-1:] if outer else trail
     body = (document.newline * 2).join(f"{'#' * level} {title}" for level, title in steps)
-    return (
-        _attempt(document, at, at, next(_spaced(document, at, 0, body, False)), document.blocks)
-        or document
-    )
+    spaced = next(_spaced(document, at, 0, body, False))
+    return _attempt(document, at, at, spaced, document.blocks) or document
 
 
 def _attempt(
-    document: Document,
-    start: int,
-    end: int,
-    new: str,
-    expected: list[Block],
-    strictly: bool = True,
+    document: Document, start: int, end: int, new: str, expected: list[Block], strictly: bool = True
 ) -> Document | None:
     """Only an edit of a lead-in may change whose the blocks below it are, hence `strictly`."""
     result = document.spliced(start, end, new)
@@ -188,10 +178,9 @@ def _places(document: Document, pinned: bool, trail: Trail) -> Iterator[tuple[in
 def _section_end(document: Document, heading: Heading, nested: bool) -> int:
     """After the last words under the heading, with or without its subsections."""
     level = LEAD_IN if not nested else heading.trail[-1][0]
-    later = (
-        h.start for h in document.headings if h.start > heading.start and h.trail[-1][0] <= level
-    )
-    words = document.text[: next(later, len(document.text))].rstrip(_BLANK)
+    later = (other for other in document.headings if other.start > heading.start)
+    end = next((other.start for other in later if other.trail[-1][0] <= level), len(document.text))
+    words = document.text[:end].rstrip(_BLANK)
     return document.next_line(len(words))
 
 

@@ -76,10 +76,9 @@ class Version:
 
     def legacy_lines(self, text: str) -> list[str]:
         """Those of these lines that are cp1252 in a file that is otherwise read as UTF-8."""
-        lines = (
-            [line for line in LINE_END.split(text) if not line.isascii()] if self._is_utf8() else []
-        )
-        return [line for line in lines if line.encode() not in (self.data or b"")]
+        lines = LINE_END.split(text) if self._is_utf8() else []
+        data = self.data or b""
+        return [line for line in lines if not line.isascii() and line.encode() not in data]
 
     def encode(self, text: str, legacy: list[str]) -> bytes:
         """`legacy` holds lines that come back in cp1252."""
@@ -120,9 +119,8 @@ class ProfileStore(Store):
         if (signature := Signature.of(self.path)) != self._digest[0]:
             settled = signature if signature.settled else None
             self._digest = settled, files.digest(files.read_bytes(self.path))
-        rows = self.database.rows(
-            "SELECT digest, withheld, unmerged FROM profiles WHERE place = ?", self.place
-        )
+        select = "SELECT digest, withheld, unmerged FROM profiles WHERE place = ?"
+        rows = self.database.rows(select, self.place)
         self._known = rows[0] if rows else ("", 0, 0)
         return self._digest[1] == self._known[0]
 
@@ -132,9 +130,7 @@ class ProfileStore(Store):
 
         def looks_whole(data: bytes) -> bool:
             """An editor that saves in place empties the file first, and then fills it."""
-            return not (
-                change and before.startswith(decode(data)) and len(before) > len(decode(data))
-            )
+            return not (change and before.startswith(text := decode(data)) and text != before)
 
         new = Version.parse(self.target, files.read_when_saved(self.path, None, looks_whole)[0])
         self._version = new
@@ -148,9 +144,8 @@ class ProfileStore(Store):
         if not (self._version and self._version.data == data):
             select = "SELECT outline FROM profiles WHERE place = ? AND digest = ?"
             if stored := self.database.value(select, self.place, files.digest(data or b"")):
-                self._version = Version(
-                    data, Document.of_outline(self.target, decode(data or b""), stored), 0
-                )
+                document = Document.of_outline(self.target, decode(data or b""), stored)
+                self._version = Version(data, document, 0)
             else:
                 self._version = Version.parse(self.target, data)
         return self._version
@@ -160,9 +155,8 @@ class ProfileStore(Store):
         document, self._version = version.document, version
         copy = (None, None) if version.withheld else (document.as_outline(), version.text)
         self._known = version.digest, version.withheld, MERGE_START in document.text
-        self.database.execute(
-            "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", self.place, *self._known, *copy
-        )
+        statement = "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)"
+        self.database.execute(statement, self.place, *self._known, *copy)
 
     def editor(self, change: Change, caller: Caller) -> ProfileEditor:
         if (editor := ProfileEditor(self, change, caller)).version.digest != self._known[0]:
@@ -173,29 +167,22 @@ class ProfileStore(Store):
         return self.index.make_shelf(self.source, self.place, PINNED if pinned else BLOCK)
 
     def item(self, block: Block, number: int, shelf: int) -> Item:
-        ref, detail = block.ref(self.source), compact_json(block.trail)
-        return Item(
-            shelf, 0, number, ref, block.about, block.text, detail=detail, context=block.context
-        )
+        ref, detail, context = block.ref(self.source), compact_json(block.trail), block.context
+        return Item(shelf, 0, number, ref, block.about, block.text, detail=detail, context=context)
 
     def items(self, edit: Edit) -> Iterator[Item]:
         if edit.kind == BLOCK and edit.after is not None:
-            trail, pinned = (
-                as_trail(edit.now.get("trail", [[2, edit.about]])),
-                bool(edit.now.get("pinned")),
-            )
-            item = self.item(
-                Block(edit.after, pinned, about_of(trail), trail), 0, self.shelf(pinned)
-            )
+            trail = as_trail(edit.now.get("trail", [[2, edit.about]]))
+            block = Block(edit.after, bool(edit.now.get("pinned")), about_of(trail), trail)
+            item = self.item(block, 0, self.shelf(block.pinned))
             yield item if "trail" in edit.now else replace(item, ref=item.ref[:11])
 
     def with_ref(self, ref: str, caller: Caller) -> list[Item]:
         found = super().with_ref(ref, caller)
         if not found and re.fullmatch(f"{self.source[0]}[0-9a-f]{{10}}", ref):
             # Format 1 numbered the repeats of a text.
-            items = (
-                item for shelf in self.shelves(caller) for item in self.index.under(shelf.id, 0)
-            )
+            shelves = self.shelves(caller)
+            items = (item for shelf in shelves for item in self.index.under(shelf.id, 0))
             seen: Counter[str] = Counter()
             for item in sorted(items, key=lambda item: item.position):
                 if ref[1:] == fingerprint(item.text, str(seen[item.text])):
@@ -244,14 +231,12 @@ class ProfileStore(Store):
             if secret := secret_in(part):
                 message = f"Holds a secret ({secret}), so this part is withheld."
                 remedy = "Remove the secret from the file, and replace it where it is used."
-                yield Problem(
-                    self.path, line + (secret_line(part.lstrip()) or 1) - 1, message, remedy
-                )
+                at = line + (secret_line(part.lstrip()) or 1) - 1
+                yield Problem(self.path, at, message, remedy)
             if takeover := takeover_in(part):
                 message = f"Holds text that may take over an assistant ({takeover})."
-                yield Problem(
-                    self.path, line, message, "Read it, and remove it unless you meant it."
-                )
+                remedy = "Read it, and remove it unless you meant it."
+                yield Problem(self.path, line, message, remedy)
             if MERGE_START in part:
                 remedy = "Keep what is true, and delete the three marker lines."
                 yield Problem(self.path, line, "Holds both sides of a merge conflict.", remedy)
@@ -259,11 +244,8 @@ class ProfileStore(Store):
     def _indexed_version(self) -> Version | None:
         select = "SELECT text, outline FROM profiles WHERE place = ? AND outline IS NOT NULL"
         for text, stored in self.database.rows(select, self.place):
-            return Version(
-                None if text is None else text.encode(),
-                Document.of_outline(self.target, text or "", stored),
-                0,
-            )
+            document = Document.of_outline(self.target, text or "", stored)
+            return Version(None if text is None else text.encode(), document, 0)
         return None
 
 
