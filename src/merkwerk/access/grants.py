@@ -144,18 +144,15 @@ class Grants:
         return Issued(self._tokens.renew(name, _timestamp(now + ACCESS_SECONDS)), refresh)
 
     def _find(self, condition: str, secret: str) -> Grant | None:
-        rows = self.database.execute(
-            f"SELECT name, client, request, ends FROM oauth_grants WHERE {condition} AND ends > ?",
-            *(hashed(secret), time.time()),
-        ).fetchall()
+        valid = f"{condition} AND ends > ?"
+        select = f"SELECT name, client, request, ends FROM oauth_grants WHERE {valid}"
+        rows = self.database.execute(select, hashed(secret), time.time()).fetchall()
         return Grant(*rows[0]) if rows else None
 
     def _drop_ended(self) -> None:
         """A trigger on `tokens` removes the grants themselves."""
-        self.database.execute(
-            "DELETE FROM tokens WHERE name IN (SELECT name FROM oauth_grants WHERE ends <= ?)",
-            time.time(),
-        )
+        ended = "SELECT name FROM oauth_grants WHERE ends <= ?"
+        self.database.execute(f"DELETE FROM tokens WHERE name IN ({ended})", time.time())
 
 
 def _family(refresh_token: str) -> str:

@@ -1,9 +1,9 @@
 """Named tokens. Only their hashes are stored; they are random, so a fast hash is enough."""
 
-import contextlib
 import hashlib
 import secrets
 import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -130,10 +130,7 @@ class Tokens:
             if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
                 # On a full disk, reading must go on.
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
-                with (
-                    contextlib.suppress(sqlite3.OperationalError),
-                    self.database.writing_if_free() as free,
-                ):
+                with suppress(sqlite3.OperationalError), self.database.writing_if_free() as free:
                     if free:
                         self.database.execute(update, timestamp(now), token.name)
             return token

@@ -37,8 +37,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def merkwerk(
     version: Annotated[
-        bool,
-        Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
     json_errors: Annotated[
         bool, Option("--json-errors", help="Print a failure as JSON with its code.")

@@ -31,10 +31,8 @@ def import_(
         for reason, places in done.skipped.items():
             warn(f"Skipped {places.total():,} ({reason}): {listed(list(places), 3)}")
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in done.outcomes.items())
-        say(
-            f"Found {counted(done.files, 'file')}, {done.unchanged_files:,} of them unchanged.",
-            f"Conversations: {counts or 'none new'}.",
-        )
+        say(f"Found {counted(done.files, 'file')}, {done.unchanged_files:,} of them unchanged.")
+        say(f"Conversations: {counts or 'none new'}.")
     raise Exit(not done.complete)
 
 

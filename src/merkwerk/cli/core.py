@@ -33,15 +33,10 @@ def recall(
     as_json: Json = False,
 ) -> None:
     """Find what the memory holds on a question."""
-    chosen = ",".join(sources or ()).replace(",", " ").split()
+    question, chosen = " ".join(query), ",".join(sources or ()).replace(",", " ").split()
     with open_memory(project) as memory:
         found = memory.recall(
-            " ".join(query),
-            budget=budget,
-            limit=limit,
-            sources=chosen,
-            session=session,
-            as_of=as_of,
+            question, budget=budget, limit=limit, sources=chosen, session=session, as_of=as_of
         )
     relations = (f"{r.source} → {r.relation_type} → {r.target}" for r in found.relations)
     _report(found, as_json, *map(describe, found.items), *relations)

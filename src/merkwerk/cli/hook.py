@@ -17,6 +17,7 @@ from merkwerk.settings import Settings
 
 _SUMMARY = "Answer a Claude Code hook: SessionStart or UserPromptSubmit."
 _GIVE_UP_SECONDS = 5
+_EVENTS = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}
 
 
 def run_hook(arguments: Sequence[str]) -> None:
@@ -50,15 +51,12 @@ def _answer(options: argparse.Namespace) -> None:
     env = {**os.environ, **({"MERKWERK_MODEL": options.model} if options.model else {})}
     settings = Settings.load(env, home=options.home, graph=options.graph)
     project = find_project(settings, Path(payload.get("cwd") or "."))
+    folder = project.folder if project else None
     harness = slugified(options.client)
-    caller = Caller(
-        harness, project=project.folder if project else None, harness=harness, user_scope=True
-    )
+    caller = Caller(harness, project=folder, harness=harness, user_scope=True)
     # Not closed: that could start a long checkpoint, which a server will do anyway.
     memory = Memory.of(Home(settings), caller)
-    event = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}.get(
-        options.event.lower().replace("-", "").replace("_", ""), options.event
-    )
+    event = _EVENTS.get(options.event.lower().replace("-", "").replace("_", ""), options.event)
     if context := context_for(memory, event, payload):
         output = {"hookEventName": event, "additionalContext": context}
         print(json.dumps({"hookSpecificOutput": output}), flush=True)

@@ -139,9 +139,8 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
             with _reporting(client, failed):
                 if edit := disconnect(client, path, receipts):
                     backup = None if dry_run else receipts.take_back(edit.config)
-                    _report(
-                        client, "would remove from" if dry_run else "removed from", edit, backup
-                    )
+                    verb = "would remove from" if dry_run else "removed from"
+                    _report(client, verb, edit, backup)
                     removed = True
                 elif not dry_run:
                     receipts.forget(path)

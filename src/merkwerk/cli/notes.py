@@ -137,9 +137,8 @@ def search(
     """Find notes."""
     query = " ".join(_without_flags(words or [])).strip()
     with _open(context, **_as_harness(harness)) as memory:
-        found = memory.notes.search(
-            query, _distinct(scopes) or DEFAULT_SCOPES, _distinct(kinds) or KINDS, _clamped(limit)
-        )
+        chosen = _distinct(scopes) or DEFAULT_SCOPES
+        found = memory.notes.search(query, chosen, _distinct(kinds) or KINDS, _clamped(limit))
     warn(*found.notices)
     if as_json:
         _say_payload("search", query=query, **found.as_json())

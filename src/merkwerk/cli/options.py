@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from merkwerk.caller import TOOLSETS, Caller
+from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Caller, parse_toolsets
 from merkwerk.settings import Settings
+
+if TYPE_CHECKING:
+    from merkwerk.memory import Memory
 
 Tools = Annotated[
     str | None,
@@ -23,8 +26,10 @@ Project = Annotated[
     Option("--project", exists=True, file_okay=False, help="The project whose notes to use."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-if TYPE_CHECKING:
-    from merkwerk.memory import Memory
+
+
+def toolsets(tools: str | None) -> frozenset[str]:
+    return DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
 
 
 def open_as(caller: Caller, settings: Settings) -> "Memory":

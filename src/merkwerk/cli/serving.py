@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.caller import (
-    DEFAULT_TOOLSETS,
-    SLUG,
-    SLUG_RULE,
-    TOOLSETS,
-    Caller,
-    parse_audience,
-    parse_toolsets,
-    slugified,
-)
-from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Tools, open_as, open_memory
+from merkwerk.caller import SLUG, SLUG_RULE, TOOLSETS, Caller, parse_audience, slugified
+from merkwerk.cli import options
+from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Tools, open_memory
 from merkwerk.cli.output import report, say, say_json, warn
 from merkwerk.errors import BadInput, BadSetting
 from merkwerk.projects import find_project
@@ -87,18 +79,15 @@ def dashboard(
     from merkwerk.web.app import serve_dashboard
 
     def visit(link: str) -> None:
-        print(
-            f"The dashboard runs until you press Ctrl+C. This link signs in once:\n{link}",
-            flush=True,
-        )
+        print("The dashboard runs until you press Ctrl+C. This link signs in once:")
+        print(link, flush=True)
         if not no_open:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     settings = Settings.load(project=project)
     caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False)
-    serve_dashboard(
-        _open(caller, settings), HttpSettings(port=port, token=HttpSettings.load().token), visit
-    )
+    memory = _open(caller, settings)
+    serve_dashboard(memory, HttpSettings(port=port, token=HttpSettings.load().token), visit)
 
 
 def _harness(settings: Settings) -> str | None:
@@ -107,15 +96,11 @@ def _harness(settings: Settings) -> str | None:
     return settings.harness
 
 
-def _toolsets(tools: str | None) -> frozenset[str]:
-    return DEFAULT_TOOLSETS if tools is None else parse_toolsets(tools)
-
-
 def _caller(
     name: str, settings: Settings, tools: str | None, audience: str, read_only: bool
 ) -> Caller:
     project = found.folder if (found := find_project(settings)) else None
-    caller = Caller(name, parse_audience(audience), read_only, project, _toolsets(tools))
+    caller = Caller(name, parse_audience(audience), read_only, project, options.toolsets(tools))
     return replace(caller, harness=slugified(name), user_scope=settings.user_scope)
 
 
@@ -132,7 +117,7 @@ def _without_notes(caller: Caller, asked_for: bool) -> Caller:
 def _open(caller: Caller, settings: Settings) -> "Memory":
     # A checkpoint computes on its own thread; by default a request would wait 5 ms for each turn.
     sys.setswitchinterval(0.0005)
-    return open_as(caller, settings)
+    return options.open_as(caller, settings)
 
 
 @token_commands.command()
@@ -156,9 +141,8 @@ def add(
             raise BadInput(
                 f"The name {name} is the owner's, by ECC_MEMORY_HARNESS. Choose another."
             )
-        secret = memory.home.tokens.add(
-            Token(name, _toolsets(tools), read_only, parse_audience(audience), deadline)
-        )
+        token = Token(name, options.toolsets(tools), read_only, parse_audience(audience), deadline)
+        secret = memory.home.tokens.add(token)
     if as_json:
         say_json({"name": name, "token": secret})
     else:

@@ -14,6 +14,9 @@ from merkwerk.text import counted
 
 commands = Typer()
 
+_Archive = Annotated[Path, Argument(metavar="ARCHIVE", exists=True, dir_okay=False)]
+_Target = Annotated[Path, Argument(metavar="PATH", help="A new file, or a folder to put it in.")]
+
 
 @commands.command("import")
 def import_(
@@ -34,12 +37,10 @@ def import_(
     if as_json:
         say_json(report.as_json())
         return
-    say(
-        f"Format: {report.format}",
-        *(f"Skipped {remark.where}: {remark.reason}" for remark in report.skipped),
-        *(f"{remark.where}: {remark.reason}" for remark in report.notices),
-        f"{'Would add' if dry_run else 'Added'} {_counts(report.added)}.",
-    )
+    skipped = (f"Skipped {remark.where}: {remark.reason}" for remark in report.skipped)
+    notices = (f"{remark.where}: {remark.reason}" for remark in report.notices)
+    say(f"Format: {report.format}", *skipped, *notices)
+    say(f"{'Would add' if dry_run else 'Added'} {_counts(report.added)}.")
     if report.known:
         say(f"Already here, or removed after an earlier import: {report.known:,}.")
     if report.change:
@@ -71,11 +72,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 
 @commands.command()
-def backup(
-    target: Annotated[
-        Path, Argument(metavar="PATH", help="A new file, or a folder to put it in.")
-    ] = Path(),
-) -> None:
+def backup(target: _Target = Path()) -> None:
     """Write the whole home as one archive. Servers may keep running."""
     from merkwerk.transfer.backup import back_up
 
@@ -84,16 +81,12 @@ def backup(
         target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
     with open_memory() as memory:
         count = back_up(memory.home, target)
-    say(
-        f"Backed up {counted(count, 'file')} to {target}",
-        "It holds your memories and tokens, so keep it private.",
-    )
+    say(f"Backed up {counted(count, 'file')} to {target}")
+    say("It holds your memories and tokens, so keep it private.")
 
 
 @commands.command()
-def restore(
-    source: Annotated[Path, Argument(metavar="ARCHIVE", exists=True, dir_okay=False)],
-) -> None:
+def restore(source: _Archive) -> None:
     """Verify a backup and put it in place. What was there is kept."""
     from merkwerk.transfer.backup import restore as restore_from
 

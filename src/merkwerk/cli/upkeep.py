@@ -155,9 +155,8 @@ def purge(
     if as_json:
         say_json(erased.as_json())
     else:
-        verdict = (
-            "The purge is incomplete:" if erased.left else "Erased. A scan finds nothing left."
-        )
+        clean = "Erased. A scan finds nothing left."
+        verdict = "The purge is incomplete:" if erased.left else clean
         say(*(_findings(erased) if yes else []), verdict, *(f"  {line}" for line in erased.left))
         say(f"Out of reach: {', '.join(OUT_OF_REACH)}. If the text is a secret, replace it.")
     raise Exit(bool(erased.left))

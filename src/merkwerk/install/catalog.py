@@ -74,6 +74,9 @@ def known_clients(
     opencode = [xdg / "opencode/opencode.jsonc", xdg / "opencode/opencode.json"]
     zed = {"win32": apps / "Zed", "darwin": user / ".config/zed"}.get(platform, xdg / "zed")
     cline = folder("CLINE_DATA_DIR", folder("CLINE_DIR", user / ".cline") / "data")
+    codex = folder("CODEX_HOME", user / ".codex") / "config.toml"
+    gemini = folder("GEMINI_CLI_HOME", user) / ".gemini/settings.json"
+    windsurf = user / ".codeium/windsurf/mcp_config.json"
     stdio, http = {"type": "stdio"}, {"type": "http"}
     clients = (
         Client(
@@ -86,19 +89,9 @@ def known_clients(
         ),
         Client("claude-desktop", desktop / "claude_desktop_config.json"),
         Client(
-            "codex",
-            folder("CODEX_HOME", user / ".codex") / "config.toml",
-            "codex",
-            "mcp_servers",
-            remote_fields={},
-            headers_key="http_headers",
+            "codex", codex, "codex", "mcp_servers", remote_fields={}, headers_key="http_headers"
         ),
-        Client(
-            "gemini",
-            folder("GEMINI_CLI_HOME", user) / ".gemini/settings.json",
-            "gemini",
-            remote_fields=http,
-        ),
+        Client("gemini", gemini, "gemini", remote_fields=http),
         Client("cursor", user / ".cursor/mcp.json", "cursor", local_fields=stdio, remote_fields={}),
         Client("vscode", apps / "Code/User/mcp.json", "code", "servers", stdio, http),
         Client(
@@ -118,13 +111,7 @@ def known_clients(
             url_key="serverUrl",
             traces=(user / ".gemini/antigravity", user / ".gemini/antigravity-cli"),
         ),
-        Client(
-            "windsurf",
-            user / ".codeium/windsurf/mcp_config.json",
-            "windsurf",
-            remote_fields={},
-            url_key="serverUrl",
-        ),
+        Client("windsurf", windsurf, "windsurf", remote_fields={}, url_key="serverUrl"),
         # Not found by its program: ZFS has a `zed` too.
         Client("zed", zed / "settings.json", key="context_servers", remote_fields={}),
         Client(

@@ -15,6 +15,7 @@ _PINNED_BUDGET = 2000
 _HANDOFF_CHARACTERS = 2500
 _WORTH_STARTING = 300
 _PROMPT_LIMIT = 5
+_PROMPT_CHARACTERS = _MOST_CHARACTERS // 2
 _NOTICE_CHARACTERS = 1500
 _NOTICE_SECONDS = 2.5
 _FRAME = (
@@ -69,9 +70,7 @@ def _for_prompt(memory: Memory, prompt: str) -> list[str]:
         return []
     facts = memory.hints(prompt, limit=_PROMPT_LIMIT)
     lines = [_line(fact) for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
-    return _section(
-        "Matches for this prompt", "\n".join(lines), _MOST_CHARACTERS // 2, "see recall"
-    )
+    return _section("Matches for this prompt", "\n".join(lines), _PROMPT_CHARACTERS, "see recall")
 
 
 def _line(fact: Fact) -> str:

@@ -115,9 +115,8 @@ class Installer:
         edit.config.drop([client.key, name])
         edit.receipt.replaced[name] = entry
         edit.receipt.settings |= taken
-        edit.notices.append(
-            f"Replaces {name!r}" + (f", on {taken[GRAPH]}." if GRAPH in taken else ".")
-        )
+        where = f", on {taken[GRAPH]}" if GRAPH in taken else ""
+        edit.notices.append(f"Replaces {name!r}{where}.")
         if GRAPH in taken:
             self.graphs.add(taken[GRAPH])
             if "node_modules" in taken[GRAPH]:

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,29 +20,29 @@ Results = dict[str, str | None]
 """For each check, what went wrong, or None."""
 
 _Call = tuple[str, dict[str, Any]]
-_CHECKS: dict[str, Callable[[str], tuple[_Call, _Call]]] = {
-    "USER.md": lambda text: (
-        ("remember", {"text": text, "target": "user"}),
-        ("recall", {"query": text, "sources": ["user"]}),
+# For each store, a call that saves a word and one that searches for it.
+_CHECKS: dict[str, tuple[_Call, _Call]] = {
+    "USER.md": (
+        ("remember", {"text": "lighthouse", "target": "user"}),
+        ("recall", {"query": "lighthouse", "sources": ["user"]}),
     ),
-    "MEMORY.md": lambda text: (
-        ("remember", {"text": text}),
-        ("recall", {"query": text, "sources": ["memory"]}),
+    "MEMORY.md": (
+        ("remember", {"text": "ferry"}),
+        ("recall", {"query": "ferry", "sources": ["memory"]}),
     ),
-    "graph": lambda text: (
-        ("remember", {"text": text, "about": "Harbour"}),
-        ("search_nodes", {"query": text}),
+    "graph": (
+        ("remember", {"text": "anchor", "about": "Harbour"}),
+        ("search_nodes", {"query": "anchor"}),
     ),
-    "project notes": lambda text: (
-        ("memory_save", {"title": text, "body": text}),
-        ("memory_search", {"query": text}),
+    "project notes": (
+        ("memory_save", {"title": "compass", "body": "compass"}),
+        ("memory_search", {"query": "compass"}),
     ),
-    "user notes": lambda text: (
-        ("memory_save", {"title": text, "body": text, "scope": "user"}),
-        ("memory_search", {"query": text, "scopes": ["user"]}),
+    "user notes": (
+        ("memory_save", {"title": "seagull", "body": "seagull", "scope": "user"}),
+        ("memory_search", {"query": "seagull", "scopes": ["user"]}),
     ),
 }
-_WORDS = ("lighthouse", "ferry", "anchor", "compass", "seagull")
 
 
 def selftest(program: Path) -> Results:
@@ -83,19 +82,18 @@ async def _check(server: StdioServerParameters, log: TextIO, results: Results) -
     with anyio.fail_after(TIMEOUT_SECONDS):
         async with Client(stdio_client(server, errlog=log)) as client:
             results["server"] = None
-            for (name, calls), word in zip(_CHECKS.items(), _WORDS, strict=True):
-                save, search = calls(word)
+            for name, (save, (search, arguments)) in _CHECKS.items():
                 try:
-                    await _call(client, save)
-                    found = word in await _call(client, search)
+                    await _call(client, *save)
+                    found = arguments["query"] in await _call(client, search, arguments)
                     results[name] = None if found else "what was saved was not found"
                 except MerkwerkError as error:
                     results[name] = str(error)
 
 
-async def _call(client: Client, call: _Call) -> str:
+async def _call(client: Client, tool: str, arguments: dict[str, Any]) -> str:
     """The matches in the reply, which may also repeat the query."""
-    reply = await client.call_tool(*call)
+    reply = await client.call_tool(tool, arguments)
     if reply.is_error:
         raise MerkwerkError(" ".join(getattr(part, "text", "") for part in reply.content))
     data = reply.structured_content or {}

@@ -14,6 +14,7 @@ from merkwerk.storage import files
 from merkwerk.stores.notes.vaults import vaults_of
 
 GRAPH = "MEMORY_FILE_PATH"
+_REFERENCE_PACKAGE = "@modelcontextprotocol/server-memory"
 _REFERENCE = re.compile(
     r"@modelcontextprotocol[/\\]server-memory(?![\w-])|mcp-server-memory(?![\w-])"
     r"|(?<!\S)mcp/memory(?![\w/-])|[/\\]src[/\\]memory[/\\]dist[/\\]index\.js"
@@ -53,9 +54,7 @@ def _graph(given: str, command: list[str], user: Path) -> str:
     # The reference server resolves any other path against the folder of its own script.
     folders = [Path(word).resolve().parent for word in command if Path(word).is_absolute()]
     for cache in (".npm", "AppData/Local/npm-cache"):
-        folders += user.glob(
-            f"{cache}/_npx/*/node_modules/@modelcontextprotocol/server-memory/dist"
-        )
+        folders += user.glob(f"{cache}/_npx/*/node_modules/{_REFERENCE_PACKAGE}/dist")
     for name in [given] if given else ["memory.jsonl", "memory.json"]:
         found = {(folder / name).resolve() for folder in folders if (folder / name).is_file()}
         if len(found) == 1:
@@ -72,21 +71,15 @@ def adopt(settings: Settings, receipts: Receipts) -> list[str]:
     """
     user_notes = vaults_of(None, settings)[-1].root
     pending = Path(f"{settings.graph_path}.pending")
-    current = dict(zip(ADOPTABLE, (settings.graph_path, user_notes), strict=True))
-    used = (
-        any(files.Signature.of(path).size for path in (settings.graph_path, pending)),
-        any(user_notes.rglob("*.md")),
-    )
+    graph_used = any(files.Signature.of(path).size for path in (settings.graph_path, pending))
+    defaults = (settings.graph_path, graph_used), (user_notes, any(user_notes.rglob("*.md")))
     adopted, advice = {}, []
-    for (name, default), in_use in zip(current.items(), used, strict=True):
+    for name, (default, in_use) in zip(ADOPTABLE, defaults, strict=True):
         taken = {r.settings[name] for r in receipts.all.values() if name in r.settings}
         paths = {Path(os.path.expandvars(text)).expanduser() for text in taken}
-        if (
-            len(paths) == 1
-            and (path := min(paths)).is_absolute()
-            and (path == default or not in_use)
-        ):
-            adopted[name] = str(path)
+        only = min(paths) if len(paths) == 1 else None
+        if only and only.is_absolute() and (only == default or not in_use):
+            adopted[name] = str(only)
             continue
         advice += [
             f"Only the client that it came from uses {path}; commands and backups use {default}. "

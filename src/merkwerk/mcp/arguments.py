@@ -18,13 +18,9 @@ _ADDED_BY_CLIENTS = frozenset({"wait_for_previous"})
 _EXPECTED = {
     "string_type": "a string",
     "list_type": "an array",
-    "model_type": "an object",
-    "dict_type": "an object",
-    "int_type": "a whole number",
-    "int_parsing": "a whole number",
-    "int_from_float": "a whole number",
-    "bool_type": "true or false",
-    "bool_parsing": "true or false",
+    **dict.fromkeys(("model_type", "dict_type"), "an object"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "true or false"),
 }
 _JSON_TYPES = {
     str: "a string",

@@ -34,15 +34,13 @@ class Resource:
 
 
 def _listing(path: str, name: str, description: str, mime: str = "text/markdown") -> types.Resource:
-    return types.Resource(
-        uri=f"memory://{path}", name=name, description=description, mime_type=mime
-    )
+    uri = f"memory://{path}"
+    return types.Resource(uri=uri, name=name, description=description, mime_type=mime)
 
 
+_JSON = "application/json"
 _GRAPH = Resource(
-    _listing(
-        "knowledge-graph", "knowledge-graph", "All entities and relations", "application/json"
-    ),
+    _listing("knowledge-graph", "knowledge-graph", "All entities and relations", _JSON),
     "graph",
     read=lambda memory: as_text(memory.graph.read_graph().as_json()),
     revision=lambda memory: memory.graph.revision(),

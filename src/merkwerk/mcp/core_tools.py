@@ -17,8 +17,6 @@ toolset = Toolset("core")
 research = Toolset("research")
 
 _RESEARCH_BUDGET = 100_000
-# By source. A note has a title of its own.
-_TITLES = {"notes": "{about}"}
 
 
 class _Session(Arguments):
@@ -140,10 +138,8 @@ def fetch(memory: Memory, sent: _Id) -> Reply:
 
 def _citation(memory: Memory, fact: Fact) -> dict[str, str]:
     text = shortened(" ".join(fact.text.split()), 160)
-    title = _TITLES.get(fact.source, "{about}: {text}").format(about=fact.about, text=text)
+    title = text
+    if fact.about:  # a note has a title of its own
+        title = fact.about if fact.source == "notes" else f"{fact.about}: {text}"
     base = memory.home.settings.public_url or "memory:/"
-    return {
-        "id": fact.ref,
-        "title": title if fact.about else text,
-        "url": f"{base}/item/{fact.ref}",
-    }
+    return {"id": fact.ref, "title": title, "url": f"{base}/item/{fact.ref}"}

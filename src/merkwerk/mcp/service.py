@@ -83,9 +83,7 @@ class Service:
             on_read_resource=self._read_resource,
             on_subscribe_resource=self._subscribe,
             on_unsubscribe_resource=self._unsubscribe,
-            on_subscriptions_listen=lambda c, params: self.subscriptions.listen(
-                identify(c), c, params
-            ),
+            on_subscriptions_listen=lambda c, sent: self.subscriptions.listen(identify(c), c, sent),
             on_list_prompts=self._list_prompts,
         )
         self.server.middleware.clear()  # the SDK's tracing: nothing leaves the machine
@@ -98,9 +96,8 @@ class Service:
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         caller = self._identify(context)
-        return types.ListToolsResult(
-            tools=[tool.listing for tool in TOOLS.values() if tool.is_open_to(caller)]
-        )
+        listings = [tool.listing for tool in TOOLS.values() if tool.is_open_to(caller)]
+        return types.ListToolsResult(tools=listings)
 
     async def _call_tool(
         self, context: Context, params: types.CallToolRequestParams
@@ -135,9 +132,8 @@ class Service:
 
     async def _list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
         caller = self._identify(context)
-        return types.ListResourcesResult(
-            resources=[r.listing for r in RESOURCES.values() if r.is_open_to(caller)]
-        )
+        listings = [r.listing for r in RESOURCES.values() if r.is_open_to(caller)]
+        return types.ListResourcesResult(resources=listings)
 
     async def _list_resource_templates(self, *_: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
@@ -155,9 +151,8 @@ class Service:
         except MerkwerkError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error), {"code": error.code}) from error
         mime_type = resource.listing.mime_type
-        return types.ReadResourceResult(
-            contents=[types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=text)]
-        )
+        content = types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=text)
+        return types.ReadResourceResult(contents=[content])
 
     async def _subscribe(
         self, context: Context, params: types.SubscribeRequestParams

@@ -57,13 +57,9 @@ class Roots:
         match message:
             case types.JSONRPCRequest(method="initialize", params={"capabilities": {"roots": {}}}):
                 self._declared = True
-            case types.JSONRPCNotification(method=method) if (
-                self._declared and method in _ROOTS_CUES
-            ):
-                self._asked, self._deadline = (
-                    next(self._keys),
-                    time.monotonic() + _ROOTS_PATIENCE_SECONDS,
-                )
+            case types.JSONRPCNotification(method=cue) if self._declared and cue in _ROOTS_CUES:
+                self._asked = next(self._keys)
+                self._deadline = time.monotonic() + _ROOTS_PATIENCE_SECONDS
                 self._answered.clear()
                 return types.JSONRPCRequest(jsonrpc="2.0", id=self._asked, method="roots/list")
             case types.JSONRPCResponse(id=self._asked, result={"roots": list(roots)}):

@@ -110,19 +110,16 @@ class Tool:
         data = {"notice": notice} | reply.data if notice else reply.data
         render = as_text if self.toolset == "graph" else _as_rows
         texts = [render(data)] if reply.text is None else [reply.text, notice]
-        return types.CallToolResult(
-            content=[types.TextContent(text=text) for text in texts if text],
-            structured_content=data,
-        )
+        content: list[types.ContentBlock] = [types.TextContent(text=text) for text in texts if text]
+        return types.CallToolResult(content=content, structured_content=data)
 
     def _failure(self, error: MerkwerkError) -> types.CallToolResult:
         if not self.error_code:
             return failure(str(error), error.code)
         cause = error.__cause__  # its own text holds no path
         message = f"{cause.strerror}." if isinstance(cause, OSError) else str(error)
-        return failure(
-            as_text({"error": {"code": self.error_code, "message": message}}), error.code
-        )
+        report = {"error": {"code": self.error_code, "message": message}}
+        return failure(as_text(report), error.code)
 
 
 class Toolset:

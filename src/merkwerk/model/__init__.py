@@ -66,14 +66,11 @@ def fetch(name: str, home: Path, progress: bool = False) -> None:
                 _convert(name, folder, place)
                 return
             cache = _writable(layout.download_caches(home))
-            source = _downloaded(name, home) or _download(
-                name, cache, progress=progress, afresh=False
-            )
+            source = _downloaded(name, home) or _download(name, cache, progress)
             try:
                 _convert(name, source, place)
             except _BrokenSource:
-                source = _download(name, cache, progress=progress, afresh=True)
-                _convert(name, source, place)
+                _convert(name, _download(name, cache, progress, afresh=True), place)
 
 
 def load(name: str, home: Path) -> Model:
@@ -213,14 +210,10 @@ def _downloaded(name: str, home: Path) -> Path | None:
             files = layout.source_stamps(folder).keys()
             # The hub's client notes the files that a model turned out not to have.
             absent = repository / ".no_exist" / revision
-            if (
-                {layout.CONFIG, layout.WEIGHTS} <= files
-                and {layout.SENTENCEPIECE, layout.TOKENIZER} & files
-                and all(
-                    file in files or (absent / file).exists()
-                    for file in (layout.MODULES, layout.POOLING, layout.SENTENCEPIECE)
-                )
-            ):
+            optional = (layout.MODULES, layout.POOLING, layout.SENTENCEPIECE)
+            asked_for_all = all(file in files or (absent / file).exists() for file in optional)
+            has_tokenizer = layout.SENTENCEPIECE in files or layout.TOKENIZER in files
+            if {layout.CONFIG, layout.WEIGHTS} <= files and has_tokenizer and asked_for_all:
                 return folder
         except (OSError, ValueError):
             continue
@@ -240,7 +233,7 @@ def _is_damaged(folder: Path) -> bool:
     )
 
 
-def _download(name: str, cache: Path, *, progress: bool, afresh: bool) -> Path:
+def _download(name: str, cache: Path, progress: bool, *, afresh: bool = False) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import RemoteEntryNotFoundError

@@ -100,9 +100,8 @@ def _tokenizers(file: Path, max_tokens: int) -> Tokenizer:
     try:
         import tokenizers
     except ImportError:
-        raise ImportError(
-            "it has only a tokenizer.json, which needs `pip install 'tokenizers<1'`"
-        ) from None
+        problem = "it has only a tokenizer.json, which needs `pip install 'tokenizers<1'`"
+        raise ImportError(problem) from None
 
     tokenizer = tokenizers.Tokenizer.from_file(str(file))
     tokenizer.no_padding()

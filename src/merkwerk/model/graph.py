@@ -62,11 +62,9 @@ def build(config: dict[str, Any], weights: Weights, positions: Floats, pooling: 
     width = config["hidden_size"]
     words = helper.make_tensor_value_info("words", TensorProto.FLOAT, [1, "tokens", width])
     vector = helper.make_tensor_value_info(pooled, TensorProto.FLOAT, [1, 1, width])
-    return helper.make_model(
-        helper.make_graph(graph.nodes, "encoder", [words], [vector], graph.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
-        ir_version=8,
-    )
+    encoder = helper.make_graph(graph.nodes, "encoder", [words], [vector], graph.constants)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+    return helper.make_model(encoder, opset_imports=opsets, ir_version=8)
 
 
 class _Builder:
@@ -104,13 +102,11 @@ class _Builder:
         return self.add_and_norm(narrow, state, f"{name}.output.LayerNorm")
 
     def add_and_norm(self, left: str, right: str, name: str) -> str:
-        return self.node(
-            "LayerNormalization",
-            self.node("Add", left, right),
-            self.constant(self._weights.get(f"{name}.weight")),
-            self.constant(self._weights.get(f"{name}.bias")),
-            epsilon=float(self._config.get("layer_norm_eps", 1e-12)),
-        )
+        total = self.node("Add", left, right)
+        weight = self.constant(self._weights.get(f"{name}.weight"))
+        bias = self.constant(self._weights.get(f"{name}.bias"))
+        epsilon = float(self._config.get("layer_norm_eps", 1e-12))
+        return self.node("LayerNormalization", total, weight, bias, epsilon=epsilon)
 
     def _linear(self, state: str, name: str) -> str:
         # Weights and activations get a scale per block. With one scale for all activations,

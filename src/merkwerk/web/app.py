@@ -108,9 +108,8 @@ def _serving(
         _listen(settings) as listener,
         contextlib.closing(Service(memory, caller_of, download, note_call)) as service,
     ):
-        app = build_app(
-            service, Credentials(service, settings, token, toolsets), settings.public_url
-        )
+        credentials = Credentials(service, settings, token, toolsets)
+        app = build_app(service, credentials, settings.public_url)
         server = _Server(app, service)
         # uvicorn raises the signal again when it is done, which would skip the checkpoint.
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -88,9 +88,8 @@ class Credentials:
 
     def unauthorized(self, request: HTTPConnection) -> Response:
         """A request without any token is how OAuth begins, and counts as no failure."""
-        response = refusal(
-            401, "Send a valid token as Authorization: Bearer, X-API-Key or ?token=."
-        )
+        problem = "Send a valid token as Authorization: Bearer, X-API-Key or ?token=."
+        response = refusal(401, problem)
         # claude.ai needs the resource to be the address as it was typed.
         resource = "/mcp/" if request.scope["path"] == "/mcp/" else "/mcp"
         metadata = f"{self._public_url}/.well-known/oauth-protected-resource{resource}"

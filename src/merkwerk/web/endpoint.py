@@ -127,19 +127,15 @@ class McpEndpoint:
         async def send_while_allowed(message: Message) -> None:
             """A subscription's stream can outlast its token."""
             nonlocal ended
-            if (
-                not ended
-                and message.get("more_body")
-                and not await self._credentials.caller_of(request)
-            ):
+            streaming = not ended and message.get("more_body")
+            if streaming and not await self._credentials.caller_of(request):
                 ended = True
                 await send({"type": "http.response.body"})
             if not ended:
                 await send(message)
 
-        return await self.sessions.handle_request(
-            {**request.scope, _CALLER: caller}, replay, send_while_allowed
-        )
+        scope = {**request.scope, _CALLER: caller}
+        await self.sessions.handle_request(scope, replay, send_while_allowed)
 
 
 async def read_body(request: Request) -> bytes | None:

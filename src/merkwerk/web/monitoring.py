@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,19 +33,11 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Counter(
-            "merkwerk_requests", "HTTP requests", ["route", "status"], registry=registry
-        )
-        self.calls = Counter(
-            "merkwerk_tool_calls", "Tool calls", ["caller", "tool", "outcome"], registry=registry
-        )
-        self.seconds = Histogram(
-            "merkwerk_tool_seconds",
-            "Time for a tool call",
-            ["tool"],
-            registry=registry,
-            buckets=_BUCKETS_SECONDS,
-        )
+        counter = partial(Counter, registry=registry)
+        histogram = partial(Histogram, registry=registry, buckets=_BUCKETS_SECONDS)
+        self.requests = counter("merkwerk_requests", "HTTP requests", ["route", "status"])
+        self.calls = counter("merkwerk_tool_calls", "Tool calls", ["caller", "tool", "outcome"])
+        self.seconds = histogram("merkwerk_tool_seconds", "Time for a tool call", ["tool"])
 
 
 class Monitoring:

@@ -18,13 +18,7 @@ from merkwerk.errors import StorageError
 from merkwerk.mcp.service import Service
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.consent import Consent
-from merkwerk.web.oauth.provider import (
-    CONSENT_PATH,
-    OFFLINE_ACCESS,
-    WRONG_RESOURCE,
-    HashedSecrets,
-    Provider,
-)
+from merkwerk.web.oauth.provider import CONSENT_PATH, OFFLINE_ACCESS, HashedSecrets, Provider
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +45,7 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
     async def token(request: Request) -> Response:
         resources = (await request.form()).getlist("resource")
         if not all(provider.serves(str(resource)) for resource in resources):
-            return _error(400, "invalid_target", WRONG_RESOURCE)
+            return _error(400, "invalid_target", provider.WRONG_RESOURCE)
         response: Response = await TokenHandler(provider, authenticator).handle(request)
         return response
 

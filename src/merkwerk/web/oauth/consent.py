@@ -18,8 +18,6 @@ from merkwerk.errors import BadInput
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
-# Whatever else a form holds gets the narrower audience.
-_AUDIENCES: dict[str, Audience] = {"private": "private"}
 _PURPOSES = {
     "core": "recall, remember, revise and forget",
     "graph": "entities and relations",
@@ -39,9 +37,9 @@ class _Choice:
     @classmethod
     def of(cls, form: FormData) -> Self:
         name, tools = str(form.get("name", "")).strip(), frozenset(map(str, form.getlist("tools")))
-        return cls(
-            name, tools, "read_only" in form, _AUDIENCES.get(str(form.get("audience")), "shared")
-        )
+        # Whatever else a form holds gets the narrower audience.
+        audience: Audience = "private" if form.get("audience") == "private" else "shared"
+        return cls(name, tools, "read_only" in form, audience)
 
 
 class Consent:
@@ -97,9 +95,8 @@ class Consent:
         return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
 
     def _back(self, asked: AuthorizationParams, **answer: str) -> Response:
-        url = construct_redirect_uri(
-            str(asked.redirect_uri), **answer, state=asked.state, iss=self._provider.issuer
-        )
+        target, issuer = str(asked.redirect_uri), self._provider.issuer
+        url = construct_redirect_uri(target, **answer, state=asked.state, iss=issuer)
         # Not 307, which would post the owner's token on to the client.
         return RedirectResponse(url, 303, {"Cache-Control": "no-store"})
 

@@ -4,17 +4,9 @@ import base64
 import re
 from urllib.parse import unquote, urlencode
 
+from mcp.server.auth import provider as sdk
 from mcp.server.auth.middleware.client_auth import AuthenticationError, ClientAuthenticator
-from mcp.server.auth.provider import (
-    AccessToken,
-    AuthorizationCode,
-    AuthorizationParams,
-    AuthorizeError,
-    OAuthAuthorizationServerProvider,
-    RefreshToken,
-    RegistrationError,
-    TokenError,
-)
+from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken
 from mcp.shared.auth import InvalidRedirectUriError, OAuthClientInformationFull, OAuthToken
 from pydantic import AnyUrl
 from starlette.requests import Request
@@ -32,7 +24,6 @@ _MOST_NAME_CHARACTERS = 80
 CONSENT_PATH = "/consent"
 # ChatGPT may let access end with the first token unless this scope is offered.
 OFFLINE_ACCESS = "offline_access"
-WRONG_RESOURCE = "The resource is not this server. Use MERKWERK_PUBLIC_URL with /mcp."
 MOST_REDIRECT_URIS = 10
 _KEPT = {"client_id", "client_name", "redirect_uris", "grant_types", "token_endpoint_auth_method"}
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
@@ -79,7 +70,9 @@ def _identity(uri: AnyUrl) -> tuple[object, ...]:
     return uri.scheme, uri.host, port, uri.path or "/", uri.query
 
 
-class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+class Provider(sdk.OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    WRONG_RESOURCE = "The resource is not this server. Use MERKWERK_PUBLIC_URL with /mcp."
+
     def __init__(self, service: Service, issuer: str) -> None:
         self.issuer = issuer
         self.grants = Grants(service.memory.home.tokens)
@@ -90,11 +83,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         ours = (self.issuer, f"{self.issuer}/mcp")
         return not resource or resource.lower().removesuffix("/") in ours
 
-    def check(self, params: AuthorizationParams) -> None:
+    def check(self, params: sdk.AuthorizationParams) -> None:
         if not _CHALLENGE.fullmatch(params.code_challenge):
-            raise AuthorizeError("invalid_request", "code_challenge must be an S256 challenge.")
+            raise sdk.AuthorizeError("invalid_request", "code_challenge must be an S256 challenge.")
         if not self.serves(params.resource):
-            raise AuthorizeError("invalid_target", WRONG_RESOURCE)
+            raise sdk.AuthorizeError("invalid_target", self.WRONG_RESOURCE)
 
     async def get_client(self, client_id: str) -> Client | None:
         metadata = await self.run(lambda: self.grants.metadata(client_id))
@@ -103,7 +96,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         uris = client_info.redirect_uris or []
         if not (0 < len(uris) <= MOST_REDIRECT_URIS and all(map(may_redirect_to, uris))):
-            raise RegistrationError(
+            raise sdk.RegistrationError(
                 "invalid_redirect_uri",
                 f"Give 1 to {MOST_REDIRECT_URIS} addresses with https, http on loopback or an "
                 "app's own scheme, and without a fragment or a user name.",
@@ -113,7 +106,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         await self.run(lambda: self.grants.register(key, secret, metadata))
 
     async def authorize(
-        self, client: OAuthClientInformationFull, params: AuthorizationParams
+        self, client: OAuthClientInformationFull, params: sdk.AuthorizationParams
     ) -> str:
         """The request travels in the address, so a stranger's visit stores nothing."""
         self.check(params)
@@ -125,7 +118,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     ) -> AuthorizationCode | None:
         if not (grant := await self.run(lambda: self.grants.of_code(authorization_code))):
             return None
-        asked = AuthorizationParams.model_validate_json(grant.request)
+        asked = sdk.AuthorizationParams.model_validate_json(grant.request)
         return AuthorizationCode(
             code=authorization_code,
             scopes=asked.scopes or [],
@@ -144,7 +137,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     ) -> RefreshToken | None:
         if not (grant := await self.run(lambda: self.grants.of_refresh_token(refresh_token))):
             return None
-        asked = AuthorizationParams.model_validate_json(grant.request)
+        asked = sdk.AuthorizationParams.model_validate_json(grant.request)
         # Every grant can be refreshed, also one that did not ask for it.
         scopes = [*(asked.scopes or []), OFFLINE_ACCESS]
         return RefreshToken(token=refresh_token, client_id=grant.client, scopes=scopes)
@@ -187,7 +180,6 @@ class HashedSecrets(ClientAuthenticator):
 
 def _reply(issued: Issued | None) -> OAuthToken:
     if not issued:
-        raise TokenError("invalid_grant", "This was used before or revoked. Connect again.")
-    return OAuthToken(
-        access_token=issued.access, refresh_token=issued.refresh, expires_in=ACCESS_SECONDS
-    )
+        raise sdk.TokenError("invalid_grant", "This was used before or revoked. Connect again.")
+    access, refresh = issued.access, issued.refresh
+    return OAuthToken(access_token=access, refresh_token=refresh, expires_in=ACCESS_SECONDS)
