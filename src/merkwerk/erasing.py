@@ -105,9 +105,9 @@ class Needle:
         if b"\0" in data:
             # UTF-16 that was appended to other text may start at an odd byte.
             readings += [(f"utf-16-{order}", start) for order in ("le", "be") for start in (0, 1)]
-        return any(self.in_text(data[n:].decode(name, "replace")) for name, n in readings) or (
-            bool(readings) and self.in_text(decode(data))
-        )
+        if any(self.in_text(data[start:].decode(name, "replace")) for name, start in readings):
+            return True
+        return bool(readings) and self.in_text(decode(data))
 
     def masked(self, text: str) -> str:
         """Fit to print: without the text and without other secrets."""

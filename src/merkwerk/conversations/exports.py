@@ -6,14 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.conversations import records
-from merkwerk.conversations.records import (
-    Conversation,
-    LeftOut,
-    Message,
-    as_list,
-    as_object,
-    as_text,
-)
+from merkwerk.conversations.records import Conversation, LeftOut, Message, as_object, as_text
 
 _CLAUDE_ROOT = "00000000-0000-4000-8000-000000000000"
 _PLACEHOLDER = re.compile(
@@ -58,9 +51,8 @@ def _branch(nodes: dict[str, _Node], key: str, left_out: LeftOut) -> list[Messag
     """The messages that lead to this node, or else to the newest leaf. It empties `nodes`."""
     if key not in nodes:
         parents = {node.parent for node in nodes.values()}
-        key = max(
-            reversed(nodes), key=lambda k: (k not in parents, nodes[k].date or ""), default=""
-        )
+        ranks = {name: (name not in parents, node.date or "") for name, node in nodes.items()}
+        key = max(reversed(ranks), key=lambda name: ranks[name], default="")
     messages: list[Message] = []
     while node := nodes.pop(key, None):
         messages += node.messages
@@ -95,14 +87,14 @@ def _claude_ai(entry: dict[str, Any], left_out: LeftOut) -> dict[str, _Node]:
 def _claude_ai_texts(row: dict[str, Any], left_out: LeftOut) -> list[str]:
     if not row.keys() & {"content", "text"}:
         left_out(records.NO_MESSAGE)
-    for _ in as_list(row.get("attachments")):
+    for _ in records.as_list(row.get("attachments")):
         left_out("attachment")
     texts = records.texts_in(row.get("content"), left_out)
     if any(map(str.strip, texts)):
         return texts
     # The flat text mixes in thinking and tool placeholders, so it is the last resort.
     flat = "".join(records.texts_in(row.get("text"), left_out))
-    for block in as_list(row.get("content")):
+    for block in records.as_list(row.get("content")):
         if thinking := as_text(as_object(block).get("thinking")).strip():
             flat = flat.replace(thinking, "", 1)
     return [_PLACEHOLDER.sub("", flat)]

@@ -6,14 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from merkwerk.conversations import records
-from merkwerk.conversations.records import (
-    Conversation,
-    LeftOut,
-    Message,
-    as_list,
-    as_object,
-    as_text,
-)
+from merkwerk.conversations.records import Conversation, LeftOut, Message, as_object, as_text
 
 SUBAGENT = "a subagent's log"
 _NOT_DIALOGUE = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -75,10 +68,8 @@ def from_log(rows: Iterable[dict[str, Any]], name: str, left_out: LeftOut) -> Co
         return None
     if not source:
         return None
-    # PureWindowsPath takes both kinds of slash.
-    return Conversation(
-        records.id_of(source, own_id or name), PureWindowsPath(folder).name, messages
-    )
+    title = PureWindowsPath(folder).name  # it takes both kinds of slash
+    return Conversation(records.id_of(source, own_id or name), title, messages)
 
 
 def _claude_code_turn(row: dict[str, Any]) -> tuple[str, object] | None:
@@ -107,7 +98,7 @@ def _codex(payload: dict[str, Any], date: object, left_out: LeftOut) -> list[Mes
     role, texts = payload.get("role"), records.texts_in(payload.get("content"), left_out)
     if records.speaker(role) != "assistant":
         metadata = as_object(payload.get("internal_chat_message_metadata_passthrough"))
-        labels = [as_text(label) for label in as_list(metadata.get("content_item_kinds"))]
+        labels = list(map(as_text, records.as_list(metadata.get("content_item_kinds"))))
         if len(labels) != len(texts):
             labels = [""] * len(texts)
         texts = list(map(_typed_in_codex, texts, labels))

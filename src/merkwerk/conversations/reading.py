@@ -3,11 +3,11 @@
 import codecs
 import os
 import re
-import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import ijson
 
@@ -34,7 +34,7 @@ _DEEPEST_JSON = 200
 _MOST_INFLATION = 100
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 # RuntimeError is zipfile's word for a password or an unknown compression.
-_FAULTS = (ijson.JSONError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+_FAULTS = (ijson.JSONError, BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
 def usual_folders() -> list[Path]:
@@ -76,7 +76,7 @@ def conversations_in(
         file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
         start = b"".join(head.removeprefix(codecs.BOM_UTF8).split())[:2]
         if head.startswith(b"PK") and depth < _DEEPEST_ZIP:
-            with zipfile.ZipFile(file) as archive:
+            with ZipFile(file) as archive:
                 yield from _archive(archive, place, skip, depth)
         elif start == b"[{" or (start.startswith(b"[") and Path(place).suffix in ("", ".json")):
             yield from _export(file, place, skip)
@@ -88,9 +88,7 @@ def conversations_in(
         skip(DAMAGED, place)
 
 
-def _archive(
-    archive: zipfile.ZipFile, place: str, skip: Skip, depth: int
-) -> Iterator[Conversation]:
+def _archive(archive: ZipFile, place: str, skip: Skip, depth: int) -> Iterator[Conversation]:
     """An upload may itself be a log or broken JSON, so an export's own file names count first."""
     names = {m: PurePosixPath(m.filename).name for m in archive.infolist() if not m.is_dir()}
     is_export = any(map(_CONVERSATIONS.fullmatch, names.values()))

@@ -180,13 +180,12 @@ class ConversationStore:
 
 def _items(conversation: Conversation, shelf: int, parent: int) -> Iterator[Item]:
     # Redacted again, since the file may have been edited by hand.
-    title = safe(conversation.title)
-    passages = (
-        (m, text) for m in conversation.messages for text in pieces(safe(m.text), _LONGEST_PASSAGE)
-    )
-    for position, (message, text) in enumerate(passages, 1):
-        ref = f"{conversation.id}:{position}"
-        yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))
+    title, position = safe(conversation.title), 0
+    for message in conversation.messages:
+        for text in pieces(safe(message.text), _LONGEST_PASSAGE):
+            position += 1
+            ref = f"{conversation.id}:{position}"
+            yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))
 
 
 def _digest(path: Path) -> str:

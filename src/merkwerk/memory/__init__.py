@@ -49,9 +49,8 @@ class Memory:
     ) -> None:
         """Open a home. What is not given here comes from the environment, as for the command."""
         folder = Path(project or ".").expanduser().absolute()
-        caller = Caller(
-            client, audience, read_only, folder, harness=slugified(client), user_scope=True
-        )
+        harness = slugified(client)
+        caller = Caller(client, audience, read_only, folder, harness=harness, user_scope=True)
         self._bind(Home(Settings.load(home=home)), caller)
 
     @classmethod
@@ -127,9 +126,8 @@ class Memory:
     ) -> Remembered:
         """Store one statement in MEMORY.md, in USER.md (`target="user"`), or on an entity."""
         about = about if about and about.strip() else None
-        return writing.remember(
-            self.home, self.caller, text, target.strip() or "memory", about, pinned
-        )
+        target = target.strip() or "memory"
+        return writing.remember(self.home, self.caller, text, target, about, pinned)
 
     @operation
     def revise(self, match: str, new_text: str) -> Revised:

@@ -22,16 +22,10 @@ def history(stores: Stores, caller: Caller, wanted: Filter, limit: int) -> list[
         raise BadInput("limit must be 1 or more.")
     view = View(stores, caller)
     with stores.database.reading():
-        shelves = [
-            s
-            for store in view.stores.values()
-            if store.is_matched_by_text
-            for s in store.shelves(caller)
-        ]
-        if wanted.item and (
-            items := view.index.with_ref(require_text("item", wanted.item), shelves)
-        ):
-            wanted = replace(wanted, item=items[0].text)
+        shelves = view.shelves_matched_by_text()
+        items = wanted.item and view.index.with_ref(require_text("item", wanted.item), shelves)
+    if items:
+        wanted = replace(wanted, item=items[0].text)
     entries = stores.journal.listing(list(view.stores), wanted, min(limit, 1 << 30))
     return [entry for entry in _visible(view, entries) if entry.edits or not entry.edit_count]
 
@@ -62,30 +56,22 @@ def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
 
 def replay(stores: Stores, caller: Caller, entry: Entry) -> bool:
     caller.require("write", "upkeep")
-    own, edits = stores.of(caller), []
+    own, edits, name = stores.of(caller), [], f"Change {entry.change.id}"
     for placed in entry.edits:
         edit, kind = placed.edit, [store for store in own if store.source == placed.source]
-        fitting = [s for s in kind if s.place == placed.place] or [
-            s for s in kind if s.takes_edits_of(placed.place)
-        ]
+        same = [store for store in kind if store.place == placed.place]
+        fitting = same or [store for store in kind if store.takes_edits_of(placed.place)]
         if not fitting:
-            raise NotFound(
-                f"Change {entry.change.id} is for {quoted(placed.place)}, which is not here."
-            )
-        if holds_secret(
-            [edit.about, edit.after, edit.now, edit.detail.get("to"), edit.detail.get("extra")]
-        ):
-            raise BadInput(
-                f"Change {entry.change.id} holds a secret, so it was not applied.", "secret"
-            )
+            raise NotFound(f"{name} is for {quoted(placed.place)}, which is not here.")
+        details = [edit.detail.get("to"), edit.detail.get("extra")]
+        if holds_secret([edit.about, edit.after, edit.now, *details]):
+            raise BadInput(f"{name} holds a secret, so it was not applied.", "secret")
         edits.append((fitting[0], edit))
     return stores.apply(caller, entry.change, edits, checked=False)
 
 
 def _visible(view: View, entries: Iterable[Entry]) -> Iterator[Entry]:
     for entry in entries:
-        stores = (view.stores.get(placed.place) for placed in entry.edits)
-        pairs = zip(entry.edits, stores, strict=True)
-        yield replace(
-            entry, edits=[p for p, store in pairs if store and store.shows(p.edit, view.caller)]
-        )
+        here = (placed for placed in entry.edits if placed.place in view.stores)
+        shown = [p for p in here if view.stores[p.place].shows(p.edit, view.caller)]
+        yield replace(entry, edits=shown)

@@ -132,9 +132,8 @@ class Notes:
                 ids = listed([twin.note.id for twin in twins])
                 notices.append(f"Saved, but the body is a duplicate of {ids}.")
             location = editor.create(note)
-        return Saved(
-            note, location, change.id, notices + self._stores.notices(self._caller, [vault])
-        )
+        notices += self._stores.notices(self._caller, [vault])
+        return Saved(note, location, change.id, notices)
 
     @operation
     def search(
@@ -179,10 +178,8 @@ class Notes:
         limit: int = 20,
         offset: int = 0,
     ) -> list[Note]:
-        found = self.open(self._allowed(scopes), only=True).newest(
-            limit, kinds, statuses, tag, offset
-        )
-        return [stored.note for stored in found]
+        mirror = self.open(self._allowed(scopes), only=True)
+        return [stored.note for stored in mirror.newest(limit, kinds, statuses, tag, offset)]
 
     @operation
     def check(self, scopes: Sequence[str] = values.DEFAULT_SCOPES) -> Checkup:
@@ -201,13 +198,10 @@ class Notes:
             for vault in mirror.vaults.values()
             if wanted.scope in ("", vault.vault.scope) and wanted.project in ("", _project(vault))
         ]
-        kinds, statuses = (
-            [wanted.kind] if wanted.kind else values.KINDS,
-            [wanted.status] if wanted.status else values.STATUSES,
-        )
-        found = mirror.narrowed(vaults).newest(
-            PAGE_SIZE + 1, kinds, statuses, wanted.tag or None, (page - 1) * PAGE_SIZE
-        )
+        kinds = [wanted.kind] if wanted.kind else values.KINDS
+        statuses = [wanted.status] if wanted.status else values.STATUSES
+        tag, offset = wanted.tag or None, (page - 1) * PAGE_SIZE
+        found = mirror.narrowed(vaults).newest(PAGE_SIZE + 1, kinds, statuses, tag, offset)
         return Listing(found[:PAGE_SIZE], len(found) > PAGE_SIZE, _projects(mirror), notices)
 
     @operation
@@ -224,9 +218,8 @@ class Notes:
             if not (found := _nearest(mirror, note_id, handle)):
                 raise NotFound("There is no such note. Its file may have been deleted or moved.")
             stored, vault = found[0], found[0].location.vault
-            links = [
-                (t, next(iter(_nearest(mirror, t, vault.handle)), None)) for t in stored.note.links
-            ]
+            targets = ((link, _nearest(mirror, link, vault.handle)) for link in stored.note.links)
+            links = [(link, copies[0] if copies else None) for link, copies in targets]
             backlinks: dict[str, Stored] = {}
             for other in mirror.linking_to(note_id):
                 if other.note.id not in backlinks or other.location.vault == vault:
@@ -243,9 +236,8 @@ class Notes:
         if handle not in ("", old.location.vault.handle):
             raise NotFound("The note is no longer in that project, so nothing was changed.")
         note, location = old.note, old.location
-        with self._stores.editing(
-            self._caller, "revise" if typed else "forget", location.vault
-        ) as editor:
+        action = "revise" if typed else "forget"
+        with self._stores.editing(self._caller, action, location.vault) as editor:
             if version not in ("", (old := editor.active(note_id)).note.version):
                 raise changed_since("The note")
             before = draft_from(old.note)
@@ -253,13 +245,8 @@ class Notes:
                 editor.set_status(old, values.REJECTED)
             else:
                 body = retyped(before.body, values.trim(typed.body), "\n")
-                draft = replace(
-                    before,
-                    title=values.trim(typed.title),
-                    body=body,
-                    kind=typed.kind,
-                    tags=tuple(typed.tags),
-                )
+                title, tags = values.trim(typed.title), tuple(typed.tags)
+                draft = replace(before, title=title, body=body, kind=typed.kind, tags=tags)
                 if draft != before:
                     note, location = editor.supersede(old, draft, self._caller.harness or "unknown")
         return Saved(note, location, editor.change_id, editor.notices)
@@ -293,18 +280,14 @@ class Notes:
         )
 
     def _all(self) -> list[VaultStore]:
-        return [
-            s
-            for s in self._stores.of(self._caller, VaultStore.sources)
-            if isinstance(s, VaultStore)
-        ]
+        stores = self._stores.of(self._caller, VaultStore.sources)
+        return [store for store in stores if isinstance(store, VaultStore)]
 
     def _allowed(self, scopes: Sequence[str]) -> Sequence[str]:
         values.distinct("scopes", scopes, lambda f, s: values.one_of(f, s, values.SCOPES), 0, 3)
         if not self._caller.harness:
-            raise NotAllowed(
-                "Notes need a name for this client: set --client or ECC_MEMORY_HARNESS."
-            )
+            advice = "set --client or ECC_MEMORY_HARNESS"
+            raise NotAllowed(f"Notes need a name for this client: {advice}.")
         if "user" in scopes:
             self._caller.require("user notes")
         return scopes

@@ -50,10 +50,7 @@ def summary(stores: Stores, caller: Caller) -> Summary:
 def search(stores: Stores, caller: Caller, query: str) -> Found:
     view, by_meaning = View(stores, caller), stores.index.vectors.get_ready()
     with stores.database.reading():
-        hits = selection.good(
-            rank(
-                view.index, view.shelves(), require_text("The search", query), by_meaning=by_meaning
-            )
-        )
+        query = require_text("The search", query)
+        hits = selection.good(rank(view.index, view.shelves(), query, by_meaning=by_meaning))
         facts = [view.fact(hit.item) for hit in hits[:_MOST_FACTS]]
     return Found(facts, bool(hits) and selection.is_weak(hits[0]), view.gaps)

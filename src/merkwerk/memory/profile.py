@@ -73,9 +73,8 @@ class Profile:
 
     def _store(self, target: str) -> ProfileStore:
         if target not in ProfileStore.sources:
-            raise NotFound(
-                f"There is no such file. Choose one of: {', '.join(ProfileStore.sources)}."
-            )
+            names = ", ".join(ProfileStore.sources)
+            raise NotFound(f"There is no such file. Choose one of: {names}.")
         store = self._stores.get(ProfileStore, cast(Target, target))
         self._caller.require(*filter(None, [store.right]))
         return store

@@ -102,12 +102,9 @@ def _databases(home: Home, needle: Needle) -> Iterator[Step]:
 
 def _leftovers(paths: Iterable[Path], needle: Needle) -> list[str]:
     """In a process of its own: closing a database's file drops all of a process's locks on it."""
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
-        input=json.dumps([needle.text, [str(path) for path in paths]]).encode(),
-        capture_output=True,
-        check=False,
-    )
+    command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
+    request = json.dumps([needle.text, [str(path) for path in paths]]).encode()
+    done = subprocess.run(command, input=request, capture_output=True, check=False)
     if done.returncode:
         return ["The scan that checks the result failed, so the text may be left anywhere."]
     return list(json.loads(done.stdout))

@@ -1,7 +1,7 @@
 """`recall`: the pinned blocks, then the best matches from all stores, within a budget."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -49,10 +49,9 @@ def recall(stores: Stores, caller: Caller, question: Question) -> Recalled:
         caller.require("past")
     moment = None if question.as_of is None else as_timestamp("as_of", question.as_of)
     view, vectors = View(stores, caller, question.sources), stores.index.vectors
-    notices = (
-        view.notices()
-        + [f"Only the first {LONGEST_QUERY:,} characters of the query were read."] * is_cut
-    )
+    notices = view.notices()
+    if is_cut:
+        notices.append(f"Only the first {LONGEST_QUERY:,} characters of the query were read.")
     by_meaning = vectors.get_ready()
     if by_meaning and vectors.is_behind():
         notices.append("Some items are still being indexed and are found by words only.")
@@ -66,11 +65,13 @@ def recall(stores: Stores, caller: Caller, question: Question) -> Recalled:
             found, ends = store.related(question.query, [hit.item.about for hit in hits[:3]])
             hits = _with_hop(view, store, question.query, hits, ends, by_meaning)
             relations += found if question.budget and question.limit else []
-        result = Recalled(
-            relations=relations, mode="hybrid" if by_meaning else "words", notices=notices
-        )
+        result = Recalled(relations=relations, notices=notices)
+        result.mode = "hybrid" if by_meaning else "words"
+        result.weak = not hits or selection.is_weak(hits[0])
         _fill(result, view, question, hits)
-        return _with_verdict(view, result, hits)
+        if result.weak and not relations:
+            result.notices += _why_no_answer(view, hits)
+        return result
 
 
 def hints(view: View, text: str, budget: int, limit: int) -> list[Fact]:
@@ -90,16 +91,13 @@ def similar(view: View, text: str) -> list[Fact]:
         by_meaning = view.index.vectors.get_ready(wait=False)
         with view.index.database.reading():
             hits = selection.similar(rank(view.index, view.shelves(), text, 30, by_meaning))
-            facts = [view.fact(hit.item) for hit in hits]
-        return [
-            replace(
-                fact,
-                text=shortened(fact.text, _LONGEST_SIMILAR),
-                about=fact.about and shortened(fact.about, _LONGEST_SIMILAR),
-            )
-            for fact in facts
-        ]
+            return [_abridged(view.fact(hit.item)) for hit in hits]
     return []
+
+
+def _abridged(fact: Fact) -> Fact:
+    about = fact.about and shortened(fact.about, _LONGEST_SIMILAR)
+    return replace(fact, text=shortened(fact.text, _LONGEST_SIMILAR), about=about)
 
 
 def _hits(view: View, question: Question, by_meaning: bool) -> list[Hit]:
@@ -142,27 +140,18 @@ def _fill(result: Recalled, view: View, question: Question, hits: list[Hit]) -> 
             result.reasons.append(Reason(fact, *why, left_out))
     wanted = pinned + [fact for fact, _ in matches[: question.limit]]
     if (needed := sum(len(fact.text) for fact in wanted)) > question.budget:
-        missing = sum(fact not in result.items for fact in wanted)
-        result.notices.append(
-            f"The budget kept out {counted(missing, 'item')}. A budget of {needed} would do."
-        )
+        missing = counted(sum(fact not in result.items for fact in wanted), "item")
+        result.notices.append(f"The budget kept out {missing}. A budget of {needed} would do.")
 
 
-def _with_verdict(view: View, result: Recalled, hits: list[Hit]) -> Recalled:
-    result.weak = not hits or selection.is_weak(hits[0])
-    if result.weak and not result.relations:
-        names = [name for store in view.stores.values() for name in store.left_out(view.caller)]
-        if hits:
-            result.notices.append(
-                "Even the best match is weak: the memory may not hold the answer."
-            )
-        elif names or view.gaps:
-            result.notices.append("Nothing that could be searched matches.")
-        else:
-            result.notices.append("Nothing in the memory matches.")
-        if names and view.caller.may("upkeep"):
-            result.notices.append(
-                f"Left out as unreadable or holding a secret: {listed(names)}. "
-                "`merkwerk doctor` says why."
-            )
-    return result
+def _why_no_answer(view: View, hits: list[Hit]) -> Iterator[str]:
+    names = [name for store in view.stores.values() for name in store.left_out(view.caller)]
+    if hits:
+        yield "Even the best match is weak: the memory may not hold the answer."
+    elif names or view.gaps:
+        yield "Nothing that could be searched matches."
+    else:
+        yield "Nothing in the memory matches."
+    if names and view.caller.may("upkeep"):
+        advice = "`merkwerk doctor` says why."
+        yield f"Left out as unreadable or holding a secret: {listed(names)}. {advice}"

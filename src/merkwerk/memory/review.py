@@ -32,6 +32,10 @@ class Card:
     similar: list[Fact] | None = None
     """What it may repeat or contradict. None if there was no time to look."""
 
+    def as_json(self) -> dict[str, Any]:
+        similar = [fact.as_json() for fact in self.similar or ()]
+        return self.fact.as_json() | {"flagged": self.flagged, "similar": similar}
+
 
 @dataclass(frozen=True)
 class Queue:
@@ -54,14 +58,7 @@ class Queue:
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "items": [
-                card.fact.as_json()
-                | {
-                    "flagged": card.flagged,
-                    "similar": [fact.as_json() for fact in card.similar or ()],
-                }
-                for card in self.cards
-            ],
+            "items": [card.as_json() for card in self.cards],
             **{name: getattr(self, name) for name in ("page", "flagged", "new", "newest")},
             "losses": [vars(loss) for loss in self.losses],
             "leftOut": self.left_out,
@@ -140,10 +137,9 @@ class Review:
 
 
 def _similar(view: View, fact: Fact, by_meaning: bool) -> list[Fact] | None:
+    start = fact.text[:_MOST_COMPARED_CHARACTERS]
     try:
-        hits = rank(
-            view.index, view.shelves(), fact.text[:_MOST_COMPARED_CHARACTERS], 30, by_meaning
-        )
+        hits = rank(view.index, view.shelves(), start, 30, by_meaning)
     except MerkwerkError:
         return None
     rivals = [hit for hit in hits if _may_clash(view, fact, hit.item)]
@@ -155,6 +151,5 @@ def _may_clash(view: View, fact: Fact, other: Item) -> bool:
     """Two people who both like tea are no duplicate."""
     store = view.store_of(other)
     alike = store.source == fact.source and store.is_matched_by_text
-    return other.ref != fact.ref and not (
-        alike and fact.about and other.about not in ("", fact.about)
-    )
+    is_about_another = alike and fact.about and other.about not in ("", fact.about)
+    return other.ref != fact.ref and not is_about_another

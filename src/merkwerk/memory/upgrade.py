@@ -10,7 +10,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -40,12 +40,12 @@ _OLD_ITEMS = """(
             source = 'notes', (SELECT likeness FROM old.notes WHERE key = parent), date), '')
     ) AS reviewed FROM old.items JOIN old.shelves ON shelves.id = shelf
 )"""
-_ACCESS = [
-    f"INSERT INTO {t} SELECT * FROM old.{t}" for t in ("tokens", "oauth_clients", "oauth_grants")
-]
+_ACCESS_TABLES = ("tokens", "oauth_clients", "oauth_grants")
+_INDEX_TABLES = ("shelves", "relations", "notes", "links", "model", "vectors", "backlog")
+_COPY = "INSERT INTO {0} SELECT * FROM old.{0}"
 _JOURNAL = [
     "INSERT INTO changes SELECT *, NULL, 0 FROM old.changes",
-    *(f"INSERT INTO {table} SELECT * FROM old.{table}" for table in ("snapshots", "sessions")),
+    *map(_COPY.format, ("snapshots", "sessions")),
     f"REPLACE INTO origins SELECT place, new_ref, author, date FROM {_OLD_ITEMS}"
     " WHERE author IS NOT NULL AND source != 'notes'",
     f"REPLACE INTO marks SELECT mark(text, date, author) FROM {_OLD_ITEMS} WHERE reviewed",
@@ -56,10 +56,7 @@ _JOURNAL = [
 _INDEX = [
     f"INSERT INTO items ({_ITEMS}, ref, reviewed)"
     f" SELECT {_ITEMS}, new_ref, reviewed FROM {_OLD_ITEMS}",
-    *(
-        f"INSERT INTO {table} SELECT * FROM old.{table}"
-        for table in "shelves relations notes links model vectors backlog".split()
-    ),
+    *map(_COPY.format, _INDEX_TABLES),
     "INSERT INTO vaults SELECT id, place, boundary, files, bytes FROM old.vaults",
     "INSERT INTO graphs SELECT id, place, json_remove("
     "json_set(state, '$.digest', 'unknown', '$.signature', ''), '$.notice') FROM old.graphs",
@@ -124,9 +121,9 @@ def _split(path: Path, old: sqlite3.Connection) -> None:
     # An older Merkwerk may have made the file anew after a loss, and then it has no tokens.
     if not (home / ".has-access").exists():
         with _building(path, home / "access.db", tokens.SCHEMA) as new:
-            damage += _copy(new, _ACCESS)
+            _copy(new, map(_COPY.format, _ACCESS_TABLES), damage)
     with _building(path, path, journal.SCHEMA) as new:
-        damage += _copy(new, _JOURNAL)
+        _copy(new, _JOURNAL, damage)
         with _past_damage(damage), new:
             new.executemany("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", _edits(old))
         if damage:
@@ -161,13 +158,11 @@ def _building(old: Path, target: Path, schema: str) -> Iterator[sqlite3.Connecti
     files.rename(temporary, target)
 
 
-def _copy(new: sqlite3.Connection, statements: list[str]) -> list[Exception]:
-    """Returns the damage that it met. A damaged table costs no other."""
-    damage: list[Exception] = []
+def _copy(new: sqlite3.Connection, statements: Iterable[str], damage: list[Exception]) -> None:
+    """Adds the damage that it meets to the list. A damaged table costs no other."""
     for statement in statements:
         with _past_damage(damage), new:
             new.execute(statement)
-    return damage
 
 
 def _new_ref(source: str, kind: str, about: str, text: str, ref: str) -> str:

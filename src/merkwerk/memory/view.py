@@ -51,6 +51,10 @@ class View:
         """Call it inside the transaction that reads them."""
         return [shelf for store in self.stores.values() for shelf in store.shelves(self.caller)]
 
+    def shelves_matched_by_text(self) -> list[Shelf]:
+        stores = (store for store in self.stores.values() if store.is_matched_by_text)
+        return [shelf for store in stores for shelf in store.shelves(self.caller)]
+
     def shelf_of(self, item: Item) -> Shelf:
         if item.shelf not in self._shelves:
             self._shelves = {shelf.id: shelf for shelf in self.index.all_shelves()}
@@ -85,28 +89,19 @@ class View:
     def matching(self, match: str) -> Item:
         """The item with this ref, or the only one that holds this text."""
         if not (text := without_hidden(require_text("match", match)).strip()):
-            raise BadInput(
-                "match is empty. Send an item's ref, or a few words that only it holds.", "blank"
-            )
+            advice = "Send an item's ref, or a few words that only it holds."
+            raise BadInput(f"match is empty. {advice}", "blank")
         found, stores = self.with_ref(text), self.stores.values()
         # A ref that is gone must not match an item that merely mentions it.
         if not any(re.fullmatch(store.ref_pattern, text) for store in stores):
-            shelves = [
-                s
-                for store in stores
-                if store.is_matched_by_text
-                for s in store.shelves(self.caller)
-            ]
+            shelves = self.shelves_matched_by_text()
             for form in dict.fromkeys([*spellings(text), text.replace("\n", "\r\n")]):
                 found = found or self.index.containing(form, shelves)
         if len(found) == 1:
             return found[0]
         if found:
-            raise BadInput(
-                f"{len(found)} items hold that text, so nothing was changed. Send the ref of one:"
-                + self._candidates(found),
-                "ambiguous",
-            )
+            problem = f"{len(found)} items hold that text, so nothing was changed."
+            raise BadInput(f"{problem} Send the ref of one:{self._candidates(found)}", "ambiguous")
         close = [hit.item for hit in selection.good(rank(self.index, self.shelves(), text))]
         advice = f"If you mean one of these, send its ref:{self._candidates(close)}"
         problem = "No item has that ref or holds that text, so nothing was changed."
@@ -128,18 +123,16 @@ class View:
                         past |= {(store.place, item.ref): items for item in items[:1]}
             with index.writer() as writer:
                 for place, ref in past:
-                    for item in index.with_ref(
-                        ref, index.shelves(self.stores[place].source, place)
-                    ):
+                    shelves = index.shelves(self.stores[place].source, place)
+                    for item in index.with_ref(ref, shelves):
                         writer.remove(item)
                 for item in itertools.chain.from_iterable(past.values()):
                     writer.add(item)
             with index.writer() as writer:
                 # Such a date reaches back further than the journal does.
                 dated = (s for s in self.stores.values() if s.has_own_origins)
-                for item in index.dated_after(
-                    moment, [s for store in dated for s in store.shelves(self.caller)]
-                ):
+                shelves = [shelf for store in dated for shelf in store.shelves(self.caller)]
+                for item in index.dated_after(moment, shelves):
                     writer.remove(item)
             yield
 

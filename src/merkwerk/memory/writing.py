@@ -34,10 +34,8 @@ def remember(
     with home.stores.editing(caller, "remember", store) as editor:
         editor.guard = guard
         ref, stored = editor.add(text, about) if about else editor.add(text, pinned)
-    similar, notices = (
-        [fact for fact in similar if fact.ref != ref],
-        editor.notices + view.notices(),
-    )
+    similar = [fact for fact in similar if fact.ref != ref]
+    notices = editor.notices + view.notices()
     if not stored:
         notices.insert(0, "That was already stored." + " It is pinned now." * bool(editor.edits))
     elif similar:

@@ -52,9 +52,8 @@ def _is_memory(path: Path, index: str) -> bool:
     if _file_key(path.name) in index or _file_key(f"[[{path.stem}]]") in index:
         return True
     page = page_of(path, path.name, Report()) if path.is_file() else None
-    return bool(
-        page and {"name", "description"} <= {p.name for p in properties.split(page.text)[0]}
-    )
+    found = properties.split(page.text)[0] if page else []
+    return {"name", "description"} <= {p.name for p in found}
 
 
 def _file_key(name: str) -> str:

@@ -7,18 +7,11 @@ from typing import Any
 
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.journal.changes import Edit
+from merkwerk.stores.graph import records
 from merkwerk.stores.graph.document import Document
 from merkwerk.stores.graph.editor import GraphEditor
 from merkwerk.stores.graph.mirror import Mirror
-from merkwerk.stores.graph.records import (
-    ENTITY,
-    OBSERVATION,
-    RELATION,
-    Entity,
-    Relation,
-    add_entity,
-    add_relation,
-)
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION, Entity, Relation
 from merkwerk.stores.graph.withheld import DELETED, echoed, holds_secret
 from merkwerk.text import composed, spellings
 from merkwerk.transfer.incoming import Incoming, Report, printable
@@ -105,13 +98,13 @@ def _candidates(incoming: Incoming, mirror: Mirror) -> Iterator[tuple[Edit, bool
             if own.extra | entity.extra != own.extra:
                 incoming.report.tell(where, "It exists, so it keeps its own extra keys.")
             entity = Entity(entity.name, own.entity_type, entity.observations)
-        first, *rest = add_entity(entity)
+        first, *rest = records.add_entity(entity)
         yield first, bool(head)
         for edit in rest:
             held = (mirror.observation(entity.name, text) for text in spellings(edit.after or ""))
             yield edit, bool(head) and any(held)
     for relation in relations:
-        yield add_relation(relation), mirror.relation_position(relation.triple) is not None
+        yield records.add_relation(relation), mirror.relation_position(relation.triple) is not None
 
 
 def _extra(report: Report, where: str, extra: dict[str, Any]) -> dict[str, Any]:

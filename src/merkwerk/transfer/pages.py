@@ -49,13 +49,12 @@ class _Read:
 def read(incoming: Incoming, pages: list[Page], harness: str) -> None:
     made: dict[str, _Read] = {}
     for page in pages:
-        one = _read(incoming, page, harness)
-        if one and one.entry.note.id in made:  # the same file in another folder
-            one = replace(one, entry=_with_id(one.entry, one.entry.note.id, page.name))
-        if one:
-            made[one.entry.note.id] = one
-        else:
+        if not (one := _read(incoming, page, harness)):
             incoming.report.skip(page.name, "It is empty.")
+            continue
+        if one.entry.note.id in made:  # the same file in another folder
+            one = replace(one, entry=_with_id(one.entry, one.entry.note.id, page.name))
+        made[one.entry.note.id] = one
     # A path names a note before a title does, and a title before an alias.
     ranked = sorted((*name, key) for key, one in made.items() for name in _names(one))
     ids = {_link_key(name): key for _, name, key in reversed(ranked)}
@@ -105,9 +104,8 @@ def _read_graph(incoming: Incoming, made: dict[str, _Read], ids: dict[str, str])
     incoming.entities += [e for key, e in entities.items() if e.observations or key in related]
     for key, verb, target in relations:
         other = entities.get(_linked(ids, target))
-        incoming.relations.append(
-            Relation(entities[key].name, other.name if other else target, verb)
-        )
+        name = other.name if other else target
+        incoming.relations.append(Relation(entities[key].name, name, verb))
 
 
 def _read(incoming: Incoming, page: Page, harness: str) -> _Read | None:
@@ -155,11 +153,8 @@ def _whole_body(note: Note, page: Page, found: list[Property]) -> str:
     fields = {"title": held, "name": held, "tags": held, "tag": held, "type": words(*note.tags)}
     fields |= {"kind": {note.kind}, "status": {note.status}}
     descriptions = [p.text for p in found if p.name == "description" and p.text not in note.body]
-    lines = [
-        str(p)
-        for p in found
-        if p.name != "description" and not (p.name in fields and words(p.text) <= fields[p.name])
-    ]
+    rest = (p for p in found if p.name != "description")
+    lines = [str(p) for p in rest if not (p.name in fields and words(p.text) <= fields[p.name])]
     held |= words(note.body, *descriptions, *lines)
     if words(page.summary) - held:
         descriptions.append(page.summary)
@@ -222,16 +217,11 @@ def _split(note: Note) -> list[Note]:
     bodies = [body for piece in _pieces(note.body) if (body := values.trim(piece))]
     if len(bodies) == 1:
         return [note]
-    return [
-        replace(
-            note,
-            id=f"{note.id}-{number}" if number > 1 else note.id,
-            title=f"{note.title[:_PART_TITLE]} ({number}/{len(bodies)})",
-            links=(note.id,) if number > 1 else (),
-            body=body,
-        )
-        for number, body in enumerate(bodies, 1)
-    ]
+    parts, start = list[Note](), note.title[:_PART_TITLE]
+    for number, body in enumerate(bodies, 1):
+        part = replace(note, title=f"{start} ({number}/{len(bodies)})", links=(), body=body)
+        parts.append(replace(part, id=f"{note.id}-{number}", links=(note.id,)) if parts else part)
+    return parts
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -58,7 +58,7 @@ def merge(incoming: Incoming, editor: ProfileEditor) -> None:
     if blank and len(new) == len(theirs.blocks):
         editor.document = theirs
     else:
-        editor.document, new = _with_blocks(ours, new, report)
+        new = _insert(editor, new, report)
     if new:
         report.added[f"blocks in {editor.store.name}"] += len(new)
 
@@ -67,10 +67,8 @@ def _lines(document: Document) -> set[str]:
     return set(map(str.strip, lines_of(document.text)))
 
 
-def _with_blocks(
-    document: Document, blocks: list[Block], report: Report
-) -> tuple[Document, list[Block]]:
-    added, trails = [], dict[str, Trail]()
+def _insert(editor: ProfileEditor, blocks: list[Block], report: Report) -> list[Block]:
+    document, added, trails = editor.document, [], dict[str, Trail]()
     for block in blocks:
         if block.about not in trails:
             ours = document.trail_named(block.about)
@@ -82,4 +80,5 @@ def _with_blocks(
             added.append(block)
         except BadInput as error:
             report.skip(f"{NAMES[document.target]}: {quoted(block.text)}", str(error))
-    return document, added
+    editor.document = document
+    return added

@@ -53,18 +53,15 @@ def read_note(incoming: Incoming, page: Page, scope: str | None) -> None:
         matter = frontmatter.read(text)
         own = field.value if matter and (field := matter.fields.get("scope")) else None
         scope = scope or (own if own in values.SCOPES else None) or incoming.scope
-        note = note_format.parse(
-            text.encode(), PurePosixPath(printable(name)), scope, page.modified
-        )
+        path = PurePosixPath(printable(name))
+        if not (note := note_format.parse(text.encode(), path, scope, page.modified)):
+            raise Fault("It is empty or a README.")
     except Fault as fault:
         incoming.report.skip(where, fault.reason)
         return
-    if note:
-        keep(incoming, IncomingNote(where, note))
-        if lost := _left_out(note, name, text):
-            incoming.report.tell(where, f"A vault's note has no place for all of: {lost}.")
-    else:
-        incoming.report.skip(where, "It is empty or a README.")
+    keep(incoming, IncomingNote(where, note))
+    if lost := _left_out(note, name, text):
+        incoming.report.tell(where, f"A vault's note has no place for all of: {lost}.")
 
 
 def _left_out(note: Note, name: str, text: str) -> str:
