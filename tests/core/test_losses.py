@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from merkwerk import Draft, Memory
-from merkwerk.errors import NotAllowed
+from merkwerk.errors import Conflict, NotAllowed
+from merkwerk.model import Path
 
 
 @pytest.fixture
@@ -63,3 +64,48 @@ def test_a_revised_note_keeps_what_other_programs_wrote(memory, user):
     new = memory.notes.read(memory.revise("mem_abc", "One  \ntwo.").ref, ["user"])
     assert (new.note.tags, new.note.body) == (("Größe", "a/b"), "One  \ntwo.")
     assert "\naliases:\n  - Plan B\nstars: 5\n---" in new.location.path.read_text()
+
+
+def loss(memory):
+    (found,) = memory.review.queue().losses
+    return found.change
+
+
+@pytest.mark.parametrize("name", ["memory.jsonl", "memory/MEMORY.md", "vault"])
+def test_a_lost_index_hides_no_loss(home, name):
+    with Memory(client="bot") as memory:
+        memory.remember("Sails in May.")
+        memory.remember("Sails in June.", about="Ada")
+        vault = memory.notes.save(Draft("Plan", "Sails in July.")).location.path.parent
+    shutil.rmtree(vault) if name == "vault" else (home / name).write_text("")
+    (home / "index.db").unlink()
+    with Memory() as memory:
+        memory.undo(loss(memory))
+        assert [fact.by for fact in memory.recall("sails").items] == ["bot"] * 3
+
+
+def test_a_later_edit_keeps_no_lost_block_away(memory, profile):
+    profile["memory"].write_text("".join(f"Fact {n}.\n\n" for n in range(12)) + "Rent is 100 now.")
+    memory.pinned()
+    profile["memory"].write_text("Rent is 200 now.")
+    memory.revise("200", "Rent is 300 now.")
+    memory.undo(loss(memory))
+    texts = [fact.text for fact in memory.profile.blocks("memory").rows]
+    assert texts == [*(f"Fact {n}." for n in range(12)), "Rent is 300 now."]
+
+
+@pytest.mark.parametrize("accident", [Path.unlink, lambda path: path.write_text("")])
+def test_a_note_comes_back_under_its_name_with_all_its_keys(memory, user, accident):
+    (user / ".ecc/memory").mkdir(parents=True)
+    (path := user / ".ecc/memory/trains.md").write_text("---\nowner: Ida\n---\nTrains.\n")
+    memory.recall("trains")
+    accident(path)
+    memory.undo(loss(memory))
+    assert "\nowner: Ida\n" in path.read_text()
+
+
+def test_a_change_is_undone_once(memory):
+    memory.undo(change := memory.remember("Sails.").change)
+    memory.remember("Sails.")
+    with pytest.raises(Conflict, match="already been undone"):
+        memory.undo(change)

@@ -33,7 +33,8 @@ CREATE TABLE snapshots (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
 """
 EVERYWHERE = ""
-"""The place of a loss that concerns the whole home."""
+ACCESS = "access"
+"""The places of losses that concern the whole home: of the journal, and of the tokens."""
 _CHANGE = "author, action, undoes, id, at, identity, serial, purged"
 _EDIT = "source, place, kind, about, before, after, detail"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -89,15 +90,19 @@ class Journal:
         return self._whole("serial > ?", serial)
 
     @operation
-    def standing(self, action: str) -> tuple[list[Entry], set[str]]:
-        """The changes of one action, and the ids of all changes that stand undone."""
+    def of_action(self, action: str) -> list[Entry]:
+        return self._whole("action = ?", action)
+
+    @operation
+    def undone(self) -> set[str]:
+        """The ids of the changes that stand undone."""
         undone: set[str] = set()
         # Newest first, since an undo may itself have been undone.
         select = "SELECT id, undoes FROM changes WHERE undoes IS NOT NULL ORDER BY serial DESC"
         for change, target in self.database.rows(select):
             if change not in undone:
                 undone.add(target)
-        return self._whole("action = ?", action), undone
+        return undone
 
     @operation
     def serial_at(self, moment: str) -> int:
@@ -175,9 +180,15 @@ class Journal:
     @operation
     def losses(self, places: Iterable[str]) -> list[Loss]:
         """Those that the user has not seen yet."""
-        wanted = {EVERYWHERE, *places}
+        wanted = {EVERYWHERE, ACCESS, *places}
         rows = self.database.rows("SELECT place, message, change FROM losses WHERE NOT seen")
         return [Loss(*loss) for place, *loss in rows if place in wanted]
+
+    @operation
+    def is_loss(self, place_or_change: str) -> bool:
+        """Whether there has been such a loss, seen or not."""
+        select = "SELECT 1 FROM losses WHERE ? IN (place, change) LIMIT 1"
+        return bool(self.database.value(select, place_or_change))
 
     @operation
     def see(self, losses: Iterable[Loss]) -> None:
@@ -187,9 +198,8 @@ class Journal:
     @operation
     def note_place(self, source: str, place: str, detail: dict[str, Any]) -> None:
         """Keep what a store must know of one of its places even when the index is lost."""
-        self.database.execute(
-            "REPLACE INTO places VALUES (?, ?, ?)", place, source, json.dumps(detail)
-        )
+        insert = "REPLACE INTO places VALUES (?, ?, ?)"
+        self.database.execute(insert, place, source, json.dumps(detail))
 
     @operation
     def places(self, source: str) -> dict[str, dict[str, Any]]:

@@ -49,7 +49,16 @@ def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
         raise Conflict("That change cannot be undone: its content was purged.")
     change = Change.of(caller, "undo", entry.change.id)
     edits = [(view.stores[p.place], p.edit.inverse()) for p in reversed(entry.edits)]
-    if not stores.apply(caller, change, edits, checked=True):
+    try:
+        is_standing = entry.change.id not in stores.journal.undone()
+        is_done = is_standing and stores.apply(caller, change, edits, checked=True)
+    except Conflict:
+        if not stores.journal.is_loss(entry.change.id):
+            raise
+        # A later edit of what was left must not keep the lost items away.
+        lost = [(store, edit) for store, edit in edits if edit.before is None]
+        is_done = stores.apply(caller, change, lost, checked=False)
+    if not is_done:
         raise Conflict("That change has already been undone.")
     return Undone(change.id, view.notices())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from merkwerk.access.tokens import SCHEMA, Tokens
 from merkwerk.conversations.store import ConversationStore
 from merkwerk.errors import MerkwerkError
-from merkwerk.journal.journal import EVERYWHERE
+from merkwerk.journal.journal import ACCESS
 from merkwerk.memory.upgrade import upgrade
 from merkwerk.settings import Settings
 from merkwerk.storage import files
@@ -90,7 +90,7 @@ class Home:
 
     def _tell_of_access(self, what: str) -> None:
         self.journal.add_loss(
-            EVERYWHERE,
+            ACCESS,
             f"{what}, so the named tokens and connectors no longer work. Make new ones, or get "
             "those of a backup with `merkwerk restore`.",
         )

@@ -47,7 +47,7 @@ _JOURNAL = [
     "INSERT INTO changes SELECT *, NULL, 0 FROM old.changes",
     *map(_COPY.format, ("snapshots", "sessions")),
     f"REPLACE INTO origins SELECT place, new_ref, author, date FROM {_OLD_ITEMS}"
-    " WHERE author IS NOT NULL AND source != 'notes'",
+    " WHERE author IS NOT NULL",
     f"REPLACE INTO marks SELECT mark(text, date, author) FROM {_OLD_ITEMS} WHERE reviewed",
     "INSERT INTO places SELECT place, 'notes', json_object('boundary', boundary) FROM old.vaults",
     "INSERT INTO places SELECT place, 'graph', '{}' FROM old.graphs",

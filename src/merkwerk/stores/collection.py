@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sqlite3
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
@@ -13,25 +12,18 @@ from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.guard import redact
 from merkwerk.items import Item
-from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss, Placed
+from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss
 from merkwerk.journal.journal import Journal, Origin
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
-from merkwerk.storage import files
-from merkwerk.storage.locks import (
-    LOCK_TIMEOUT_SECONDS,
-    READER_PATIENCE_SECONDS,
-    Busy,
-    ProcessLock,
-    holding,
-)
+from merkwerk.storage import files, locks
 from merkwerk.storage.writes import Intent
+from merkwerk.stores.losses import note_loss, record_missing
 from merkwerk.stores.protocol import Editor, Store
-from merkwerk.text import counted, listed, quoted
+from merkwerk.text import listed, quoted
 
 S = TypeVar("S", bound=Store)
 
-_LARGE_LOSS = 10
 HOW_TO_DISMISS = "This is told until `merkwerk review --seen`."
 
 
@@ -47,7 +39,10 @@ class Stores:
         schema = "".join(kind.schema for kind in kinds)
         self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
         self.database = self.index.database
-        self._lock, self._intent = ProcessLock(settings.home / "write.lock"), Intent(settings.home)
+        self._lock, self._intent = (
+            locks.ProcessLock(settings.home / "write.lock"),
+            Intent(settings.home),
+        )
         self._open: dict[tuple[object, ...], Any] = {}
         self._was_busy = False
 
@@ -79,13 +74,13 @@ class Stores:
         """
         if store.is_current() and not self._intent.exists():
             return []
-        seconds = 0.0 if self._was_busy else READER_PATIENCE_SECONDS
+        seconds = 0.0 if self._was_busy else locks.READER_PATIENCE_SECONDS
         if (first := not store.is_indexed()) and store.path.exists():
-            seconds = LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
+            seconds = locks.LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
         try:
             with self.locked([store], seconds):
                 return []
-        except Busy:
+        except locks.Busy:
             self._was_busy = True
             if needed and first and store.path.exists():
                 raise
@@ -100,9 +95,7 @@ class Stores:
             for loss in self.losses(stores):
                 notices.append(f"{loss.message} Tell the user. {HOW_TO_DISMISS}")
             if copies := [quoted(redact(p.name)) for s in stores for p in s.conflicted_copies()]:
-                notices.append(
-                    f"A sync tool left {listed(copies)}. Tell the user to run merkwerk doctor."
-                )
+                notices.append(f"A sync tool left {listed(copies)}. The user should run doctor.")
         return notices
 
     def losses(self, stores: Iterable[Store]) -> list[Loss]:
@@ -110,13 +103,15 @@ class Stores:
 
     @contextlib.contextmanager
     def locked(
-        self, stores: Sequence[Store], seconds: float = LOCK_TIMEOUT_SECONDS, catch_up: bool = True
+        self,
+        stores: Sequence[Store],
+        seconds: float = locks.LOCK_TIMEOUT_SECONDS,
+        catch_up: bool = True,
     ) -> Iterator[None]:
         """Keep all other writers out, with no change half done and the stores caught up."""
-        locks = [self._lock, *(store.lock for store in stores if store.lock)]
-        with holding(
-            [lock for lock in locks if _can_make(lock.path)], seconds, self.database.pause
-        ):
+        wanted = [self._lock, *(store.lock for store in stores if store.lock)]
+        wanted = [lock for lock in wanted if _can_make(lock.path)]
+        with locks.holding(wanted, seconds, self.database.pause):
             self._was_busy = False
             self._recover()
             for store in stores if catch_up else ():
@@ -168,9 +163,8 @@ class Stores:
                 own = [edit for store, edit in edits if store is editor.store]
                 editor.apply_all(own, checked)
                 for edit in (edit for edit in own if "by" in edit.now):
-                    editor.restored += (
-                        editor.stamped(i, edit.now) for i in editor.store.items(edit)
-                    )
+                    items = editor.store.items(edit)
+                    editor.restored += (editor.stamped(item, edit.now) for item in items)
         if not checked:  # even where it found nothing to do, it must do nothing later
             self.journal.record(change, [])
         return any(editor.edits for editor in editors)
@@ -184,18 +178,20 @@ class Stores:
             for editor in store.catch_up(None if first else change or Change(BY_FILE, "edit")):
                 editor.writer.flush()
                 refs.update(editor.writer.touched)
-                if editor.change and editor.writer.touched and not store.has_own_origins:
+                if editor.change and editor.writer.touched:
                     self.journal.keep_origins(store.place, _origins(editor))
                 found = editor.change if change and editor.edits else None
                 if found and not self.journal.holds(found.id, store.place):
-                    self.journal.record(found, _placed(editor))
+                    self.journal.record(found, editor.placed())
                     if found.by == BY_FILE:
-                        self._note_loss(editor)
+                        note_loss(self.journal, editor)
             if first or refs:
                 shelves = self.index.shelves(store.source, store.place)
-                self.index.set_origins(
-                    shelves, self.journal.origins(store.place, None if first else refs)
-                )
+                origins = self.journal.origins(store.place, None if first else refs)
+                if not store.has_own_origins:
+                    self.index.set_origins(shelves, origins)
+                if first and change:
+                    record_missing(self.journal, store, origins)
                 touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
                 self._restore_marks(self.index.reviewable(shelves) if first else touched)
 
@@ -220,8 +216,8 @@ class Stores:
             editor.writer.flush()
             added = filter(None, editor.writer.touched.values())
             self._restore_marks(item for item in added if item.date != change.at)
-        origins = {e.store.place: _origins(e) for e in editors if not e.store.has_own_origins}
-        if edits := [placed for editor in editors for placed in _placed(editor)]:
+        origins = {e.store.place: _origins(e) for e in editors}
+        if edits := [placed for editor in editors for placed in editor.placed()]:
             self.journal.record(change, edits, origins)
 
     def _recover(self) -> None:
@@ -233,8 +229,7 @@ class Stores:
                 return
             for store in self.everywhere(Caller.owner(BY_FILE, None)):
                 if (restored := label["places"].get(store.place)) is not None:
-                    if not store.has_own_origins:
-                        self.journal.keep_origins(store.place, restored)
+                    self.journal.keep_origins(store.place, restored)
                     with contextlib.suppress(OSError, NotAllowed):  # its readers get the reason
                         store.distrust()
                         self.catch_up(store, change)
@@ -246,35 +241,10 @@ class Stores:
             marked = self.journal.marked(mark for mark, _ in pairs)
             self.index.set_reviewed(item for mark, item in pairs if mark in marked)
 
-    def _note_loss(self, editor: Editor) -> None:
-        store = editor.store
-        shelves = self.index.shelves(store.source, store.place)
-        for loss in self.journal.losses([store.place]):
-            # What came back by itself, as after a change of branch, is no loss.
-            entry = self.journal.entry(loss.change) if loss.change else None
-            gone = [p.edit.inverse() for p in entry.edits if p.edit.after is None] if entry else []
-            if gone and all(
-                self.index.with_ref(i.ref, shelves) for e in gone for i in store.items(e)
-            ):
-                self.journal.see([loss])
-        lost = Counter(e.kind for e in editor.edits if e.before is not None and e.after is None)
-        emptied = not any(shelf.size for shelf in shelves)
-        if lost and editor.is_accident and (emptied or lost.total() >= _LARGE_LOSS):
-            counts = ", ".join(counted(count, kind) for kind, count in sorted(lost.items()))
-            message = (
-                f"An outside edit of {store.name} removed {counts}. If it was a mistake, "
-                f"undo change {editor.change_id}: merkwerk undo {editor.change_id}."
-            )
-            self.journal.add_loss(store.place, message, editor.change_id)
-
 
 def _origins(editor: Editor) -> list[Origin]:
     touched = editor.writer.touched.items()
     return [(ref, item.by, item.date) if item else (ref, None, None) for ref, item in touched]
-
-
-def _placed(editor: Editor) -> list[Placed]:
-    return [Placed(editor.store.source, editor.store.place, edit) for edit in editor.edits]
 
 
 def _can_make(path: Path) -> bool:

@@ -15,7 +15,7 @@ from merkwerk.erasing import Needle, Step
 from merkwerk.errors import Conflict
 from merkwerk.guard import Guard
 from merkwerk.items import Item, Shelf
-from merkwerk.journal.changes import BY_FILE, Change, Edit
+from merkwerk.journal.changes import BY_FILE, Change, Edit, Placed
 from merkwerk.search.writer import Writer
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import ProcessLock
@@ -176,8 +176,8 @@ class Store(ABC):
 class Editor(ABC):
     """One change to one store. It may change the index at once, but files only by `writes`."""
 
-    is_accident = True
-    """Whether removals that it found in the files may be a loss."""
+    is_accident: bool | None = None
+    """Whether removals that it found in the files are a loss. For None, their number decides."""
 
     def __init__(self, store: Store, change: Change | None, caller: Caller | None = None) -> None:
         self.store, self.change = store, change
@@ -194,6 +194,9 @@ class Editor(ABC):
     def change_id(self) -> str | None:
         """None if nothing has changed."""
         return self.change.id if self.change and self.edits else None
+
+    def placed(self) -> list[Placed]:
+        return [Placed(self.store.source, self.store.place, edit) for edit in self.edits]
 
     @abstractmethod
     def apply(self, edit: Edit) -> object:

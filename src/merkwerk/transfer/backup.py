@@ -15,6 +15,7 @@ from pathlib import Path
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, StorageError
+from merkwerk.journal.journal import ACCESS, EVERYWHERE
 from merkwerk.memory.home import Home
 from merkwerk.memory.upgrade import upgrade
 from merkwerk.memory.view import View
@@ -141,9 +142,8 @@ def _require_usable(path: Path) -> None:
 def _takes_tokens(home: Home) -> bool:
     """Access must not turn back, so only an unused home or one that lost its tokens takes any."""
     home.tokens.database.check()
-    losses = [loss.message for loss in home.journal.losses([])]
-    is_lost = any(loss.startswith(home.tokens.database.path.name) for loss in losses)
-    return not home.tokens.all() and (is_lost or not (losses or home.journal.authors()))
+    is_used = home.journal.authors() or home.journal.is_loss(EVERYWHERE)
+    return not home.tokens.all() and (home.journal.is_loss(ACCESS) or not is_used)
 
 
 def _swap(home: Home, new: Path, kept: Path) -> None:

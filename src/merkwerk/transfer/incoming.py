@@ -74,7 +74,7 @@ class EarlierImports:
     _undone: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def read(self, journal: Journal) -> None:
-        entries, undone = journal.standing("import")
+        entries, undone = journal.of_action("import"), journal.undone()
         for entry in entries:
             change = entry.change.id
             own = self._undone if change in undone else self._standing

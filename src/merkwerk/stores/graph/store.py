@@ -262,7 +262,7 @@ class GraphStore(Store):
             follow(editor, entities, list(visible_relations(document.relations())))
         else:
             editor.load(entities, visible_relations(document.relations()))
-        editor.is_accident = not self.file.is_signed(self.state.digest or "")
+        editor.is_accident = False if self.file.is_signed(self.state.digest or "") else None
         self.state.withheld = sum(withheld)
         self.state.revision += bool(editor.edits)
         return editor

@@ -1,11 +1,13 @@
 """One change to a vault. A file only ever gets a new status; a new text is a new note.
 
 An edit is about a note's id. Its texts are the body while the note is active, and each side is
-the note's summary, with `body` if it is retired and `foreign` for other programs' frontmatter.
+the note's summary, with `body` if it is retired, `foreign` for other programs' frontmatter and
+`path` for a file that people have named.
 """
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,8 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from merkwerk.caller import Caller
 from merkwerk.errors import NotAllowed, StorageError
+from merkwerk.guard import redact
 from merkwerk.items import Item, timestamp
 from merkwerk.journal.changes import BY_FILE, Change, Edit
+from merkwerk.storage import files
 from merkwerk.storage.writes import Replacement, Write
 from merkwerk.stores.notes import disk, values
 from merkwerk.stores.notes import format as note_format
@@ -31,6 +35,9 @@ if TYPE_CHECKING:
 
 NOTE = "note"
 MOST_NOTES = 100_000
+_SAFE_PATH = re.compile(r"([^./\\:][^/\\:]*/)*[^./\\:][^/\\:]*\.md")
+
+_Side = dict[str, Any]
 
 
 class VaultEditor(Editor):
@@ -43,17 +50,17 @@ class VaultEditor(Editor):
         self._at = change.at if change else timestamp()
         self._mirror = store.mirror(Caller.owner(BY_FILE, None))
         self._writes: dict[bytes, Replacement] = {}
-        self._foreign: dict[str, str] = {}
-        self._versions: dict[str, tuple[list[Note], list[Note]]] = {}
+        self._was: dict[str, _Side] = {}
+        self._now: dict[str, _Side] = {}
 
-    def create(self, note: Note, foreign: str = "") -> Location:
+    def create(self, note: Note, foreign: str = "", path: str = "") -> Location:
         count = self.store.database.value("SELECT files FROM vaults WHERE id = ?", self.store.key)
         if count + len(self._writes) >= MOST_NOTES:
             raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
-        location = Location(self.store, f"{note.kind}s/{note.id}.md".encode())
-        data = note_format.dump(note, foreign)
-        self._writes[location.relative] = Replacement(location.path, None, data)
-        self._foreign[note.id] = foreign
+        path = path if _SAFE_PATH.fullmatch(path) else _usual_path(note)
+        location, data = Location(self.store, path.encode()), note_format.dump(note, foreign)
+        emptied = b"" if files.content(location.path) == b"" else None
+        self._writes[location.relative] = Replacement(location.path, emptied, data)
         return location
 
     def set_status(self, stored: Stored, status: str) -> None:
@@ -66,7 +73,9 @@ class VaultEditor(Editor):
                 return
         raise StorageError(f"The status in {location} cannot be set. Edit the file by hand.")
 
-    def supersede(self, old: Stored, draft: Draft, harness: str) -> tuple[Note, Location]:
+    def supersede(
+        self, old: Stored, draft: Draft, harness: str, foreign: str = ""
+    ) -> tuple[Note, Location]:
         """The successor keeps the tags as they were written, and other programs' frontmatter."""
         links = list(dict.fromkeys([*draft.links, old.note.id]))[-64:]
         kept = {tag.casefold(): tag for tag in old.note.tags}
@@ -75,7 +84,7 @@ class VaultEditor(Editor):
         tags = [*(kept[tag.casefold()] for tag in draft.tags if tag.casefold() in kept), *note.tags]
         note = replace(note, tags=tuple(dict.fromkeys(tags)))
         self.notices += notices
-        location = self.create(note, note_format.foreign_keys(self._read(old), old.note))
+        location = self.create(note, foreign or note_format.foreign_keys(self._read(old)))
         self.set_status(old, values.SUPERSEDED)
         return note, location
 
@@ -102,22 +111,25 @@ class VaultEditor(Editor):
         stored = next(iter(self._mirror.nearest_first(self._mirror.with_id(edit.about))), None)
         body = edit.now.get("body") if edit.after is None else edit.after
         note = Note.of(edit.now, body or "") if edit.now else None
+        foreign = edit.now.get("foreign", "")
         if not stored:
             if note and body is not None:
-                self.create(_checked(note), edit.now.get("foreign", ""))
+                self.create(_checked(note), foreign, edit.now.get("path", ""))
         elif not note or edit.before is None or edit.after is None:
             status = note.status if note else values.REJECTED if stored.note.active else None
             if status not in (None, stored.note.status):
                 self.set_status(stored, status or "")
         elif note != stored.note and self.change and self.change.undoes:
-            self.supersede(stored, draft_from(note), note.source_harness)
+            self.supersede(stored, draft_from(note), note.source_harness, foreign)
         elif note != stored.note:  # a hand edit in another copy
             old, location = self._read(stored), stored.location
-            new = note_format.dump(_checked(note), note_format.foreign_keys(old, note))
+            new = note_format.dump(_checked(note), foreign)
             self._writes[location.relative] = Replacement(location.path, old, new)
 
     def writes(self) -> Iterable[Write]:
-        new = {path.partition(b"/")[0] for path, write in self._writes.items() if write.old is None}
+        new = {
+            path.rpartition(b"/")[0] for path, write in self._writes.items() if write.old is None
+        }
         for folder in sorted(new):
             disk.make_folder(self.store.vault, folder.decode())
         return self._writes.values()
@@ -129,18 +141,12 @@ class VaultEditor(Editor):
         """Read these files again. Edits go by id, so a file that was only moved is no change."""
         for path in paths:
             self._follow(path)
-        for note_id, (olds, news) in self._versions.items() if self.change else ():
-            old, new = olds[0] if olds else None, news[-1] if news else None
-            if old != new:
-                before, after = (note.body if note and note.active else None for note in (old, new))
-                sides = {"was": self._side(old), "now": self._side(new)}
-                self.edits.append(Edit(NOTE, note_id, before, after, sides))
-
-    def _side(self, note: Note | None) -> dict[str, Any] | None:
-        if not note:
-            return None
-        more = {"body": not note.active and note.body, "foreign": self._foreign.get(note.id)}
-        return note.summary() | {key: value for key, value in more.items() if value}
+        for note_id in self._now | self._was if self.change else ():
+            sides = {"was": self._was.get(note_id), "now": self._now.get(note_id)}
+            if _note_of(sides["was"]) != _note_of(sides["now"]):
+                self.edits.append(
+                    Edit(NOTE, note_id, _text(sides["was"]), _text(sides["now"]), sides)
+                )
 
     def _read(self, stored: Stored) -> bytes:
         """The note's file, which must still say what the index does."""
@@ -170,13 +176,15 @@ class VaultEditor(Editor):
             exists = False
         except Fault as found:
             fault = json.dumps([found.reason, found.line, found.code])
-        (key, old, old_size), size = self._known(relative), len(data)
-        if key and note and note == old:
+        (key, was, old_size), size = self._known(relative), len(data)
+        is_same = note and was and note == _note_of(was)
+        if is_same and was and was.get("foreign", "") == note_format.foreign_keys(data):
             update = "UPDATE notes SET stamp = ?, bytes = ? WHERE key = ?"
             self.store.database.execute(update, stamp, size, key)
         else:
-            if key:
-                self._remove(key, old)
+            if was and exists and not (data or fault):
+                self.is_accident = True
+            self._remove(key, was)
             if exists:
                 self._add(relative, stamp, data, note, fault)
         self.store.database.execute(
@@ -184,16 +192,16 @@ class VaultEditor(Editor):
             *(size - old_size, exists - bool(key), vault.key),
         )
 
-    def _known(self, relative: bytes) -> tuple[int, Note | None, int]:
+    def _known(self, relative: bytes) -> tuple[int, _Side | None, int]:
         select = "SELECT key, summary, body, bytes FROM notes WHERE vault = ? AND path = ?"
         for key, summary, body, size in self.store.database.rows(select, self.store.key, relative):
-            return key, summary and Note.of(json.loads(summary), body), size
+            return key, summary and json.loads(summary) | {"body": body}, size
         return 0, None, 0
 
-    def _remove(self, key: int, note: Note | None) -> None:
+    def _remove(self, key: int, was: _Side | None) -> None:
         self.store.database.execute("DELETE FROM notes WHERE key = ?", key)
-        if note:
-            self._versions.setdefault(note.id, ([], []))[0].append(note)
+        if was and (note := _note_of(was)):
+            self._was.setdefault(note.id, was)
             delete = "DELETE FROM links WHERE target = ? AND note = ?"
             self.store.database.execute_many(delete, [(target, key) for target in note.links])
             for item in list(self.store.index.under(self.store.shelf(note), key)):
@@ -213,15 +221,31 @@ class VaultEditor(Editor):
         if note:
             row |= {"id": note.id, "kind": note.kind, "status": note.status}
             row |= {"updated": note.updated_at, "body": note.body}
-            row |= {"likeness": likeness(note.body), "summary": compact_json(note.summary())}
+            name, foreign = redact(path.decode(errors="replace")), note_format.foreign_keys(data)
+            more = {"foreign": foreign, "path": name != _usual_path(note) and name}
+            side = note.summary() | {key: value for key, value in more.items() if value}
+            row |= {"likeness": likeness(note.body), "summary": compact_json(side)}
         insert = f"INSERT INTO notes ({','.join(row)}) VALUES ({','.join('?' * len(row))})"
         key = self.store.database.execute(insert, *row.values()).lastrowid or 0
         if note:
-            self._versions.setdefault(note.id, ([], []))[1].append(note)
+            self._now[note.id] = side | {"body": note.body}
             insert = "INSERT INTO links (target, note) VALUES (?, ?)"
             self.store.database.execute_many(insert, [(target, key) for target in note.links])
             for item in items_of(note, self.store.shelf(note), key) if note.active else ():
                 self.writer.add(item)
+
+
+def _note_of(side: _Side | None) -> Note | None:
+    return Note.of(side, side["body"]) if side else None
+
+
+def _text(side: _Side | None) -> str | None:
+    """Takes an active note's body out of the side, since it is the edit's own text."""
+    return side.pop("body") if side and side["status"] == values.ACTIVE else None
+
+
+def _usual_path(note: Note) -> str:
+    return f"{note.kind}s/{note.id}.md"
 
 
 def _checked(note: Note) -> Note:

@@ -18,6 +18,9 @@ from merkwerk.text import compact_json, fingerprint, line_at, shortened
 _CAPITAL = re.compile("(?<=[a-z])[A-Z]")
 _README = re.compile(r"readme(\.[a-z]{2})?\.md", re.IGNORECASE)
 _FIRST_HEADING = re.compile(r"#{1,6}[ \t]+([^\r\n]+)")
+_KEYS = """schema id title kind scope trust status source_harness target_harnesses tags links
+    created_at updated_at""".split()
+_OUR_FORM = re.compile("\n".join(["---", *(f"{key}: .*" for key in _KEYS), "---"]).encode())
 _TARGETS = re.compile(r"target[_-]?harnesses *:(.*(?:\n[ \t]*- .*)*)")
 _LINKED_ID = re.compile(rf"(?:\[\[)?({values.ID.pattern})(?:\.md)?(?:(?:\|.*)?\]\])?")
 
@@ -70,14 +73,13 @@ def parse(data: bytes, path: PurePosixPath, scope: str, modified: str) -> Note |
     return note
 
 
-def foreign_keys(data: bytes, note: Note) -> str:
+def foreign_keys(data: bytes) -> str:
     """The lines of the frontmatter's keys that are not ours, as they were written."""
-    text, ours = decode(data), set(map(_file_key, note.summary()))
-    matter, lines = frontmatter.read(text), []
+    matter, lines = None if _OUR_FORM.match(data) else frontmatter.read(text := decode(data)), []
     for key, field in matter.fields.items() if matter else ():
-        start = text.rfind("\n", 0, text.rfind(key, 0, field.start)) + 1
-        if _file_key(key) not in ours:
-            lines.append(text[start : field.end].strip())
+        if _file_key(key) not in _KEYS:
+            start = text.rfind("\n", 0, text.rfind(key, 0, field.start)) + 1
+            lines.append(without_hidden(text[start : field.end].strip()))
     return "\n".join(lines)
 
 
