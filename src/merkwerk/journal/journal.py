@@ -126,16 +126,11 @@ class Journal:
         )
         first = f"change = ?4 AND kind != '{LAYOUT}' AND {fits} LIMIT {_MOST_SHOWN_EDITS}"
         count = f"SELECT count(*) FROM edits WHERE change = ? AND kind != '{LAYOUT}'"
-        return [
-            Entry(
-                Change(*fields),
-                self._edits(first, *values, serial),
-                self.database.value(count, serial),
-                serial,
-                bool(purged),
-            )
-            for *fields, serial, purged in rows
-        ]
+        entries = []
+        for *fields, serial, purged in rows:
+            edits, total = self._edits(first, *values, serial), self.database.value(count, serial)
+            entries.append(Entry(Change(*fields), edits, total, serial, bool(purged)))
+        return entries
 
     @operation
     def authors(self) -> list[tuple[str, int, str]]:
@@ -157,9 +152,8 @@ class Journal:
         """The ref, author and date of these items, or of all in the place."""
         select = "SELECT ref, author, date FROM origins WHERE place = ?2 AND "
         wanted = None if refs is None else json.dumps(list(refs))
-        return self.database.rows(
-            select + (f"ref {_AMONG}" if wanted else "?1 IS NULL"), wanted, place
-        )
+        condition = f"ref {_AMONG}" if wanted else "?1 IS NULL"
+        return self.database.rows(select + condition, wanted, place)
 
     @operation
     def mark(self, marks: Iterable[str]) -> None:

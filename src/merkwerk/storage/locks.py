@@ -1,8 +1,8 @@
 """Locks between processes. The system frees them when their holder dies."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ class ProcessLock:
         self.path = path
         self._lock: BaseFileLock | None = None
 
-    def take(self, stack: contextlib.ExitStack) -> bool:
+    def take(self, stack: ExitStack) -> bool:
         """Hold the lock until the stack closes, if it is free now."""
         from filelock import FileLock, Timeout  # slow to import, and most reads need no lock
 
@@ -41,25 +41,22 @@ class ProcessLock:
         stack.callback(self._lock.release)
         return True
 
-    def held(
-        self, seconds: float = LOCK_TIMEOUT_SECONDS
-    ) -> contextlib.AbstractContextManager[None]:
+    def held(self, seconds: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[None]:
         return holding([self], seconds)
 
 
-@contextlib.contextmanager
+@contextmanager
 def holding(
     locks: Sequence[ProcessLock], seconds: float, pause: Callable[[float], object] = time.sleep
 ) -> Iterator[None]:
     """Take all of the locks. While it waits it holds none, so no order can deadlock."""
     deadline = time.monotonic() + seconds
     while True:
-        with contextlib.ExitStack() as stack:
+        with ExitStack() as stack:
             if not (busy := next((lock for lock in locks if not lock.take(stack)), None)):
                 yield
                 return
         if time.monotonic() >= deadline:
-            raise Busy(
-                f"Another process keeps holding {busy.path}. Try again, or end that process."
-            )
+            remedy = "Try again, or end that process."
+            raise Busy(f"Another process keeps holding {busy.path}. {remedy}")
         pause(_POLL_SECONDS)

@@ -114,9 +114,8 @@ class Intent:
         path, home = write.path, self._home
         name = str(path.relative_to(home) if path.is_relative_to(home) else path)
         if isinstance(write, Append):
-            return _Step(
-                name, files.digest(write.line.strip()), None, files.Signature.of(path).size
-            )
+            digest = files.digest(write.line.strip())
+            return _Step(name, digest, None, files.Signature.of(path).size)
         if write.old is not None and path.exists() and not files.is_writable(path):
             raise StorageError(f"{path.name} is read-only, so nothing was changed.")
         kept = None if write.old is None else files.temporary_name(path).name

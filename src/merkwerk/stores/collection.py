@@ -39,10 +39,8 @@ class Stores:
         schema = "".join(kind.schema for kind in kinds)
         self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
         self.database = self.index.database
-        self._lock, self._intent = (
-            locks.ProcessLock(settings.home / "write.lock"),
-            Intent(settings.home),
-        )
+        self._lock = locks.ProcessLock(settings.home / "write.lock")
+        self._intent = Intent(settings.home)
         self._open: dict[tuple[object, ...], Any] = {}
         self._was_busy = False
 

@@ -120,9 +120,8 @@ class Store(ABC):
 
     def shelves(self, caller: Caller) -> list[Shelf]:
         """The shelves that the caller may search."""
-        return [
-            s for s in self.index.shelves(self.source, self.place) if caller.is_among(s.readers)
-        ]
+        shelves = self.index.shelves(self.source, self.place)
+        return [shelf for shelf in shelves if caller.is_among(shelf.readers)]
 
     def with_ref(self, ref: str, caller: Caller) -> list[Item]:
         """The whole item that a ref names. There are several only if the ref is ambiguous."""

@@ -41,13 +41,9 @@ def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **contex
 @pages.post("/access/add")
 def add(request: PageRequest) -> Page:
     """Answers with the page itself, so that the secret is in no URL and is stored nowhere."""
-    form = _Form(
-        request.text("name").strip(),
-        frozenset(request.texts("tools")),
-        bool(request.text("read_only")),
-        bool(request.text("shared")),
-        request.text("expires"),
-    )
+    name, tools = request.text("name").strip(), frozenset(request.texts("tools"))
+    read_only, shared = bool(request.text("read_only")), bool(request.text("shared"))
+    form = _Form(name, tools, read_only, shared, request.text("expires"))
     try:
         token = _token(request, form)
         secret = request.memory.home.tokens.add(token)

@@ -11,9 +11,8 @@ pages = Pages()
 def show(request: PageRequest, status: int = 200, **refusal: object) -> Page:
     profile, pinned = request.memory.profile, request.memory.pinned()
     files = {name: profile.blocks(name, request.number(name, 1)) for name in profile.targets()}
-    return Page(
-        "profile.html", status, files=files, pinned=pinned, budget=DEFAULT_BUDGET, **refusal
-    )
+    context = {"files": files, "pinned": pinned, "budget": DEFAULT_BUDGET}
+    return Page("profile.html", status, **context, **refusal)
 
 
 @pages.post("/profile/add")
