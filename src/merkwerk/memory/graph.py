@@ -11,28 +11,11 @@ from merkwerk.journal.changes import Edit
 from merkwerk.memory.results import Outcome
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.graph import listing, replies
-from merkwerk.stores.graph.editor import (
-    NEW_ENTITY_TYPE,
-    GraphEditor,
-    merge,
-    rename,
-    replace_relations,
-)
+from merkwerk.stores.graph import listing, records, replies
+from merkwerk.stores.graph.editor import GraphEditor, merge, rename, replace_relations
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names, describe_missing
-from merkwerk.stores.graph.records import (
-    ENTITY,
-    Entity,
-    Relation,
-    Subgraph,
-    Triple,
-    add_entity,
-    add_relation,
-    change_observation,
-    remove_entity,
-    remove_relation,
-)
+from merkwerk.stores.graph.records import ENTITY, Entity, Relation, Subgraph, Triple
 from merkwerk.stores.graph.store import GraphStore
 from merkwerk.stores.graph.withheld import echoed
 from merkwerk.stores.protocol import changed_since
@@ -64,7 +47,7 @@ class Graph:
             for name, (entity_type, distinct) in wanted.items():
                 if not mirror.head(name):
                     outcome.done.append(Entity(name, entity_type, list(distinct)))
-                    editor.apply_all(add_entity(outcome.done[-1]))
+                    editor.apply_all(records.add_entity(outcome.done[-1]))
                 elif any(not mirror.observation(name, text) for text in distinct):
                     skipped.append(echoed(name))
             if skipped:
@@ -78,16 +61,14 @@ class Graph:
     def create_relations(self, relations: Sequence[Relation]) -> Outcome[Relation]:
         """Add those that are new. An end need not exist."""
         guard, outcome = Guard(), Outcome[Relation]()
-        wanted = [
-            Relation(
-                guard.admit(f"relations[{number}].from", relation.source),
-                guard.admit(f"relations[{number}].to", relation.target),
-                guard.admit(f"relations[{number}].relationType", relation.relation_type),
-            )
-            for number, relation in enumerate(relations)
-        ]
+        wanted = []
+        for number, relation in enumerate(relations):
+            source = guard.admit(f"relations[{number}].from", relation.source)
+            target = guard.admit(f"relations[{number}].to", relation.target)
+            relation_type = guard.admit(f"relations[{number}].relationType", relation.relation_type)
+            wanted.append(Relation(source, target, relation_type))
         with self._editing("create_relations", outcome, guard) as editor:
-            outcome.done = [r for r in wanted if editor.apply(add_relation(r))]
+            outcome.done = [r for r in wanted if editor.apply(records.add_relation(r))]
             ends = (name for r in outcome.done for name in (r.source, r.target))
             outcome.notices += _missing(editor, ends, " The relation was stored all the same.")
         return outcome
@@ -96,20 +77,17 @@ class Graph:
     def add_observations(self, additions: Observations) -> Outcome[tuple[str, list[str]]]:
         """Append the texts that each entity lacks. One unknown entity fails the whole call."""
         guard, outcome = Guard(), Outcome[tuple[str, list[str]]]()
-        wanted = [
-            (
-                _shown(f"observations[{number}].entityName", name),
-                _admit_all(guard, f"observations[{number}].contents", texts),
-            )
-            for number, (name, texts) in enumerate(additions)
-        ]
+        wanted = []
+        for number, (name, texts) in enumerate(additions):
+            name = _shown(f"observations[{number}].entityName", name)
+            wanted.append((name, _admit_all(guard, f"observations[{number}].contents", texts)))
         with self._editing("add_observations", outcome, guard) as editor:
             for name, texts in wanted:
                 if not (head := editor.mirror.head(name)):
                     (problem,) = _missing(editor, (name for name, _ in wanted))
                     raise NotFound(f"{problem} Nothing was added. Use create_entities first.")
                 entity = Entity(name, head.text)
-                added = [t for t in texts if editor.apply(change_observation(entity, None, t))]
+                added = [t for t in texts if editor.change_text(entity, None, t)]
                 outcome.done.append((name, added))
         return outcome
 
@@ -122,10 +100,10 @@ class Graph:
             mirror = editor.mirror
             outcome.notices += _missing(editor, names)
             for relation in reversed(mirror.relations_touching(names)):
-                editor.apply(remove_relation(relation))
+                editor.apply(records.remove_relation(relation))
                 outcome.done.append(relation)
             for entity in map(mirror.entity, reversed(mirror.named(names))):
-                editor.apply_all(remove_entity(entity))
+                editor.apply_all(records.remove_entity(entity))
                 outcome.done.append(entity)
         return outcome
 
@@ -133,13 +111,10 @@ class Graph:
     def delete_observations(self, deletions: Observations) -> Outcome[str]:
         """Remove exact texts. Unknown ones are no error."""
         outcome = Outcome[str]()
-        wanted = [
-            (
-                _shown(f"deletions[{number}].entityName", name),
-                _as_shown(f"deletions[{number}].observations", texts),
-            )
-            for number, (name, texts) in enumerate(deletions)
-        ]
+        wanted = []
+        for number, (name, texts) in enumerate(deletions):
+            name = _shown(f"deletions[{number}].entityName", name)
+            wanted.append((name, _as_shown(f"deletions[{number}].observations", texts)))
         with self._editing("delete_observations", outcome) as editor:
             outcome.notices += _missing(editor, (name for name, _ in wanted))
             unknown = []
@@ -147,7 +122,7 @@ class Graph:
                 if not (head := editor.mirror.head(name)):
                     continue
                 for text in texts:
-                    if editor.apply(change_observation(Entity(name, head.text), text, None)):
+                    if editor.change_text(Entity(name, head.text), text, None):
                         outcome.done.append(text)
                     else:
                         unknown.append(f"{echoed(text)} of {echoed(name)}")
@@ -170,12 +145,11 @@ class Graph:
             unknown: list[Relation] = []
             for source, target, relation_type in triples:
                 relation = Relation(source, target, relation_type)
-                removed = editor.apply(remove_relation(relation))
+                removed = editor.apply(records.remove_relation(relation))
                 (outcome.done if removed else unknown).append(relation)
             if unknown:
-                described = [
-                    " ".join(map(echoed, (r.source, r.relation_type, r.target))) for r in unknown
-                ]
+                worded = ((r.source, r.relation_type, r.target) for r in unknown)
+                described = [" ".join(map(echoed, words)) for words in worded]
                 outcome.notices.append(f"No relation matched {listed(described)}.")
                 outcome.notices += _missing(editor, (n for r in unknown for n in r.triple[:2]))
         return outcome
@@ -260,9 +234,9 @@ class Graph:
             # Relations that already name it must go on doing so, to the last space.
             admit = guard.admit if editor.mirror.relations_touching([name]) else guard.admit_line
             outcome.done.append(name := _free(editor, admit("name", name)))
-            kind = guard.admit_line("type", entity_type.strip() or NEW_ENTITY_TYPE)
+            kind = guard.admit_line("type", entity_type.strip() or records.NEW_ENTITY_TYPE)
             texts = [guard.admit_line("text", text)] if text.strip() else []
-            editor.apply_all(add_entity(Entity(name, kind, texts)))
+            editor.apply_all(records.add_entity(Entity(name, kind, texts)))
         return outcome
 
     @operation
@@ -296,9 +270,8 @@ class Graph:
     @operation
     def relate(self, name: str, before: Triple | None, after: Triple | None) -> Outcome[str]:
         """Add, replace or remove a relation of an entity, if both are still as they were seen."""
-        action = (
-            "revise" if before and after else "create_relations" if after else "delete_relations"
-        )
+        one_sided = "create_relations" if after else "delete_relations"
+        action = "revise" if before and after else one_sided
         with self._editing(action, outcome := Outcome([name])) as editor:
             guard, known = editor.guard, {name, *(before or ())}
             own = {r.triple: r for r in editor.mirror.relations_touching([name])}
@@ -316,7 +289,7 @@ class Graph:
             if before and (not new or new.triple != before):
                 replace_relations(editor, [(own[before], new)])
             elif new:
-                editor.apply(add_relation(new))
+                editor.apply(records.add_relation(new))
         return outcome
 
     @contextlib.contextmanager
@@ -348,9 +321,8 @@ def _existing(editor: GraphEditor, name: str, code: str | None = None) -> Entity
 
 def _free(editor: GraphEditor, name: str) -> str:
     if editor.mirror.head(name):
-        raise Conflict(
-            "Another entity has that name. Pick another, or merge the two.", "name-taken"
-        )
+        message = "Another entity has that name. Pick another, or merge the two."
+        raise Conflict(message, "name-taken")
     return name
 
 

@@ -28,9 +28,8 @@ class Checkpoint:
         self._temporary: Path | None = None
         if files.digest(self._old) != digest:
             return
-        document, self._findings = (
-            (Document.split(self._old), Findings()) if tidy else Document.parse(self._old)
-        )
+        parsed = (Document.split(self._old), Findings()) if tidy else Document.parse(self._old)
+        document, self._findings = parsed
         for entry in entries:
             for edit in entry.edits:
                 document.apply(edit)
@@ -94,9 +93,8 @@ class Checkpoint:
         with contextlib.ExitStack() as stack:
             # Editors take no lock. Holding the old file open shows a save that slips in between
             # the check and the rename. Windows cannot rename over an open file.
-            old = (
-                stack.enter_context(path.open("rb")) if os.name != "nt" and path.exists() else None
-            )
+            can_hold = os.name != "nt" and path.exists()
+            old = stack.enter_context(path.open("rb")) if can_hold else None
             before = Signature.of(path)
             if str(before) != signature:
                 return False

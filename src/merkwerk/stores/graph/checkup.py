@@ -62,13 +62,12 @@ def _permissions(file: GraphFile) -> Iterator[Problem]:
 def _pending(file: GraphFile) -> Iterator[Problem]:
     pending = Pending.read(file.pending)
     if pending.entries or pending.unreadable:
-        yield Problem(
-            file.pending,
-            None,
-            f"holds changes that cannot be written to {file.path.name}",
+        message = f"holds changes that cannot be written to {file.path.name}"
+        remedy = (
             f"Keep this file. Make {file.path.name} a writable graph file, check the free disk "
-            "space, and run doctor again.",
+            "space, and run doctor again."
         )
+        yield Problem(file.pending, None, message, remedy)
 
 
 def _rejected(file: GraphFile) -> Iterator[Problem]:

@@ -38,10 +38,9 @@ def _finite(text: str) -> float:
 
 
 # Within one line a raw tab in a string is harmless. Across lines, strictness finds a cut-off one.
-_decode_in_line = json.JSONDecoder(
-    strict=False, parse_constant=_finite, parse_float=_finite
-).raw_decode
-_decode_across_lines = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).raw_decode
+_decoder = functools.partial(json.JSONDecoder, parse_constant=_finite, parse_float=_finite)
+_decode_in_line = _decoder(strict=False).raw_decode
+_decode_across_lines = _decoder().raw_decode
 
 
 def decode_joined(data: bytes) -> str:
@@ -270,11 +269,8 @@ def _is_container(fields: _Fields) -> bool:
     if not fields.has(members):
         return False
     alone = all(_plain(key) in (*members, *_MARKERS, "observations") for key in fields.rest)
-    return (
-        alone
-        or bool(fields.peek(("entities",)))
-        or (fields.has(_ENTITIES) and fields.has(_RELATIONS))
-    )
+    has_both = fields.has(_ENTITIES) and fields.has(_RELATIONS)
+    return alone or bool(fields.peek(("entities",))) or has_both
 
 
 def _is_marker(fields: _Fields, label: str) -> bool:

@@ -9,17 +9,9 @@ from typing import Any
 
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.journal.changes import Edit
-from merkwerk.stores.graph import dialects
+from merkwerk.stores.graph import dialects, records
 from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
-from merkwerk.stores.graph.records import (
-    ENTITY,
-    OBSERVATION,
-    Entity,
-    Relation,
-    Triple,
-    observation_ref,
-    relation_of,
-)
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, Entity, Relation, Triple
 from merkwerk.stores.graph.withheld import DELETED, has_withheld_part
 from merkwerk.text import compact_json
 
@@ -40,9 +32,8 @@ def _entity_key(name: str) -> bytes:
 
 def _relation_key(triple: Triple) -> bytes:
     source, target, relation_type = map(_quote, triple)
-    return _encode(
-        f'{{"type":"relation","from":{source},"to":{target},"relationType":{relation_type}'
-    )
+    key = f'{{"type":"relation","from":{source},"to":{target},"relationType":{relation_type}'
+    return _encode(key)
 
 
 def _ending(extra: dict[str, Any]) -> bytes:
@@ -151,7 +142,7 @@ class _Draft:
             if ref is None:
                 return 0
             for text in reversed(self.texts):  # an undo restores in order: mostly the newest
-                if observation_ref(edit.about, text).startswith(ref):
+                if records.observation_ref(edit.about, text).startswith(ref):
                     return self._stored.index(self.texts[text][-1]) + 1
         return len(self._stored)
 
@@ -184,7 +175,7 @@ class Document:
     def parse(cls, data: bytes) -> tuple["Document", Findings]:
         document, findings = cls(), Findings()
         text = decode_joined(data)
-        values = records = 0
+        values = readable = 0
         for number, value in scan(text):
             values += 1
             if isinstance(value, Damage):
@@ -200,11 +191,10 @@ class Document:
                     findings.unreadable.append((number, compact_json(record.value)))
                 else:
                     document._merge(record)
-                    records += 1
-        findings.is_graph = records > 0 or not findings.unreadable
-        findings.foreign |= (
-            values != len(document) + len(document._markers) or _encode(text) != data
-        )
+                    readable += 1
+        findings.is_graph = readable > 0 or not findings.unreadable
+        lines = len(document) + len(document._markers)
+        findings.foreign |= values != lines or _encode(text) != data
         del text
         findings.tidy = document.splittable and document.dump() in (data, data + b"\n")
         return document, findings
@@ -312,7 +302,7 @@ class Document:
         self._draft(key).apply(edit)
 
     def _edit_relation(self, edit: Edit) -> None:
-        relation = relation_of(edit)
+        relation = records.relation_of(edit)
         key = _relation_key(relation.triple)
         if edit.after is None:
             self._relations.remove(key)

@@ -15,34 +15,17 @@ from merkwerk.journal.changes import Change, Edit
 from merkwerk.search.index import free_position
 from merkwerk.search.writer import free_ids, load
 from merkwerk.storage.writes import Append, Write
+from merkwerk.stores.graph import records
 from merkwerk.stores.graph.file import PendingChange
 from merkwerk.stores.graph.mirror import Mirror, read_extra
 from merkwerk.stores.graph.names import close_names
-from merkwerk.stores.graph.records import (
-    ENTITY,
-    OBSERVATION,
-    RELATION,
-    Entity,
-    Relation,
-    Triple,
-    add_entity,
-    add_relation,
-    change_observation,
-    entity_ref,
-    observation_ref,
-    relation_of,
-    remove_entity,
-    remove_relation,
-    with_extra,
-)
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION, Entity, Relation, Triple
 from merkwerk.stores.graph.withheld import echoed
 from merkwerk.stores.protocol import Editor, changed_since
 from merkwerk.text import listed, quoted
 
 if TYPE_CHECKING:
     from merkwerk.stores.graph.store import GraphStore
-
-NEW_ENTITY_TYPE = "thing"
 
 
 def stored_extra(extra: dict[str, Any]) -> str | None:
@@ -66,16 +49,18 @@ class GraphEditor(Editor):
             self.notices.append(
                 f"Made the new entity {quoted(name)}, beside {listed([*map(quoted, close)])}."
             )
-        entity = Entity(head.about, head.text) if head else Entity(name, NEW_ENTITY_TYPE)
-        return observation_ref(entity.name, text), self.apply(
-            change_observation(entity, None, text)
-        )
+        entity = Entity(head.about, head.text) if head else Entity(name, records.NEW_ENTITY_TYPE)
+        return records.observation_ref(entity.name, text), self.change_text(entity, None, text)
+
+    def change_text(self, entity: Entity, before: str | None, after: str | None) -> bool:
+        """Add, replace or remove an observation. Returns whether that changed anything."""
+        return self.apply(records.change_observation(entity, before, after))
 
     def revise(self, item: Item, text: str | None) -> str:
         text = None if text is None else self.guard.admit_line("new_text", text)
-        edit = change_observation(Entity(item.about, self.head(item.about).text), item.text, text)
-        self.apply_all([edit], checked=True)
-        return observation_ref(item.about, text or "")
+        entity = Entity(item.about, self.head(item.about).text)
+        self.apply_all([records.change_observation(entity, item.text, text)], checked=True)
+        return records.observation_ref(item.about, text or "")
 
     def head(self, name: str) -> Item:
         """The entity's own item. The caller has seen it, so its absence is a conflict."""
@@ -89,24 +74,20 @@ class GraphEditor(Editor):
             self.head(name)
             super().check(edit)
         elif edit.kind == RELATION:
-            position = mirror.relation_position(relation_of(edit).triple)
+            position = mirror.relation_position(records.relation_of(edit).triple)
             if edit.before is not None and position is None:
                 raise changed_since(f"The relation {quoted(edit.before)} of {quoted(name)}")
         elif edit.before is None:
             if "moved" in edit.detail and mirror.head(name):
-                raise Conflict(
-                    f"Another entity is now named {quoted(name)}. Rename it first.", "name-taken"
-                )
-        elif self.head(name).text != edit.before or (
-            # What it has gained under this name would stay behind as a second entity.
-            edit.after is None
-            and "moved" in edit.detail
-            and (
-                mirror.entity(self.head(name)).observations
-                or len(mirror.relations_touching([name])) > edit.detail["moved"]
-            )
-        ):
+                message = f"Another entity is now named {quoted(name)}. Rename it first."
+                raise Conflict(message, "name-taken")
+        elif self.head(name).text != edit.before:
             raise changed_since(f"The entity {quoted(name)}")
+        elif edit.after is None and "moved" in edit.detail:
+            # What it has gained under this name would stay behind as a second entity.
+            texts = mirror.entity(self.head(name)).observations
+            if texts or len(mirror.relations_touching([name])) > edit.detail["moved"]:
+                raise changed_since(f"The entity {quoted(name)}")
 
     def writes(self) -> Iterator[Write]:
         if self.change and self.edits:
@@ -138,11 +119,11 @@ class GraphEditor(Editor):
         def items() -> Iterator[Item]:
             for position, entity in enumerate(entities):
                 name, parent = entity.name, next(ids)
-                head = Item(heads, 0, position, entity_ref(name), name, entity.entity_type)
+                head = Item(heads, 0, position, records.entity_ref(name), name, entity.entity_type)
                 head.id, head.detail = parent, stored_extra(entity.extra)
                 yield head
                 for number, text in enumerate(entity.observations):
-                    ref = observation_ref(name, text)
+                    ref = records.observation_ref(name, text)
                     yield Item(observations, parent, number, ref, name, text, id=next(ids))
 
         load(self._database, items())
@@ -162,7 +143,7 @@ class GraphEditor(Editor):
                 previous = self.mirror.index.previous(head)
                 detail = {k: v for k, v in edit.detail.items() if k == "moved"}
                 detail |= {"follows": previous and previous.about, "was": head.origin}
-                detail |= with_extra(read_extra(head.detail))
+                detail |= records.with_extra(read_extra(head.detail))
                 self.writer.remove(head)
                 self.edits.append(Edit(edit.kind, edit.about, head.text, None, detail))
         elif edit.before is not None and head.text != edit.after:
@@ -173,10 +154,9 @@ class GraphEditor(Editor):
         follows = edit.detail.get("follows")
         previous = None if follows is None else self.mirror.head(follows)
         shelf = self.mirror.entity_shelf.id
-        position = self.mirror.index.free_position(
-            shelf, 0, _previous(edit, previous.position if previous else None)
-        )
-        head = Item(shelf, 0, position, entity_ref(edit.about), edit.about, entity_type)
+        after = _previous(edit, previous.position if previous else None)
+        position = self.mirror.index.free_position(shelf, 0, after)
+        head = Item(shelf, 0, position, records.entity_ref(edit.about), edit.about, entity_type)
         head.detail = stored_extra(edit.detail.get("extra", {}))
         self.edits.append(edit)
         return self.writer.add(self.stamped(head, edit.now))
@@ -197,25 +177,23 @@ class GraphEditor(Editor):
         if text is not None:
             parent, position = (old.parent, old.position) if old else self._place_observation(edit)
             shelf = mirror.observation_shelf.id
-            item = Item(shelf, parent, position, observation_ref(name, text), name, text)
+            item = Item(shelf, parent, position, records.observation_ref(name, text), name, text)
             self.writer.add(self.stamped(item, edit.now))
         if old or text is not None:
             self.edits.append(Edit(edit.kind, name, old.text if old else None, text, detail))
 
     def _place_observation(self, edit: Edit) -> tuple[int, int]:
         entity_type, shelf = edit.detail["type"], self.mirror.observation_shelf
-        head = self.mirror.head(edit.about) or self._add_entity(
-            Edit(ENTITY, edit.about, None, entity_type), entity_type
-        )
+        creation = Edit(ENTITY, edit.about, None, entity_type)
+        head = self.mirror.head(edit.about) or self._add_entity(creation, entity_type)
         follows = edit.detail.get("follows")
         found = self.mirror.index.with_ref(follows, [shelf]) if follows else []
         previous = next((item.position for item in found if item.parent == head.id), None)
-        return head.id, self.mirror.index.free_position(
-            shelf.id, head.id, _previous(edit, previous)
-        )
+        position = self.mirror.index.free_position(shelf.id, head.id, _previous(edit, previous))
+        return head.id, position
 
     def _edit_relation(self, edit: Edit) -> None:
-        relation, mirror = relation_of(edit), self.mirror
+        relation, mirror = records.relation_of(edit), self.mirror
         position = mirror.relation_position(relation.triple)
         if position is None and edit.after is not None:
             follows = edit.detail.get("follows")
@@ -227,7 +205,7 @@ class GraphEditor(Editor):
         elif position is not None and edit.after is None:
             stored, before = mirror.relation_up_to(position), mirror.relation_up_to(position - 1)
             detail = {"to": relation.target, "follows": before and before.triple}
-            detail |= with_extra(stored.extra if stored else {})
+            detail |= records.with_extra(stored.extra if stored else {})
             self._database.execute(
                 "DELETE FROM relations WHERE graph = ? AND position = ?", mirror.graph, position
             )
@@ -262,9 +240,9 @@ def follow(editor: GraphEditor, entities: Iterable[Entity], relations: list[Rela
                 items = mirror.index.under(mirror.observation_shelf.id, head.id)
                 _order(mirror, {item.text: item for item in items}, entity.observations)
         else:
-            editor.apply_all(add_entity(entity))
+            editor.apply_all(records.add_entity(entity))
     for head in reversed(unseen.values()):
-        editor.apply_all(remove_entity(mirror.entity(head)))
+        editor.apply_all(records.remove_entity(mirror.entity(head)))
     _order(mirror, {head.about: head for head in mirror.heads()}, names)
     _follow_relations(editor, relations)
 
@@ -281,21 +259,19 @@ def _difference(known: Entity, entity: Entity) -> Iterator[Edit]:
     removed = [text for text in known.observations if text not in new]
     added = [text for text in entity.observations if text not in old]
     if len(removed) == len(added) == 1:  # a correction reads better as one edit
-        yield change_observation(entity, removed[0], added[0])
+        yield records.change_observation(entity, removed[0], added[0])
         return
-    yield from (change_observation(entity, text, None) for text in reversed(removed))
-    yield from (change_observation(entity, None, text) for text in added)
+    yield from (records.change_observation(entity, text, None) for text in reversed(removed))
+    yield from (records.change_observation(entity, None, text) for text in added)
 
 
 def _follow_relations(editor: GraphEditor, relations: list[Relation]) -> None:
     known = editor.mirror.relations()
-    if known == relations and all(
-        a.extra == b.extra for a, b in zip(known, relations, strict=True)
-    ):
+    if known == relations and [r.extra for r in known] == [r.extra for r in relations]:
         return
     old, new = {r.triple for r in known}, {r.triple for r in relations}
-    editor.apply_all(remove_relation(r) for r in reversed(known) if r.triple not in new)
-    editor.apply_all(add_relation(r) for r in relations if r.triple not in old)
+    editor.apply_all(records.remove_relation(r) for r in reversed(known) if r.triple not in new)
+    editor.apply_all(records.add_relation(r) for r in relations if r.triple not in old)
     editor.set_relations(relations)
 
 
@@ -311,9 +287,8 @@ def merge(editor: GraphEditor, duplicate: Entity, kept: Entity) -> None:
         # No edit changes the keys of a record that exists.
         _replace_entity(editor, kept, replace(kept, extra=kept.extra | gained))
     removed = _remove(editor, duplicate)
-    editor.apply_all(
-        _moved(change_observation(kept, None, t), removed) for t in duplicate.observations
-    )
+    for text in duplicate.observations:
+        editor.apply(_moved(records.change_observation(kept, None, text), removed))
     _repoint(editor, duplicate.name, kept.name, drop_between=True)
 
 
@@ -322,19 +297,19 @@ def replace_relations(editor: GraphEditor, pairs: list[tuple[Relation, Relation 
     # All removals first: additions then find their places free, and nothing has to move.
     before: dict[Triple, Triple | None] = {}
     for old, _ in reversed(pairs):
-        editor.apply(remove_relation(old))
+        editor.apply(records.remove_relation(old))
         before[old.triple] = editor.edits[-1].detail["follows"]
     stands_in: dict[Triple | None, Triple | None] = {}
     for old, new in pairs:
         previous = stands_in.get(before[old.triple], before[old.triple])
-        added = new and editor.apply(_placed(add_relation(new), previous))
+        added = new and editor.apply(_placed(records.add_relation(new), previous))
         stands_in[old.triple] = new.triple if new and added else previous
 
 
 def _remove(editor: GraphEditor, entity: Entity) -> dict[tuple[str, str | None], Edit]:
     """Returns the edits by their kind and text."""
     count = len(editor.edits)
-    *observations, head = remove_entity(entity)
+    *observations, head = records.remove_entity(entity)
     head.detail["moved"] = len(editor.mirror.relations_touching([entity.name]))
     editor.apply_all([*observations, head])
     return {(edit.kind, edit.before): edit for edit in editor.edits[count:]}
@@ -347,7 +322,7 @@ def _moved(edit: Edit, removed: dict[tuple[str, str | None], Edit]) -> Edit:
 
 def _replace_entity(editor: GraphEditor, old: Entity, new: Entity) -> None:
     removed = _remove(editor, old)
-    head, *observations = (_moved(edit, removed) for edit in add_entity(new))
+    head, *observations = (_moved(edit, removed) for edit in records.add_entity(new))
     head.detail["moved"] = len(editor.mirror.relations_touching([new.name]))
     editor.apply_all([_placed(head, editor.edits[-1].detail["follows"]), *observations])
 

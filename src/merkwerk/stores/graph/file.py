@@ -89,14 +89,9 @@ class Pending:
 
 def _edit(fields: object) -> Edit:
     match fields:
-        case [
-            str(kind),
-            str(about),
-            str() | None as before,
-            str() | None as after,
-            dict(detail),
-        ] if all(isinstance(detail[key], str) for key in _NEEDED_DETAIL[kind]):
-            return Edit(kind, about, before, after, detail)
+        case [str(kind), str(about), str() | None as old, str() | None as new, dict(detail)]:
+            if all(isinstance(detail[key], str) for key in _NEEDED_DETAIL[kind]):
+                return Edit(kind, about, old, new, detail)
     raise ValueError("not an edit")
 
 

@@ -12,15 +12,8 @@ from merkwerk.items import Item, Shelf
 from merkwerk.search.index import Index
 from merkwerk.storage.database import Database
 from merkwerk.storage.files import Signature
-from merkwerk.stores.graph.records import (
-    ENTITY,
-    OBSERVATION,
-    Entity,
-    Relation,
-    Triple,
-    entity_ref,
-    observation_ref,
-)
+from merkwerk.stores.graph import records
+from merkwerk.stores.graph.records import ENTITY, OBSERVATION, Entity, Relation, Triple
 from merkwerk.text import spellings
 
 SCHEMA = """
@@ -56,7 +49,7 @@ class Mirror:
 
     def head(self, name: str) -> Item | None:
         """The entity's own item: `about` is its name and `text` its type."""
-        found = self.index.with_ref(entity_ref(name), [self.entity_shelf])
+        found = self.index.with_ref(records.entity_ref(name), [self.entity_shelf])
         return next((item for item in found if item.about == name), None)
 
     def head_like(self, name: str) -> Item | None:
@@ -72,7 +65,7 @@ class Mirror:
         return sorted(heads, key=lambda head: head.position)
 
     def observation(self, name: str, text: str) -> Item | None:
-        found = self.index.with_ref(observation_ref(name, text), [self.observation_shelf])
+        found = self.index.with_ref(records.observation_ref(name, text), [self.observation_shelf])
         return next((item for item in found if (item.about, item.text) == (name, text)), None)
 
     def entity(self, head: Item) -> Entity:
@@ -95,11 +88,9 @@ class Mirror:
         )
 
     def relation_position(self, triple: Triple) -> int | None:
-        position: int | None = self.database.value(
-            "SELECT position FROM relations WHERE graph = ? AND source = ? AND target = ?"
-            " AND type = ?",
-            *(self.graph, *triple),
-        )
+        where = "graph = ? AND source = ? AND target = ? AND type = ?"
+        select = f"SELECT position FROM relations WHERE {where}"
+        position: int | None = self.database.value(select, self.graph, *triple)
         return position
 
     def relation_up_to(self, position: int) -> Relation | None:

@@ -24,9 +24,8 @@ def close_names(mirror: Mirror, name: str) -> list[str]:
 
     own = analyse(name[:200])[1]
     search = WordSearch(mirror.index, [mirror.entity_shelf], Query.parse(name[:200]))
-    scored = [
-        (likeness(head.about), head.about) for head in mirror.index.get(search.candidates(20))
-    ]
+    heads = mirror.index.get(search.candidates(20))
+    scored = [(likeness(head.about), head.about) for head in heads]
     close = [other for score, other in sorted(scored, reverse=True) if score >= _LEAST_LIKENESS]
     return [other for other in close if other != name][:_MOST_CLOSE]
 

@@ -60,9 +60,8 @@ class Cleaned:
         entity.observations = [
             text for text in entity.observations if not self._drops("observation", text, name)
         ]
-        yield compact_json(
-            {"type": "entity", **entity.as_json(), **self._extra(entity.extra, name)}
-        )
+        extra = self._extra(entity.extra, name)
+        yield compact_json({"type": "entity", **entity.as_json(), **extra})
 
     def _relation(self, relation: Relation) -> Iterator[str]:
         label = f"{relation.source} → {relation.relation_type} → {relation.target}"
@@ -73,12 +72,12 @@ class Cleaned:
             yield compact_json({"type": "relation", **relation.as_json(), **extra})
 
     def _extra(self, extra: dict[str, Any], owner: str) -> dict[str, Any]:
-        kept = {
-            key: value for key, value in extra.items() if not self._needle.in_value((key, value))
-        }
-        for key in extra:
-            if key not in kept:
+        kept = {}
+        for key, value in extra.items():
+            if self._needle.in_value((key, value)):
                 self._note("extra key", f"{owner}: {key}")
+            else:
+                kept[key] = value
         return kept
 
     def _drops(self, kind: str, text: str, owner: str = "") -> bool:

@@ -33,11 +33,8 @@ class Entity:
     """Keys that other programs put on the record. They are kept in the file and never shown."""
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "entityType": self.entity_type,
-            "observations": list(self.observations),
-        }
+        texts = list(self.observations)
+        return {"name": self.name, "entityType": self.entity_type, "observations": texts}
 
 
 @dataclass(slots=True)
@@ -79,6 +76,7 @@ def observation_ref(name: str, text: str) -> str:
 
 
 ENTITY, OBSERVATION, RELATION = "entity", "observation", "relation"
+NEW_ENTITY_TYPE = "thing"
 
 
 def with_extra(extra: dict[str, Any]) -> dict[str, Any]:
@@ -113,6 +111,5 @@ def remove_relation(relation: Relation) -> Edit:
 
 def relation_of(edit: Edit) -> Relation:
     relation_type = edit.before if edit.after is None else edit.after
-    return Relation(
-        edit.about, edit.detail["to"], relation_type or "", edit.detail.get("extra", {})
-    )
+    target, extra = edit.detail["to"], edit.detail.get("extra", {})
+    return Relation(edit.about, target, relation_type or "", extra)

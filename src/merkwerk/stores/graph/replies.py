@@ -259,33 +259,26 @@ def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
     triples = {r.triple for r in inner_first if room.take(size_of_relation(r))}
     room.left += reserve
     share_out([(entity.name, list(reversed(entity.observations))) for entity in whole])
-    triples |= {
-        r.triple for r in inner_first if r.triple not in triples and room.take(size_of_relation(r))
-    }
-    found = Subgraph(
-        [
-            replace(entity, observations=[t for t in entity.observations if t in kept[entity.name]])
-            for entity in whole
-            if entity.name in kept
-        ],
-        [relation for relation in relations if relation.triple in triples],
-    )
-    found.notices += _describe_omissions(found, whole, relations)
+    left_out = [r for r in inner_first if r.triple not in triples]
+    triples |= {r.triple for r in left_out if room.take(size_of_relation(r))}
+    found = Subgraph(relations=[relation for relation in relations if relation.triple in triples])
+    for entity in whole:
+        if entity.name in kept:
+            texts = [text for text in entity.observations if text in kept[entity.name]]
+            found.entities.append(replace(entity, observations=texts))
+    _note_omissions(found, whole, relations)
     return found
 
 
-def _describe_omissions(
-    found: Subgraph, whole: list[Entity], relations: list[Relation]
-) -> list[str]:
+def _note_omissions(found: Subgraph, whole: list[Entity], relations: list[Relation]) -> None:
     shown = {entity.name: len(entity.observations) for entity in found.entities}
     lacking = {e.name: len(e.observations) - shown.get(e.name, 0) for e in whole}
     names = [quoted(name) for name, count in lacking.items() if count or name not in shown]
     parts = [f"{counted(sum(lacking.values()), 'observation')} of {listed(names)}"] if names else []
     if surplus := len(relations) - len(found.relations):
         parts.append(counted(surplus, "relation"))
-    if not parts:
-        return []
-    return [
-        f"To stay small, this reply left out {' and '.join(parts)}; matching observations were "
-        "kept first. Use a narrower query, or open_nodes with limit and cursor for everything."
-    ]
+    if parts:
+        found.notices.append(
+            f"To stay small, this reply left out {' and '.join(parts)}; matching observations were "
+            "kept first. Use a narrower query, or open_nodes with limit and cursor for everything."
+        )

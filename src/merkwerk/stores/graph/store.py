@@ -18,20 +18,14 @@ from merkwerk.storage.database import operation
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import Busy, ProcessLock
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.graph import checkup, purging
+from merkwerk.stores.graph import checkup, purging, records
 from merkwerk.stores.graph.checkpoint import Checkpoint, Scheduler
 from merkwerk.stores.graph.document import Document
 from merkwerk.stores.graph.editor import GraphEditor, follow
 from merkwerk.stores.graph.file import GraphFile, Pending, PendingChange
 from merkwerk.stores.graph.mirror import SCHEMA, Mirror, State
 from merkwerk.stores.graph.names import relations_asked
-from merkwerk.stores.graph.records import (
-    OBSERVATION,
-    Relation,
-    add_entity,
-    add_relation,
-    observation_ref,
-)
+from merkwerk.stores.graph.records import OBSERVATION, Relation
 from merkwerk.stores.graph.withheld import visible_entities, visible_relations
 from merkwerk.stores.protocol import Export, Problem, Store
 from merkwerk.text import counted, listed
@@ -51,9 +45,8 @@ class GraphStore(Store):
 
     def __init__(self, stores: Stores, path: str) -> None:
         self.file = GraphFile(Path(path))
-        super().__init__(
-            stores, "graph", files.place_of(Path(path), stores.settings.home), Path(path)
-        )
+        place = files.place_of(self.file.path, stores.settings.home)
+        super().__init__(stores, "graph", place, self.file.path)
         self.label, self.lock = "graph", ProcessLock(self.file.lock)
         self.state = State(0)
         self.stuck: str | None = None
@@ -125,7 +118,8 @@ class GraphStore(Store):
     def items(self, edit: Edit) -> Iterator[Item]:
         if edit.kind == OBSERVATION and edit.after is not None:
             shelf = self.index.make_shelf(self.source, self.place, OBSERVATION)
-            yield Item(shelf, 0, 0, observation_ref(edit.about, edit.after), edit.about, edit.after)
+            ref = records.observation_ref(edit.about, edit.after)
+            yield Item(shelf, 0, 0, ref, edit.about, edit.after)
 
     def shelves(self, caller: Caller) -> list[Shelf]:
         return [shelf for shelf in super().shelves(caller) if shelf.kind == OBSERVATION]
@@ -143,10 +137,10 @@ class GraphStore(Store):
         export, document, mirror = Export(), Document(), self.mirror()
         with self.database.reading():
             for entity in mirror.entities(list(mirror.heads())):
-                for edit in add_entity(entity):
+                for edit in records.add_entity(entity):
                     document.apply(edit)
             for relation in mirror.relations():
-                document.apply(add_relation(relation))
+                document.apply(records.add_relation(relation))
             export.written.update(self.counts(caller))
         export.files["memory.jsonl"] = document.dump()
         export.withheld = [str(p) for p in checkup.problems(self.file, False, flags=False)]
@@ -171,13 +165,10 @@ class GraphStore(Store):
 
     def counts(self, caller: Caller) -> dict[str, int]:
         mirror = self.mirror()
-        return {
-            "entities": mirror.entity_shelf.size,
-            "observations": mirror.observation_shelf.size,
-            "relations": self.database.value(
-                "SELECT count(*) FROM relations WHERE graph = ?", mirror.graph
-            ),
-        }
+        entities, observations = mirror.entity_shelf.size, mirror.observation_shelf.size
+        count = "SELECT count(*) FROM relations WHERE graph = ?"
+        relations = self.database.value(count, mirror.graph)
+        return {"entities": entities, "observations": observations, "relations": relations}
 
     def problems(self, caller: Caller) -> list[Problem]:
         """Pending changes are written first, if that is possible."""
@@ -226,12 +217,11 @@ class GraphStore(Store):
         """Without what a checkpoint has taken before: a sync tool may bring an old file back."""
         pending, journal = Pending.read(self.file.pending), self.stores.journal
         if pending.entries:
-            last = journal.serial(journal.places("graph").get(self.place, {}).get("through", ""))
-            pending.entries = list(  # old lines come first
-                itertools.dropwhile(
-                    lambda e: 0 < journal.serial(e.change.id) <= last, pending.entries
-                )
-            )
+            serial, noted = journal.serial, journal.places("graph").get(self.place, {})
+            last = serial(noted.get("through", ""))
+            # Old lines come first.
+            new = itertools.dropwhile(lambda e: 0 < serial(e.change.id) <= last, pending.entries)
+            pending.entries = list(new)
         return pending
 
     def _read(self, again: bool) -> Document | None:
