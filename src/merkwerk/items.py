@@ -1,11 +1,13 @@
-"""Items: what the stores turn their files into, and all that search knows of them."""
+"""Items, which the stores turn their files into and are all that search knows, and their times."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Generic, Literal, TypeVar
 
+from merkwerk.errors import BadInput
 from merkwerk.text import fingerprint
 
 Source = Literal["user", "memory", "graph", "notes"]
@@ -14,6 +16,7 @@ PINNED = "pinned"
 """The kind of a shelf whose items are part of every recall."""
 HEADING_SEPARATOR = " › "
 
+Moment = str | date | datetime
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -89,3 +92,27 @@ def timestamp(moment: datetime | None = None) -> str:
     """UTC with milliseconds. Such strings sort by time."""
     moment = (moment or datetime.now(UTC)).astimezone(UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def as_timestamp(field: str, moment: Moment, day_at: time = time.max) -> str:
+    """Without a zone it is local time, and a bare date means the end of that day."""
+    try:
+        if isinstance(moment, str):
+            text = moment.strip()
+            moment = (date if len(text) <= 10 else datetime).fromisoformat(text)
+        if not isinstance(moment, datetime):
+            moment = datetime.combine(moment, day_at)
+        return timestamp(moment)
+    except (ValueError, OverflowError, OSError) as error:
+        problem = f"{field} must be an ISO date or time, such as 2026-03-01 or 2026-03-01T14:30Z."
+        raise BadInput(problem) from error
+
+
+def as_deadline(field: str, text: str) -> str:
+    """A moment in the future, also given as 90d, 12h, 30m or 10s from now."""
+    if span := re.fullmatch(r"([0-9]{1,5})([dhms])", text.strip()):
+        unit = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}[span[2]]
+        text = timestamp(datetime.now(UTC) + timedelta(**{unit: int(span[1])}))
+    if (deadline := as_timestamp(field, text)) <= timestamp():
+        raise BadInput(f"{field} must lie in the future.")
+    return deadline

@@ -133,7 +133,7 @@ def add(
 ) -> None:
     """Make a token and show it once."""
     from merkwerk.access.tokens import Token
-    from merkwerk.memory.moments import as_deadline
+    from merkwerk.items import as_deadline
 
     deadline = None if expires is None else as_deadline("--expires", expires)
     with open_memory() as memory:

@@ -227,11 +227,9 @@ class Journal:
                 return
             for session, text in self._unsaved.items():
                 self.database.execute("INSERT OR IGNORE INTO snapshots (text) VALUES (?)", text)
-                self.database.execute(
-                    "INSERT OR IGNORE INTO sessions"
-                    " VALUES (?, ?, (SELECT id FROM snapshots WHERE text = ?))",
-                    *(session, timestamp(), text),
-                )
+                row = "(?, ?, (SELECT id FROM snapshots WHERE text = ?))"
+                insert = f"INSERT OR IGNORE INTO sessions VALUES {row}"
+                self.database.execute(insert, session, timestamp(), text)
         self._unsaved = {}
 
     def _whole(self, where: str, value: object) -> list[Entry]:

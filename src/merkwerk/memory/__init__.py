@@ -12,12 +12,12 @@ from merkwerk.conversations.records import Passage
 from merkwerk.erasing import Report
 from merkwerk.errors import NotFound
 from merkwerk.guard import require_text
+from merkwerk.items import Moment, as_timestamp
 from merkwerk.journal.changes import Entry, Filter
-from merkwerk.memory import history, overview, recalling, writing
+from merkwerk.memory import history, recalling, writing
 from merkwerk.memory.doctor import Diagnosis, examine
 from merkwerk.memory.graph import Graph
 from merkwerk.memory.home import Home
-from merkwerk.memory.moments import Moment, as_timestamp
 from merkwerk.memory.notes import Notes
 from merkwerk.memory.profile import Profile
 from merkwerk.memory.purge import purge
@@ -184,14 +184,14 @@ class Memory:
             return view.pinned()
 
     @operation
-    def summary(self) -> overview.Summary:
+    def summary(self) -> recalling.Summary:
         """The memory at a glance."""
-        return overview.summary(self._stores, self.caller)
+        return recalling.summary(self._stores, self.caller)
 
     @operation
-    def search(self, query: str) -> overview.Found:
+    def search(self, query: str) -> recalling.Found:
         """The best matches for a person to look through, with no budget and no pinned blocks."""
-        return overview.search(self._stores, self.caller, query)
+        return recalling.search(self._stores, self.caller, query)
 
     @operation
     def purge(self, text: str, *, dry_run: bool = False) -> Report:

@@ -11,14 +11,14 @@ from merkwerk.guard import require_text
 from merkwerk.journal.changes import Change
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.notes import disk, searching, values
+from merkwerk.stores.notes import searching, values
 from merkwerk.stores.notes.checkup import Checkup, Diagnostics
 from merkwerk.stores.notes.drafts import Draft, draft_from
 from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import Match
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault
+from merkwerk.stores.notes.vaults import Vault, make_folder
 from merkwerk.stores.protocol import changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import listed
@@ -108,7 +108,7 @@ class Notes:
         """Make the folders for all kinds."""
         self._caller.require("write")
         vaults = [self.vault_for_saving(scope).vault for scope in self._allowed(scopes)]
-        return [disk.make_folder(vault, f"{kind}s") for vault in vaults for kind in values.KINDS]
+        return [make_folder(vault, f"{kind}s") for vault in vaults for kind in values.KINDS]
 
     @operation
     def save(self, draft: Draft, into: Vault | None = None) -> Saved:
@@ -193,11 +193,8 @@ class Notes:
     def listing(self, wanted: Wanted, page: int = 1) -> Listing:
         """One page of the notes of all projects in reach, newest first."""
         mirror = self.open(notices=(notices := list[str]()))
-        vaults = [
-            vault
-            for vault in mirror.vaults.values()
-            if wanted.scope in ("", vault.vault.scope) and wanted.project in ("", _project(vault))
-        ]
+        in_scope = (v for v in mirror.vaults.values() if wanted.scope in ("", v.vault.scope))
+        vaults = [vault for vault in in_scope if wanted.project in ("", _project(vault))]
         kinds = [wanted.kind] if wanted.kind else values.KINDS
         statuses = [wanted.status] if wanted.status else values.STATUSES
         tag, offset = wanted.tag or None, (page - 1) * PAGE_SIZE

@@ -1,6 +1,7 @@
-"""`recall`: the pinned blocks, then the best matches from all stores, within a budget."""
+"""Reading across all stores: `recall` within a budget, hints, and a person's overview."""
 
 import contextlib
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,12 +9,12 @@ from typing import Literal
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError
 from merkwerk.guard import require_text
-from merkwerk.memory.moments import Moment, as_timestamp
+from merkwerk.items import Moment, as_timestamp
+from merkwerk.journal.changes import Loss
 from merkwerk.memory.results import Fact, Reason, Recalled
 from merkwerk.memory.view import View
 from merkwerk.search import selection
-from merkwerk.search.hits import Hit
-from merkwerk.search.ranking import LONGEST_QUERY, rank
+from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.graph.records import Relation
 from merkwerk.stores.protocol import Store
@@ -24,6 +25,8 @@ DEFAULT_LIMIT = 10
 _DEEPEST = 1000
 _MOST_EXPLAINED = 30
 _MOST_HOPPED = 2
+_MOST_FACTS = 20
+_GLIMPSE = 4
 _LONGEST_SIMILAR = 400
 
 
@@ -155,3 +158,43 @@ def _why_no_answer(view: View, hits: list[Hit]) -> Iterator[str]:
     if names and view.caller.may("upkeep"):
         advice = "`merkwerk doctor` says why."
         yield f"Left out as unreadable or holding a secret: {listed(names)}. {advice}"
+
+
+@dataclass
+class Summary:
+    counts: Counter[str]
+    """Items by source, and whatever else the stores count."""
+    first: dict[str, list[Fact]]
+    """By source, the first few items that stand by themselves."""
+    pinned: list[Fact]
+    losses: list[Loss]
+    notices: list[str]
+
+
+@dataclass
+class Found:
+    facts: list[Fact]
+    weak: bool
+    notices: list[str]
+
+
+def summary(stores: Stores, caller: Caller) -> Summary:
+    view, counts, first = View(stores, caller), Counter[str](), defaultdict[str, list[Fact]](list)
+    with stores.database.reading():
+        for store in view.stores.values():
+            counts.update({f"{store.source} {k}": n for k, n in store.counts(caller).items()})
+        for shelf in view.shelves():
+            counts[shelf.source] += shelf.size
+            first[shelf.source] += map(view.fact, list(view.index.under(shelf.id, 0, 0, _GLIMPSE)))
+        losses = stores.losses(view.stores.values()) if caller.may("upkeep") else []
+        notices = view.gaps + [n for store in view.stores.values() for n in store.notices(caller)]
+        return Summary(counts, first, view.pinned()[:_GLIMPSE], losses, notices)
+
+
+def search(stores: Stores, caller: Caller, query: str) -> Found:
+    view, by_meaning = View(stores, caller), stores.index.vectors.get_ready()
+    with stores.database.reading():
+        query = require_text("The search", query)
+        hits = selection.good(rank(view.index, view.shelves(), query, by_meaning=by_meaning))
+        facts = [view.fact(hit.item) for hit in hits[:_MOST_FACTS]]
+    return Found(facts, bool(hits) and selection.is_weak(hits[0]), view.gaps)

@@ -5,10 +5,10 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from merkwerk.search import stemming, stopwords
+from merkwerk.search import languages
 from merkwerk.text import composed
 
-VERSION = f"3/{stemming.VERSION}"
+VERSION = f"3/{languages.VERSION}"
 """Raise the first number when a text gets other terms: every index is then rebuilt."""
 
 # The vowel marks of Hebrew, Arabic and Syriac, which most writing leaves out.
@@ -34,8 +34,8 @@ _BETWEEN_WORDS = re.compile(
 _LONGEST_WORD = 64
 _MOST_QUERY_WORDS = 32
 
-_english = stemming.stemmer("english")
-_german = stemming.stemmer("german")
+_english = languages.stemmer("english")
+_german = languages.stemmer("german")
 
 
 def fold(word: str) -> str:
@@ -151,13 +151,13 @@ class Query:
 
 def _telling(words: list[str]) -> list[str]:
     """Drop the stop words of the question's language: "hat" and "war" count in English."""
-    english = sum(word in stopwords.ENGLISH for word in words)
-    german = sum(word in stopwords.GERMAN for word in words)
+    english = sum(word in languages.ENGLISH for word in words)
+    german = sum(word in languages.GERMAN for word in words)
     kept = words
     if english >= german:
-        kept = [word for word in kept if word not in stopwords.ENGLISH]
+        kept = [word for word in kept if word not in languages.ENGLISH]
     if german >= english:
-        kept = [word for word in kept if word not in stopwords.GERMAN]
+        kept = [word for word in kept if word not in languages.GERMAN]
     distinct = list(dict.fromkeys(word[:_LONGEST_WORD] for word in kept or words))
     if len(distinct) > _MOST_QUERY_WORDS:  # a pasted page: its long words say the most
         distinct = sorted(distinct, key=len, reverse=True)[:_MOST_QUERY_WORDS]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from merkwerk.items import HEADING_SEPARATOR, Item
 from merkwerk.markdown import lead_in
 from merkwerk.search.analysis import analyse
-from merkwerk.search.hits import Hit
-from merkwerk.search.stopwords import ENGLISH, GERMAN
+from merkwerk.search.languages import ENGLISH, GERMAN
+from merkwerk.search.ranking import Hit
 from merkwerk.text import composed
 
 _LEAST_SHARE = 0.3

@@ -202,11 +202,8 @@ class Stores:
     def _carry_out(self, change: Change, editors: list[Editor]) -> None:
         writes = {editor: list(editor.writes()) for editor in editors}
         # A file that other homes write too must name its own changes.
-        places = {
-            editor.store.place: [(item.ref, item.by, item.date) for item in editor.restored]
-            for editor in editors
-            if writes[editor] and not editor.store.lock
-        }
+        unnamed = [editor for editor in editors if writes[editor] and not editor.store.lock]
+        places = {e.store.place: [(i.ref, i.by, i.date) for i in e.restored] for e in unnamed}
         label = {"change": astuple(change), "places": places}
         self._intent.carry_out([write for own in writes.values() for write in own], label)
         for editor in editors:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from merkwerk.stores.notes import disk, frontmatter, values
 from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes import frontmatter, values
 from merkwerk.stores.notes.editor import VaultEditor
 from merkwerk.stores.notes.mirror import Mirror
 from merkwerk.stores.notes.records import Fault, Note
+from merkwerk.stores.notes.vaults import MOST_FILE_BYTES
 from merkwerk.transfer import properties
 from merkwerk.transfer.folders import Page, pages_below
 from merkwerk.transfer.incoming import Incoming, IncomingNote, printable
@@ -76,7 +77,7 @@ def keep(incoming: Incoming, entry: IncomingNote) -> None:
     where, note = entry.where, entry.note
     try:
         data = note_format.dump(note)
-        if len(data) > disk.MOST_FILE_BYTES:
+        if len(data) > MOST_FILE_BYTES:
             raise Fault("It is too large for a note.")
         note_format.parse(data, PurePosixPath(f"{note.id}.md"), note.scope, note.created_at)
     except Fault as fault:

@@ -21,10 +21,15 @@ from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.settings import HttpSettings
-from merkwerk.web.credentials import Credentials, owner_token, presented_tokens
+from merkwerk.web.credentials import (
+    AddressCheck,
+    Credentials,
+    owner_token,
+    presented_tokens,
+    refusal,
+)
 from merkwerk.web.dashboard.app import Dashboard
 from merkwerk.web.endpoint import McpEndpoint, caller_of, note_call
-from merkwerk.web.gate import AddressCheck, refusal
 from merkwerk.web.monitoring import Metrics, Monitoring
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,7 @@ from merkwerk.caller import Caller
 from merkwerk.mcp.arguments import parseable
 from merkwerk.mcp.catalog import TOOLS
 from merkwerk.mcp.service import Context, Service
-from merkwerk.web.credentials import Credentials
-from merkwerk.web.gate import refusal
+from merkwerk.web.credentials import Credentials, refusal
 from merkwerk.web.monitoring import record_of
 
 _USUAL_HEADERS = {

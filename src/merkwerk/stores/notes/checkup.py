@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.guard import takeover_in
-from merkwerk.stores.notes import disk
+from merkwerk.stores.notes import vaults
 from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import SECRET, SYMLINK, Fault
 from merkwerk.stores.protocol import Problem
@@ -29,11 +29,8 @@ class Diagnostics:
 
     def as_json(self, **between: list[Any]) -> dict[str, Any]:
         """Each list of findings, cut, and then its exact count."""
-        invalid = [
-            {"path": str(location), "code": fault.code, "message": str(fault)}
-            for location, fault in self.faults
-            if fault.code != SYMLINK
-        ]
+        faults = [(str(path), fault) for path, fault in self.faults if fault.code != SYMLINK]
+        invalid = [{"path": path, "code": f.code, "message": str(f)} for path, f in faults]
         symlinks = [str(location) for location, fault in self.faults if fault.code == SYMLINK]
         lists = {"invalidFile": invalid, **between, "skippedSymlink": symlinks}
         data: dict[str, Any] = {}
@@ -56,7 +53,7 @@ class Checkup:
         """A link may lead into any scope that the caller can open."""
         notes, diagnostics = mirror.everything(), Diagnostics.of(mirror)
         for vault in mirror.vaults.values():
-            if vault.vault.scope == "project" and (fault := disk.gitignore_fault(vault.root)):
+            if vault.vault.scope == "project" and (fault := vaults.gitignore_fault(vault.root)):
                 diagnostics.faults.append((Location(vault, b".gitignore"), fault))
         by_id = defaultdict(list)
         for stored in notes:

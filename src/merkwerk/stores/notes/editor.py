@@ -21,12 +21,12 @@ from merkwerk.items import Item, timestamp
 from merkwerk.journal.changes import BY_FILE, Change, Edit
 from merkwerk.storage import files
 from merkwerk.storage.writes import Replacement, Write
-from merkwerk.stores.notes import disk, values
 from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes import values, vaults
 from merkwerk.stores.notes.drafts import Draft, draft_from
 from merkwerk.stores.notes.mirror import Location, Stored, likeness
-from merkwerk.stores.notes.passages import items_of
 from merkwerk.stores.notes.records import Fault, Note
+from merkwerk.stores.notes.searching import items_of
 from merkwerk.stores.protocol import Editor, changed_since
 from merkwerk.text import compact_json
 
@@ -131,7 +131,7 @@ class VaultEditor(Editor):
             path.rpartition(b"/")[0] for path, write in self._writes.items() if write.old is None
         }
         for folder in sorted(new):
-            disk.make_folder(self.store.vault, folder.decode())
+            vaults.make_folder(self.store.vault, folder.decode())
         return self._writes.values()
 
     def finish(self) -> None:
@@ -151,7 +151,7 @@ class VaultEditor(Editor):
     def _read(self, stored: Stored) -> bytes:
         """The note's file, which must still say what the index does."""
         with contextlib.suppress(Fault, FileNotFoundError):
-            data = disk.read(self.store.root, stored.location.relative)[0]
+            data = vaults.read(self.store.root, stored.location.relative)[0]
             if self._parse(stored, data) == stored.note:
                 return data
         self.store.distrust()
@@ -165,10 +165,10 @@ class VaultEditor(Editor):
         """Read one file again, or forget it if it is gone."""
         vault = self.store
         # Taken first: a write during the read then shows as a change.
-        stamp = disk.settled_stamp(Location(vault, relative).path)
+        stamp = vaults.settled_stamp(Location(vault, relative).path)
         note, fault, data, exists = None, None, b"", True
         try:
-            data, status = disk.read(vault.root, relative)
+            data, status = vaults.read(vault.root, relative)
             path = PurePosixPath(relative.decode(errors="replace"))
             modified = timestamp(datetime.fromtimestamp(max(0, status.st_mtime), UTC))
             note = note_format.parse(data, path, vault.vault.scope, modified)

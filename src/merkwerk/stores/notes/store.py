@@ -15,13 +15,13 @@ from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.notes import disk, values
 from merkwerk.stores.notes import format as note_format
+from merkwerk.stores.notes import values, vaults
 from merkwerk.stores.notes.checkup import Checkup
 from merkwerk.stores.notes.editor import VaultEditor
 from merkwerk.stores.notes.mirror import SCHEMA, Location, Mirror
-from merkwerk.stores.notes.passages import items_of
 from merkwerk.stores.notes.records import Note
+from merkwerk.stores.notes.searching import items_of
 from merkwerk.stores.notes.vaults import Vault, vaults_of
 from merkwerk.stores.protocol import CONFLICTED, Export, Problem, Store
 from merkwerk.text import fingerprint
@@ -88,7 +88,7 @@ class VaultStore(Store):
         self.vault.real_root()
         if self.is_indexed() and time.monotonic() < self._trusted_until:
             return True
-        started, on_disk = time.monotonic(), disk.scan(self.root)
+        started, on_disk = time.monotonic(), vaults.scan(self.root)
         select = "SELECT path, stamp FROM notes WHERE vault = ?"
         known = dict(self.database.execute(select, self.key))
         differing = on_disk.items() ^ known.items() if on_disk != known else set()

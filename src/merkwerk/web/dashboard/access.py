@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, Caller, parse_toolsets
 from merkwerk.errors import BadInput, MerkwerkError
-from merkwerk.items import timestamp
-from merkwerk.memory.moments import as_deadline
+from merkwerk.items import as_deadline, timestamp
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect
 
 pages = Pages()
