@@ -50,6 +50,8 @@ class Item:
     context: str = ""
     """Further words that find it: headings and tags."""
     id: int = 0
+    project: str | None = None
+    """The id of the project in which it was said."""
 
     @property
     def origin(self) -> dict[str, Any]:

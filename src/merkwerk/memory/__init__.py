@@ -17,6 +17,7 @@ from merkwerk.journal.changes import Entry, Filter
 from merkwerk.memory import history, recalling, writing
 from merkwerk.memory.doctor import Diagnosis, examine
 from merkwerk.memory.graph import Graph
+from merkwerk.memory.hints import hints
 from merkwerk.memory.home import Home
 from merkwerk.memory.notes import Notes
 from merkwerk.memory.profile import Profile
@@ -100,7 +101,7 @@ class Memory:
     def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
         """Only the strong matches for a message, without USER.md and the pinned blocks."""
         view = View(self._stores, self.caller, self._beyond_session())
-        return recalling.hints(view, require_text("text", text), budget, limit)
+        return hints(view, require_text("text", text), budget, limit)
 
     @operation
     def notices(self) -> list[str]:

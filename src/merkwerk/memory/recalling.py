@@ -1,4 +1,4 @@
-"""Reading across all stores: `recall` within a budget, hints, and a person's overview."""
+"""Reading across all stores: `recall` within a budget, and a person's overview."""
 
 import contextlib
 from collections import Counter, defaultdict
@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from merkwerk.caller import Caller
-from merkwerk.errors import BadInput, MerkwerkError
+from merkwerk.errors import BadInput
 from merkwerk.guard import require_text
 from merkwerk.items import Moment, as_timestamp
 from merkwerk.journal.changes import Loss
 from merkwerk.memory.results import Fact, Reason, Recalled
 from merkwerk.memory.view import View
-from merkwerk.search import selection
+from merkwerk.search import confidence, selection
 from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.graph.records import Relation
 from merkwerk.stores.protocol import Store
-from merkwerk.text import counted, listed, shortened
+from merkwerk.text import counted, listed
 
 DEFAULT_BUDGET = 2000
 DEFAULT_LIMIT = 10
@@ -27,7 +27,6 @@ _MOST_EXPLAINED = 30
 _MOST_HOPPED = 2
 _MOST_FACTS = 20
 _GLIMPSE = 4
-_LONGEST_SIMILAR = 400
 
 
 @dataclass(frozen=True)
@@ -70,42 +69,16 @@ def recall(stores: Stores, caller: Caller, question: Question) -> Recalled:
             relations += found if question.budget and question.limit else []
         result = Recalled(relations=relations, notices=notices)
         result.mode = "hybrid" if by_meaning else "words"
-        result.weak = not hits or selection.is_weak(hits[0])
+        result.weak = confidence.is_weak(hits)
         _fill(result, view, question, hits)
         if result.weak and not relations:
             result.notices += _why_no_answer(view, hits)
         return result
 
 
-def hints(view: View, text: str, budget: int, limit: int) -> list[Fact]:
-    facts, by_meaning = list[Fact](), view.index.vectors.get_ready()
-    with view.index.database.reading():
-        for hit in selection.strong(_hits(view, Question(text), by_meaning)):
-            fact = view.fact(hit.item)
-            if not fact.pinned and len(fact.text) <= budget and len(facts) < limit:
-                facts.append(fact)
-                budget -= len(fact.text)
-    return facts
-
-
-def similar(view: View, text: str) -> list[Fact]:
-    """The items that a new statement may repeat or contradict. A hint never blocks a write."""
-    with contextlib.suppress(MerkwerkError):
-        by_meaning = view.index.vectors.get_ready(wait=False)
-        with view.index.database.reading():
-            hits = selection.similar(rank(view.index, view.shelves(), text, 30, by_meaning))
-            return [_abridged(view.fact(hit.item)) for hit in hits]
-    return []
-
-
-def _abridged(fact: Fact) -> Fact:
-    about = fact.about and shortened(fact.about, _LONGEST_SIMILAR)
-    return replace(fact, text=shortened(fact.text, _LONGEST_SIMILAR), about=about)
-
-
 def _hits(view: View, question: Question, by_meaning: bool) -> list[Hit]:
     depth = min(_DEEPEST, max(100, 2 * question.limit))
-    return selection.good(rank(view.index, view.shelves(), question.query, depth, by_meaning))
+    return selection.good(view.ranked(question.query, depth, by_meaning))
 
 
 def _with_hop(
@@ -125,7 +98,7 @@ def _with_hop(
 
 def _fill(result: Recalled, view: View, question: Question, hits: list[Hit]) -> None:
     pinned = view.pinned()
-    matches = [(fact, hit) for hit in hits if not (fact := view.fact(hit.item)).pinned]
+    matches = [(fact, hit) for hit in hits if not (fact := view.fact(hit.item, hit.newer)).pinned]
     candidates: list[tuple[Fact, Hit | None]] = [*((fact, None) for fact in pinned), *matches]
     room, places = question.budget, question.limit
     for number, (fact, hit) in enumerate(candidates):
@@ -195,6 +168,6 @@ def search(stores: Stores, caller: Caller, query: str) -> Found:
     view, by_meaning = View(stores, caller), stores.index.vectors.get_ready()
     with stores.database.reading():
         query = require_text("The search", query)
-        hits = selection.good(rank(view.index, view.shelves(), query, by_meaning=by_meaning))
-        facts = [view.fact(hit.item) for hit in hits[:_MOST_FACTS]]
-    return Found(facts, bool(hits) and selection.is_weak(hits[0]), view.gaps)
+        hits = selection.good(view.ranked(query, by_meaning=by_meaning))
+        facts = [view.fact(hit.item, hit.newer) for hit in hits[:_MOST_FACTS]]
+    return Found(facts, bool(hits) and confidence.is_weak(hits), view.gaps)

@@ -20,6 +20,14 @@ class Fact:
     pinned: bool = False
     date: str | None = None
     by: str | None = None
+    project: str | None = None
+    """The project that it belongs to."""
+    said_in: str | None = None
+    """The other project in which this global fact was said."""
+    newer: str | None = None
+    """The ref of an item that probably replaces it."""
+    until: str | None = None
+    """The day on which it was revised away."""
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value or key == "text"}

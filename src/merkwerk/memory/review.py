@@ -12,7 +12,7 @@ from merkwerk.items import Item, Paged
 from merkwerk.journal.changes import BY_FILE, Loss
 from merkwerk.memory.results import Fact
 from merkwerk.memory.view import View
-from merkwerk.search import selection
+from merkwerk.search import versions
 from merkwerk.search.ranking import rank
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
@@ -143,7 +143,7 @@ def _similar(view: View, fact: Fact, by_meaning: bool) -> list[Fact] | None:
     except MerkwerkError:
         return None
     rivals = [hit for hit in hits if _may_clash(view, fact, hit.item)]
-    facts = (view.fact(hit.item) for hit in selection.similar(rivals))
+    facts = (view.fact(hit.item) for hit in versions.similar(rivals))
     return list({other.ref: other for other in facts}.values())
 
 

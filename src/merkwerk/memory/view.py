@@ -12,7 +12,7 @@ from merkwerk.guard import require_text, without_hidden
 from merkwerk.items import PINNED, Item, Shelf, Source
 from merkwerk.memory.results import Fact
 from merkwerk.search import selection
-from merkwerk.search.ranking import rank
+from merkwerk.search.ranking import Hit, rank
 from merkwerk.storage import files
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
@@ -63,10 +63,17 @@ class View:
     def store_of(self, item: Item) -> Store:
         return self.stores[self.shelf_of(item).place]
 
-    def fact(self, item: Item) -> Fact:
+    def ranked(
+        self, text: str, depth: int = 100, by_meaning: bool = False, unasked: bool = False
+    ) -> list[Hit]:
+        return rank(self.index, self.shelves(), text, depth, by_meaning)
+
+    def fact(self, item: Item, newer: str | None = None) -> Fact:
         shelf, day = self.shelf_of(item), item.date and item.date[:10]
         source, pinned = cast(Source, shelf.source), shelf.kind == PINNED
-        return Fact(item.ref, source, item.text, item.about or None, pinned, day, item.by)
+        return Fact(
+            item.ref, source, item.text, item.about or None, pinned, day, item.by, newer=newer
+        )
 
     def pinned(self) -> list[Fact]:
         shelves = [shelf for shelf in self.shelves() if shelf.kind == PINNED]

@@ -5,9 +5,9 @@ from typing import cast
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput
 from merkwerk.guard import Guard
-from merkwerk.memory import recalling
 from merkwerk.memory.home import Home
 from merkwerk.memory.results import Remembered, Revised
+from merkwerk.memory.similar import similar as similar_to
 from merkwerk.memory.view import View
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.document import Target
@@ -30,7 +30,7 @@ def remember(
     store = home.graph if about else profile
     text = (guard := Guard(store.goes_into_prompts)).admit_line("text", text)
     view = View(home.stores, caller)
-    similar = recalling.similar(view, text)
+    similar = similar_to(view, text)
     with home.stores.editing(caller, "remember", store) as editor:
         editor.guard = guard
         ref, stored = editor.add(text, about) if about else editor.add(text, pinned)

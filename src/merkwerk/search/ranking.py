@@ -45,6 +45,8 @@ class Hit:
     """Whether the meaning alone makes it a clear match."""
     is_reply: bool = False
     """Whether it follows a stored question that fits the query."""
+    newer: str | None = None
+    """The ref of an item that is probably a later version of this one."""
 
     @functools.cached_property
     def words(self) -> list[str]:
