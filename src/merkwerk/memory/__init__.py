@@ -81,8 +81,13 @@ class Memory:
     @operation
     def recall(
         self,
-        query: str,
+        query: str = "",
         *,
+        project: str | None = None,
+        about: str | None = None,
+        kind: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         budget: int = DEFAULT_BUDGET,
         limit: int = DEFAULT_LIMIT,
         sources: Collection[str] | None = None,
