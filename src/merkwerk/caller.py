@@ -1,6 +1,7 @@
 """Who is asking. The library filters every read and checks every write against this."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -15,8 +16,13 @@ SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 SLUG_RULE = "1 to 64 of a-z, 0-9, dot, underscore and hyphen, starting with a letter or digit"
 EVERYONE = "all"
 
-Right = Literal["write", "user", "user notes", "conversations", "past", "pins", "upkeep"]
+Right = Literal[
+    "write", "user", "memory", "graph", "notes", "conversations",
+    "user notes", "past", "pins", "projects", "upkeep",
+]  # fmt: skip
+STORES: tuple[Right, ...] = ("user", "memory", "graph", "notes", "conversations")
 _CLOSED_TO_SHARED: dict[Right, str] = {
+    "projects": "A shared audience cannot name a project.",
     "user": "USER.md is closed to a shared audience.",
     "user notes": "The user scope is closed to a shared audience.",
     "conversations": "Past conversations are closed to a shared audience.",
@@ -46,6 +52,13 @@ def parse_toolsets(text: str) -> frozenset[str]:
     return names
 
 
+def parse_stores(text: str) -> frozenset[str]:
+    names = frozenset(text.replace(",", " ").split())
+    if not names or not names.issubset(STORES):
+        raise BadSetting(f"--stores takes some of {','.join(STORES)}, not {text!r}.")
+    return names
+
+
 @dataclass(frozen=True)
 class Caller:
     name: str
@@ -60,9 +73,14 @@ class Caller:
     """Whether it also sees notes that are meant for others."""
     user_scope: bool = False
     all_projects: bool = False
-    """Whether it also reaches the notes of every other project that the home knows."""
+    """Whether its reads cover every project that it may reach."""
     credential: str = ""
     """What tells its token from any other, also from an earlier one of the same name."""
+    stores: frozenset[str] = frozenset(STORES)
+    reach: frozenset[str] | None = None
+    """The ids of the projects that it may name besides that of its folder. None means all."""
+    entered: str | None = None
+    """The id of the project that it has named for this call."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":
@@ -77,13 +95,20 @@ class Caller:
         """Who made a change. Anyone can claim a name, so the audience and the token count too."""
         return fingerprint(self.audience, self.credential, self.name)
 
-    def narrowed(self, audience: Audience, read_only: bool, toolsets: frozenset[str]) -> "Caller":
+    def narrowed(
+        self,
+        audience: Audience,
+        read_only: bool,
+        toolsets: frozenset[str],
+        stores: Collection[str] = STORES,
+    ) -> "Caller":
         """This caller with no more than these rights."""
         return replace(
             self,
             audience="shared" if "shared" in (audience, self.audience) else "private",
             read_only=read_only or self.read_only,
             toolsets=toolsets & self.toolsets,
+            stores=self.stores.intersection(stores),
         )
 
     def may(self, right: Right) -> bool:
@@ -104,7 +129,9 @@ class Caller:
     def _refusal(self, right: Right) -> str | None:
         if right == "write":
             return "This connection is read-only, so nothing was changed." * self.read_only
-        if self.audience == "shared":
+        if right in STORES and right not in self.stores:
+            return f'The store "{right}" is closed to this connection.'
+        if self.audience == "shared" and right in _CLOSED_TO_SHARED:
             return _CLOSED_TO_SHARED[right]
         if right == "user notes" and not self.user_scope:
             return (

@@ -55,7 +55,8 @@ class Item:
 
     @property
     def origin(self) -> dict[str, Any]:
-        return {"by": self.by, "date": self.date}
+        said = {"project": self.project} if self.project else {}
+        return {"by": self.by, "date": self.date} | said
 
     @property
     def mark(self) -> str:
@@ -94,6 +95,14 @@ def timestamp(moment: datetime | None = None) -> str:
     """UTC with milliseconds. Such strings sort by time."""
     moment = (moment or datetime.now(UTC)).astimezone(UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def local_day(moment: str) -> str:
+    """The user's day of a timestamp. A bare date stays as it is."""
+    try:
+        return datetime.fromisoformat(moment).astimezone().date().isoformat()
+    except (ValueError, OverflowError, OSError):
+        return moment[:10]
 
 
 def as_timestamp(field: str, moment: Moment, day_at: time = time.max) -> str:

@@ -1,5 +1,6 @@
-"""Finding the project that a client works in."""
+"""Finding the project that a client works in, and what it is known by on every machine."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,12 @@ from merkwerk.settings import Settings
 
 # Cursor joins its folders with commas, which a folder's name may hold too.
 _BETWEEN_FOLDERS = re.compile(r",\s*(?=[/\\~]|[A-Za-z]:[/\\])")
+# A URL, or scp's `user@host:path`. Credentials, the port and a query stay out.
+_REMOTE = re.compile(
+    r"(?P<url>[a-z+]+://)?(?(url)(?:.*@)?|(?:[^/:]*@)?)(?P<host>\[[^]]+\]|[^/\\:@]{2,})"
+    r"(?(url)(?::\d*)?/|:)(?P<path>[^?#]+)"
+)
+_MOST_CLONES = 3
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,71 @@ def project_root(folder: Path, settings: Settings) -> Path | None:
         return folder
     candidates = (c for c in (folder, *folder.parents) if c not in (user_folder, c.parent))
     return next((c for c in candidates if os.path.lexists(c / ".git")), folder)
+
+
+def git_folder(root: Path) -> Path | None:
+    """What all worktrees of the repository at this root have in common."""
+    entry = root / ".git"
+    if os.path.isdir(entry):  # noqa: PTH112
+        return entry
+    with contextlib.suppress(OSError, ValueError):
+        own = (root / entry.read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
+        if not (own / "commondir").exists():  # a submodule
+            return own if (own / "HEAD").is_file() else None
+        # Believe the link only if the repository names this worktree in return.
+        if (own / (own / "gitdir").read_text("utf-8").strip()).resolve() == entry:
+            return own.parents[1]
+    return None
+
+
+def root_around(root: Path, settings: Settings) -> Path | None:
+    """For a submodule, the root of the repository that lists it."""
+    if os.path.lexists(root / ".git") and (outer := project_root(root.parent, settings)):
+        listed = re.escape(root.relative_to(outer).as_posix())
+        with contextlib.suppress(OSError):
+            modules = (outer / ".gitmodules").read_text("utf-8", "replace")
+            return outer if re.search(rf'(?m)^\s*path\s*=\s*"?{listed}"?\s*$', modules) else None
+    return None
+
+
+@dataclass(frozen=True)
+class Identity:
+    key: str
+    """`config:`, `remote:` or `commit:` and a value that every clone has. Empty if none does."""
+    name: str
+
+
+def identify(repository: Path, depth: int = 0) -> Identity:
+    """For a repository's common git folder."""
+    config = "config", "--file", str(repository / "config"), "--includes", "--get"
+    if configured := _git(repository, *config, "merkwerk.project"):
+        return Identity(f"config:{configured.casefold()}", configured)
+    folder = repository.parent if repository.name.startswith(".") else repository
+    name = folder.name.removesuffix(".git")
+    if _git(repository, *config, "remote.origin.url"):
+        url = _git(repository, "ls-remote", "--get-url", "origin")  # with `insteadOf` applied
+        if not url.startswith("file:") and (remote := _REMOTE.match(url)):
+            path = remote["path"].strip("/").removesuffix(".git")
+            return Identity(f"remote:{remote['host']}/{path}".casefold(), path.rpartition("/")[2])
+        origin = Path(os.path.realpath(folder / url.removeprefix("file://")))
+        name, source = origin.name.removesuffix(".git") or name, git_folder(origin)
+        # A clone of a folder on this machine is that folder's project.
+        found = identify(source or origin, depth + 1) if depth < _MOST_CLONES else None
+        if found and found.key and (source or not found.key.startswith("commit:")):
+            return found
+        return Identity(f"remote:{origin}", name)
+    first = _git(repository, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
+    return Identity(first and f"commit:{first}", name)
+
+
+def _git(repository: Path, *arguments: str) -> str:
+    """Empty if git has no answer, or is not installed."""
+    import subprocess
+
+    command = ["git", "--git-dir", str(repository), *arguments]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False
+        )
+        return "" if done.returncode else done.stdout.decode(errors="replace").strip()
+    return ""

@@ -48,6 +48,8 @@ class Change:
     id: str = field(default_factory=lambda: "c" + secrets.token_hex(8))
     at: str = field(default_factory=timestamp)
     identity: str | None = None
+    project: str | None = None
+    """The id of the project in which it was said."""
 
     @classmethod
     def of(cls, caller: Caller, action: str, undoes: str | None = None) -> "Change":

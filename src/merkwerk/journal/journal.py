@@ -15,7 +15,7 @@ SCHEMA = """
 CREATE TABLE changes (
     serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, at TEXT NOT NULL,
     author TEXT NOT NULL, action TEXT NOT NULL, undoes TEXT, identity TEXT,
-    purged INTEGER NOT NULL DEFAULT 0
+    purged INTEGER NOT NULL DEFAULT 0, project TEXT
 );
 CREATE TABLE edits (
     serial INTEGER PRIMARY KEY, change INTEGER NOT NULL, source TEXT NOT NULL, place TEXT NOT NULL,
@@ -24,7 +24,7 @@ CREATE TABLE edits (
 CREATE INDEX changes_by_author ON changes (author, at);
 CREATE INDEX edits_by_change ON edits (change);
 CREATE TABLE origins (
-    place TEXT, ref TEXT, author TEXT NOT NULL, date TEXT, PRIMARY KEY (place, ref)
+    place TEXT, ref TEXT, author TEXT NOT NULL, date TEXT, project TEXT, PRIMARY KEY (place, ref)
 ) WITHOUT ROWID;
 CREATE TABLE marks (mark TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE losses (place TEXT NOT NULL, change TEXT, message TEXT NOT NULL, seen INTEGER);
@@ -35,13 +35,13 @@ CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
 EVERYWHERE = ""
 ACCESS = "access"
 """The places of losses that concern the whole home: of the journal, and of the tokens."""
-_CHANGE = "author, action, undoes, id, at, identity, serial, purged"
+_CHANGE = "author, action, undoes, id, at, identity, project, serial, purged"
 _EDIT = "source, place, kind, about, before, after, detail"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
 _MOST_SHOWN_EDITS = 20
 
-Origin = tuple[str, str | None, str | None]
-"""An item's ref, author and date. One that was removed has no author."""
+Origin = tuple[str, str | None, str | None, str | None]
+"""An item's ref, author, date and project. One that was removed has no author."""
 
 
 class Journal:
@@ -58,9 +58,10 @@ class Journal:
         database = self.database
         with database.writing():
             serial = self.serial(change.id) or database.value(
-                "INSERT INTO changes (id, at, author, action, undoes, identity)"
-                " VALUES (?, ?, ?, ?, ?, ?) RETURNING serial",
-                *(change.id, change.at, change.by, change.action, change.undoes, change.identity),
+                "INSERT INTO changes (id, at, author, action, undoes, identity, project)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING serial",
+                *(change.id, change.at, change.by, change.action, change.undoes),
+                *(change.identity, change.project),
             )
             database.execute_many(
                 f"INSERT INTO edits (change, {_EDIT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -92,6 +93,12 @@ class Journal:
     @operation
     def of_action(self, action: str) -> list[Entry]:
         return self._whole("action = ?", action)
+
+    @operation
+    def taking_from(self, places: Iterable[str]) -> list[Entry]:
+        """The changes that removed or replaced something in these places, but for the undos."""
+        taking = f"SELECT change FROM edits WHERE before IS NOT NULL AND place {_AMONG}"
+        return self._whole(f"undoes IS NULL AND serial IN ({taking})", json.dumps(list(places)))
 
     @operation
     def undone(self) -> set[str]:
@@ -140,17 +147,17 @@ class Journal:
 
     @operation
     def keep_origins(self, place: str, items: list[Origin], on_conflict: str = "IGNORE") -> None:
-        gone = [(place, ref) for ref, by, _ in items if not by]
-        rows = [(place, ref, by, date) for ref, by, date in items if by]
-        insert = f"INSERT OR {on_conflict} INTO origins VALUES (?, ?, ?, ?)"
+        gone = [(place, ref) for ref, by, *_ in items if not by]
+        rows = [(place, *origin) for origin in items if origin[1]]
+        insert = f"INSERT OR {on_conflict} INTO origins VALUES (?, ?, ?, ?, ?)"
         with self.database.writing():
             self.database.execute_many("DELETE FROM origins WHERE place = ? AND ref = ?", gone)
             self.database.execute_many(insert, rows)
 
     @operation
-    def origins(self, place: str, refs: Iterable[str] | None) -> list[tuple[str, str, str]]:
-        """The ref, author and date of these items, or of all in the place."""
-        select = "SELECT ref, author, date FROM origins WHERE place = ?2 AND "
+    def origins(self, place: str, refs: Iterable[str] | None) -> list[Origin]:
+        """Those of these items, or of all in the place."""
+        select = "SELECT ref, author, date, project FROM origins WHERE place = ?2 AND "
         wanted = None if refs is None else json.dumps(list(refs))
         condition = f"ref {_AMONG}" if wanted else "?1 IS NULL"
         return self.database.rows(select + condition, wanted, place)
@@ -250,7 +257,7 @@ class Journal:
     def _tell_own_loss(self, what: str) -> None:
         self.add_loss(
             EVERYWHERE,
-            f"{what}, so history, review marks, sessions and the list of projects start anew. "
+            f"{what}, so history, review marks, sessions and the list of vaults start anew. "
             "The memories are whole. `merkwerk restore` brings back those of a backup.",
         )
 

@@ -10,7 +10,7 @@ from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
 from merkwerk.conversations.operations import Conversations
 from merkwerk.conversations.records import Passage
 from merkwerk.erasing import Report
-from merkwerk.errors import NotFound
+from merkwerk.errors import BadInput, NotFound
 from merkwerk.guard import require_text
 from merkwerk.items import Moment, as_timestamp
 from merkwerk.journal.changes import Entry, Filter
@@ -21,6 +21,7 @@ from merkwerk.memory.hints import hints
 from merkwerk.memory.home import Home
 from merkwerk.memory.notes import Notes
 from merkwerk.memory.profile import Profile
+from merkwerk.memory.projects import Projects
 from merkwerk.memory.purge import purge
 from merkwerk.memory.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
 from merkwerk.memory.results import Fact, Forgotten, Recalled, Remembered, Revised, Session, Undone
@@ -30,13 +31,14 @@ from merkwerk.search.backlog import work_off
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
 from merkwerk.stores.profile.store import ProfileStore
+from merkwerk.stores.projects import EVERY
 
 
 class Memory:
     """A home as one caller sees it. Safe to use from several threads and processes.
 
-    `graph`, `notes`, `profile`, `conversations` and `review` hold further verbs. Failures raise
-    `MerkwerkError`.
+    `graph`, `notes`, `profile`, `projects`, `conversations` and `review` hold further verbs.
+    Failures raise `MerkwerkError`.
     """
 
     def __init__(
@@ -67,6 +69,16 @@ class Memory:
         self.graph, self.notes = Graph(stores, caller), Notes(stores, caller)
         self.profile, self.review = Profile(stores, caller), Review(stores, caller)
         self.conversations = Conversations(home.conversations, caller)
+        self.projects = Projects(stores, caller)
+
+    @operation
+    def within(self, project: str | None, *, writing: bool = False) -> Self:
+        """The memory as seen from the project with this short name, or from all for "*"."""
+        if not (project and project.strip()):
+            return self
+        if writing and project.strip() == EVERY:
+            raise BadInput('A write goes to one project. Send its name instead of "*".')
+        return self.of(self.home, self._stores.projects.enter(self.caller, project))
 
     @operation
     def start_session(self, session: str | None = None, *, create: bool = False) -> Session:
@@ -95,12 +107,21 @@ class Memory:
         as_of: Moment | None = None,
         explain: bool = False,
     ) -> Recalled:
-        """The pinned blocks, then the best matches, in at most `budget` characters of text."""
+        """The pinned blocks, then the best matches, in at most `budget` characters.
+
+        `about`, `kind`, `since` and `until` narrow it. Without a query, it lists newest first.
+        """
         if session:
             self._require_session(require_text("session", session))
-        wanted = self._beyond_session(sources) if session else sources or None
-        question = Question(query, budget, limit, wanted, as_of or None, explain)
-        return recalling.recall(self._stores, self.caller, question)
+        project = project if project and project.strip() else None
+        question = Question(
+            *(query, budget, limit, sources or None, as_of or None, explain),
+            *(about, kind, since, until),
+            names_project=bool(project),
+            in_session=bool(session),
+        )
+        caller = self.within(project).caller if project else self.caller
+        return recalling.recall(self._stores, caller, question)
 
     @operation
     def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
@@ -128,17 +149,29 @@ class Memory:
 
     @operation
     def remember(
-        self, text: str, *, target: str = "memory", about: str | None = None, pinned: bool = False
+        self,
+        text: str,
+        *,
+        target: str = "memory",
+        about: str | None = None,
+        pinned: bool = False,
+        project: str | None = None,
+        replaces: str | None = None,
+        type: str | None = None,  # noqa: A002
     ) -> Remembered:
-        """Store one statement in MEMORY.md, in USER.md (`target="user"`), or on an entity."""
-        about = about if about and about.strip() else None
+        """Store one statement in MEMORY.md, in USER.md, for a project, or on an entity.
+
+        `target` is "memory", "user" or "project". `replaces` retires the item with that ref.
+        """
+        about, replaces, kind = (v if v and v.strip() else None for v in (about, replaces, type))
         target = target.strip() or "memory"
-        return writing.remember(self.home, self.caller, text, target, about, pinned)
+        statement = writing.Statement(text, target, about, pinned, replaces, kind)
+        return writing.remember(self._stores, self.within(project, writing=True).caller, statement)
 
     @operation
-    def revise(self, match: str, new_text: str) -> Revised:
+    def revise(self, match: str, new_text: str = "", *, title: str | None = None) -> Revised:
         """Replace the item with this ref, or the only one that holds this text."""
-        return writing.revise(self._stores, self.caller, match, new_text)
+        return writing.revise(self._stores, self.caller, match, new_text, title or None)
 
     @operation
     def forget(self, match: str) -> Forgotten:

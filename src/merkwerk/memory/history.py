@@ -40,6 +40,8 @@ def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
     caller.require("write")
     view = View(stores, caller)
     entry = stores.journal.entry(require_text("change", change_id).strip())
+    if entry and any(placed.place not in view.stores for placed in entry.edits):
+        view = view.widened()
     if not entry or next(_visible(view, [entry])) != entry:
         problem = "No such change is known here. Send the `change` from an earlier reply."
         raise NotFound(" ".join([problem, *view.gaps]))

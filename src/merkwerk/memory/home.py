@@ -18,11 +18,11 @@ from merkwerk.stores.collection import Stores
 from merkwerk.stores.graph.store import GraphStore
 from merkwerk.stores.notes.store import VaultStore
 from merkwerk.stores.profile.document import Target
-from merkwerk.stores.profile.store import ProfileStore
+from merkwerk.stores.profile.store import ProfileStore, ProjectStore
 from merkwerk.stores.protocol import Store
 from merkwerk.text import fingerprint
 
-KINDS: tuple[type[Store], ...] = (ProfileStore, GraphStore, VaultStore)
+KINDS: tuple[type[Store], ...] = (ProfileStore, ProjectStore, GraphStore, VaultStore)
 
 
 class _Tokens(Tokens):

@@ -1,7 +1,6 @@
 """The profile's verbs beyond `remember`: its files a page at a time or whole, and pinning."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotFound
@@ -11,7 +10,7 @@ from merkwerk.memory.results import Fact, Outcome
 from merkwerk.memory.view import View
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.profile.document import Document, Target
+from merkwerk.stores.profile.document import Document
 from merkwerk.stores.profile.store import ProfileStore
 from merkwerk.stores.protocol import changed_since
 
@@ -33,14 +32,15 @@ class Profile:
     @operation
     def targets(self) -> list[str]:
         """The files that the caller may open."""
-        return [store.source for store in self._stores.of(self._caller, ProfileStore.sources)]
+        stores = self._stores.of(self._caller, ProfileStore.sources)
+        return [store.source for store in stores if not store.project]
 
     @operation
     def blocks(self, target: str, page: int = 1) -> Paged[Fact]:
         """One page of a file's unpinned blocks."""
-        view = View(self._stores, self._caller, [self._store(target).source])
+        view = View(self._stores, self._caller, [(store := self._store(target)).source])
         with self.database.reading():
-            shelf = next((shelf.id for shelf in view.shelves() if shelf.kind != PINNED), 0)
+            shelf = next((s.id for s in store.shelves(self._caller) if s.kind != PINNED), 0)
             found = view.index.page(shelf, 0, page, PAGE_SIZE)
             return found.of(map(view.fact, found.rows))
 
@@ -65,7 +65,8 @@ class Profile:
         view = View(self._stores, self._caller, ProfileStore.sources)
         with self.database.reading():
             items = view.with_ref(require_text("ref", ref))
-            if not (items and (store := self._store(view.store_of(items[0]).source)).has_pins):
+            store = view.store_of(items[0]) if items else None
+            if not (isinstance(store, ProfileStore) and store.has_pins):
                 raise changed_since("That block of MEMORY.md")
         with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
             editor.set_pinned(items[0], pinned)
@@ -75,8 +76,8 @@ class Profile:
         if target not in ProfileStore.sources:
             names = ", ".join(ProfileStore.sources)
             raise NotFound(f"There is no such file. Choose one of: {names}.")
-        store = self._stores.get(ProfileStore, cast(Target, target))
-        self._caller.require(*filter(None, [store.right]))
+        store = self._stores.get(ProfileStore, target)
+        self._caller.require(*store.rights)
         return store
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from merkwerk.caller import Caller
+from merkwerk.caller import STORES, Caller
 from merkwerk.erasing import Finding, Needle, Report, Step, deleting
 from merkwerk.errors import MerkwerkError
 from merkwerk.journal import purging
@@ -24,7 +24,7 @@ _MOST_BYTES_PER_CHARACTER = 24
 
 
 def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
-    caller.require("write", "upkeep")
+    caller.require("write", "upkeep", *STORES)
     needle, report = Needle(text), Report([])
 
     @contextlib.contextmanager

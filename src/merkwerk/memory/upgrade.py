@@ -40,13 +40,17 @@ _OLD_ITEMS = """(
             source = 'notes', (SELECT likeness FROM old.notes WHERE key = parent), date), '')
     ) AS reviewed FROM old.items JOIN old.shelves ON shelves.id = shelf
 )"""
-_ACCESS_TABLES = ("tokens", "oauth_clients", "oauth_grants")
 _INDEX_TABLES = ("shelves", "relations", "notes", "links", "model", "vectors", "backlog")
 _COPY = "INSERT INTO {0} SELECT * FROM old.{0}"
+_ACCESS = [
+    # Each token had all stores, and no project but that of its server.
+    "INSERT INTO tokens SELECT *, 'conversations,graph,memory,notes,user', '[]' FROM old.tokens",
+    *map(_COPY.format, ("oauth_clients", "oauth_grants")),
+]
 _JOURNAL = [
-    "INSERT INTO changes SELECT *, NULL, 0 FROM old.changes",
+    "INSERT INTO changes SELECT *, NULL, 0, NULL FROM old.changes",
     *map(_COPY.format, ("snapshots", "sessions")),
-    f"REPLACE INTO origins SELECT place, new_ref, author, date FROM {_OLD_ITEMS}"
+    f"REPLACE INTO origins SELECT place, new_ref, author, date, NULL FROM {_OLD_ITEMS}"
     " WHERE author IS NOT NULL",
     f"REPLACE INTO marks SELECT mark(text, date, author) FROM {_OLD_ITEMS} WHERE reviewed",
     "INSERT INTO places SELECT place, 'notes', json_object('boundary', boundary) FROM old.vaults",
@@ -121,7 +125,7 @@ def _split(path: Path, old: sqlite3.Connection) -> None:
     # An older Merkwerk may have made the file anew after a loss, and then it has no tokens.
     if not (home / ".has-access").exists():
         with _building(path, home / "access.db", tokens.SCHEMA) as new:
-            _copy(new, map(_COPY.format, _ACCESS_TABLES), damage)
+            _copy(new, _ACCESS, damage)
     with _building(path, path, journal.SCHEMA) as new:
         _copy(new, _JOURNAL, damage)
         with _past_damage(damage), new:

@@ -1,15 +1,17 @@
 """The one way out: the stores that a caller may read, caught up with the disk."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.guard import require_text, without_hidden
-from merkwerk.items import PINNED, Item, Shelf, Source
+from merkwerk.items import PINNED, Item, Shelf, Source, local_day
 from merkwerk.memory.results import Fact
 from merkwerk.search import selection
 from merkwerk.search.ranking import Hit, rank
@@ -19,6 +21,15 @@ from merkwerk.stores.protocol import Store
 from merkwerk.text import quoted, spellings
 
 _MOST_CANDIDATES = 5
+# Shares of the best fit.
+_BELONGS_HERE = 0.1
+_SAID_ELSEWHERE = 0.15
+_MEANS_ANOTHER = 0.5
+_THIS_PROJECT = re.compile(
+    r"(?i)\b(this|the current|dies\w*|aktuelle\w*) (\w+[ -])?"
+    r"((mono)?repo\w*|proje[ck]t\w*|code ?base|codebasis|workspace|folder|ordner|package|paket"
+    r"|service|dienst|app|anwendung|library|bibliothek)\b"
+)
 
 
 class View:
@@ -33,6 +44,8 @@ class View:
         self.gaps: list[str] = []
         """Why a store is missing or behind."""
         self._shelves: dict[int, Shelf] = {}
+        self._resolved = functools.cache(stores.projects.resolve)
+        self._name = functools.cache(functools.partial(stores.projects.name_of, caller))
         wanted = stores.of(caller, sources)
         for store in wanted:
             try:
@@ -66,17 +79,55 @@ class View:
     def ranked(
         self, text: str, depth: int = 100, by_meaning: bool = False, unasked: bool = False
     ) -> list[Hit]:
-        return rank(self.index, self.shelves(), text, depth, by_meaning)
+        """Of items that fit alike, those of this project come first."""
+        users = (store for store in self.stores.values() if store.speaks_of_user)
+        own = [shelf.id for store in users for shelf in store.shelves(self.caller)]
+        hits, kept = rank(self.index, self.shelves(), text, depth, by_meaning, own), []
+        for hit in hits:
+            item, home = hit.item, self.store_of(hit.item).project
+            said = item.project = home or (item.project and self._resolved(item.project))
+            if said and said not in self._near and (home or _THIS_PROJECT.search(item.text)):
+                if unasked:
+                    continue
+                hit.score -= _MEANS_ANOTHER * self._is_at_work
+            elif said and self._is_at_work and said != self._near[0]:
+                hit.score -= _SAID_ELSEWHERE
+            elif home and self._is_at_work:
+                hit.score += _BELONGS_HERE
+            kept.append(hit)
+        return sorted(kept, key=lambda hit: -hit.score)
 
     def fact(self, item: Item, newer: str | None = None) -> Fact:
-        shelf, day = self.shelf_of(item), item.date and item.date[:10]
+        shelf, day = self.shelf_of(item), item.date and local_day(item.date)
         source, pinned = cast(Source, shelf.source), shelf.kind == PINNED
+        store, said = self.stores.get(shelf.place), item.project and self._resolved(item.project)
+        home = store and store.project
         return Fact(
-            item.ref, source, item.text, item.about or None, pinned, day, item.by, newer=newer
+            *(item.ref, source, item.text, item.about or None, pinned, day, item.by),
+            project=self._name(home),
+            said_in=None if home or said in self._near[:1] else self._name(said),
+            newer=newer,
         )
 
+    def widened(self) -> "View":
+        """With every project in the caller's reach. A ref or a change names its project itself."""
+        return View(self._all, replace(self.caller, all_projects=True))
+
+    @functools.cached_property
+    def _near(self) -> list[str]:
+        """The ids of the caller's project and of those around it."""
+        return [known.id for known in self._all.projects.near(self.caller)]
+
+    @property
+    def _is_at_work(self) -> bool:
+        return bool(self._near) and not self.caller.all_projects
+
     def pinned(self) -> list[Fact]:
-        shelves = [shelf for shelf in self.shelves() if shelf.kind == PINNED]
+        """The global pins and those of the project at hand, even with all projects in view."""
+        stores = (s for s in self.stores.values() if not s.project or s.project in self._near)
+        shelves = [
+            shelf for s in stores for shelf in s.shelves(self.caller) if shelf.kind == PINNED
+        ]
         return [self.fact(item) for shelf in shelves for item in self.index.under(shelf.id, 0)]
 
     def with_ref(self, ref: str) -> list[Item]:
@@ -109,10 +160,14 @@ class View:
         if found:
             problem = f"{len(found)} items hold that text, so nothing was changed."
             raise BadInput(f"{problem} Send the ref of one:{self._candidates(found)}", "ambiguous")
+        problem = "No item has that ref or holds that text, so nothing was changed."
+        raise NotFound(" ".join([problem, *self.gaps, self.advice(text)]))
+
+    def advice(self, text: str) -> str:
+        """For a text that names no item."""
         close = [hit.item for hit in selection.good(rank(self.index, self.shelves(), text))]
         advice = f"If you mean one of these, send its ref:{self._candidates(close)}"
-        problem = "No item has that ref or holds that text, so nothing was changed."
-        raise NotFound(" ".join([problem, *self.gaps, advice if close else "Find it with recall."]))
+        return advice if close else "Find it with recall."
 
     @contextlib.contextmanager
     def rewound(self, moment: str) -> Iterator[None]:
@@ -127,6 +182,7 @@ class View:
                         items, was = list(store.items(placed.edit.inverse())), placed.edit.was
                         for item in items if "by" in was else ():
                             item.by, item.date = was["by"], was["date"]
+                            item.project = was.get("project")
                         past |= {(store.place, item.ref): items for item in items[:1]}
             with index.writer() as writer:
                 for place, ref in past:

@@ -25,7 +25,7 @@ CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT, shelf INTEGER NOT NULL, parent INTEGER NOT NULL,
     position INTEGER NOT NULL, ref TEXT NOT NULL, about TEXT NOT NULL, text TEXT NOT NULL,
     date TEXT, author TEXT, detail TEXT, context TEXT NOT NULL, flagged INTEGER NOT NULL,
-    reviewed INTEGER NOT NULL DEFAULT 0
+    reviewed INTEGER NOT NULL DEFAULT 0, project TEXT
 );
 CREATE INDEX items_flagged ON items (shelf) WHERE flagged;
 CREATE INDEX items_in_order ON items (shelf, parent, position);
@@ -48,7 +48,9 @@ CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
     DELETE FROM backlog WHERE item = old.id;
 END;
 """
-_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, items.id"
+_COLUMNS = (
+    "shelf, parent, position, ref, about, text, date, author, detail, context, items.id, project"
+)
 # SQLite's own lower() knows ASCII only, but is many times quicker than a call into Python.
 _HOLDS = "instr(iif(length({0}) = length(CAST({0} AS BLOB)), lower({0}), lowercase({0})), ?1)"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -195,10 +197,12 @@ class Index:
         self.database.execute_many("UPDATE items SET position = ? WHERE id = ?", rows)
 
     def set_origins(
-        self, shelves: Iterable[Shelf], origins: Iterable[tuple[str, str, str]]
+        self, shelves: Iterable[Shelf], origins: Iterable[tuple[str | None, ...]], whole: bool
     ) -> None:
+        """Each is a ref, an author, a date and a project. Unless `whole`, only the last is set."""
+        signed = "author = ?2, date = ?3, " * whole
         self.database.execute_many(
-            "UPDATE items INDEXED BY items_by_ref SET author = ?2, date = ?3"
+            f"UPDATE items INDEXED BY items_by_ref SET {signed}project = ?4"
             f" WHERE ref BETWEEN ?1 AND ?1 || iif(length(?1) = 11, '~', '')"
             f" AND shelf IN ({id_list(shelves)})",
             origins,
@@ -237,6 +241,17 @@ class Index:
 
     def dated_after(self, moment: str, shelves: Iterable[Shelf]) -> list[Item]:
         return list(self._select(f"WHERE shelf IN ({id_list(shelves)}) AND date > ?", moment))
+
+    def by_date(self, shelves: Iterable[Shelf]) -> list[tuple[int, str, int, str, str | None]]:
+        """Each item's id, ref, shelf, `about` and date. The newest come first, the undated last."""
+        where = f"WHERE shelf IN ({id_list(shelves)}) ORDER BY date DESC, id DESC"
+        return self.database.rows(f"SELECT id, ref, shelf, about, date FROM items {where}")
+
+    def abouts(self, shelves: Iterable[Shelf]) -> list[str]:
+        """What the items are about, the commonest first."""
+        where = f"WHERE shelf IN ({id_list(shelves)}) AND about != ''"
+        select = f"SELECT about FROM items {where} GROUP BY about ORDER BY count(*) DESC, about"
+        return [about for (about,) in self.database.rows(select)]
 
     def containing(self, text: str, shelves: Collection[Shelf]) -> list[Item]:
         """Items whose text holds this text, letter case ignored."""

@@ -13,7 +13,9 @@ from merkwerk.search.analysis import analyse, analyse_again
 from merkwerk.storage.database import Database
 
 TERM_TABLES = ("stems", "trigrams")
-STORED_COLUMNS = "shelf, parent, position, ref, about, text, date, author, detail, context, flagged"
+STORED_COLUMNS = (
+    "shelf, parent, position, ref, about, text, date, author, project, detail, context, flagged"
+)
 # For a vector. An entity's own item is only a name and a type, which words find best.
 ENQUEUE = (
     "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
@@ -49,7 +51,8 @@ def as_row(item: Item) -> tuple[object, ...]:
     """The values for `STORED_COLUMNS`."""
     flagged = 1 if takeover_in(f"{item.about}\n{item.text}") else 0
     place = item.shelf, item.parent, item.position, item.ref
-    return *place, item.about, item.text, item.date, item.by, item.detail, item.context, flagged
+    origin = item.date, item.by, item.project
+    return *place, item.about, item.text, *origin, item.detail, item.context, flagged
 
 
 def add_terms(database: Database, items: Iterable[Item]) -> None:
@@ -72,7 +75,7 @@ class Writer:
 
     def add(self, item: Item) -> Item:
         """Store the item and give it its id. Ids are never used twice."""
-        insert = f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        insert = f"INSERT INTO items ({STORED_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         item.id = self._database.execute(insert, *as_row(item)).lastrowid or 0
         self._remember(item)
         self.touched[item.ref] = item

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.writes import Intent
 from merkwerk.stores.losses import note_loss, record_missing
+from merkwerk.stores.projects import Projects
 from merkwerk.stores.protocol import Editor, Store
 from merkwerk.text import listed, quoted
 
@@ -34,7 +35,8 @@ class Stores:
         self, settings: Settings, kinds: Sequence[type[Store]], before_open: Callable[[], None]
     ) -> None:
         self.settings, self.kinds = settings, kinds
-        self.sources = [source for kind in kinds for source in kind.sources]
+        self.sources = [*dict.fromkeys(source for kind in kinds for source in kind.sources)]
+        self.projects = Projects(settings)
         self.journal = Journal(settings.home / "merkwerk.db", before_open)
         schema = "".join(kind.schema for kind in kinds)
         self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
@@ -58,7 +60,7 @@ class Stores:
             raise BadInput(f"sources takes some of: {', '.join(self.sources)}.")
         kinds = (kind for kind in self.kinds if wanted.intersection(kind.sources))
         found = (store for kind in kinds for store in kind.find(self, caller))
-        return [s for s in found if s.source in wanted and (not s.right or caller.may(s.right))]
+        return [s for s in found if s.source in wanted and all(map(caller.may, s.rights))]
 
     def everywhere(self, caller: Caller) -> list[Store]:
         """Those at the caller's place, whatever its rights, and all that the home has had."""
@@ -90,6 +92,7 @@ class Stores:
         """What a reply that draws on these stores must say."""
         notices = [notice for store in stores for notice in store.notices(caller)]
         if caller.may("upkeep"):
+            notices += filter(None, [self.projects.fault])
             for loss in self.losses(stores):
                 notices.append(f"{loss.message} Tell the user. {HOW_TO_DISMISS}")
             if copies := [quoted(redact(p.name)) for s in stores for p in s.conflicted_copies()]:
@@ -121,7 +124,7 @@ class Stores:
         self, caller: Caller, change: Change, stores: Sequence[Store], dry_run: bool = False
     ) -> Iterator[list[Any]]:
         """Yields an editor for each store. At the end all that they did is durable, or none."""
-        caller.require("write", *(store.right for store in stores if store.right))
+        caller.require("write", *(right for store in stores for right in store.rights))
         with self.locked(stores):
             recorded = False
             try:
@@ -144,10 +147,16 @@ class Stores:
                 for editor in (editor for editor in editors if editor.edits):
                     editor.store.after_change()
 
+    def said_by(self, caller: Caller, action: str) -> Change:
+        """A change that records the project in which the caller works."""
+        caller.require("write")
+        here = self.projects.current(caller, create=True)
+        return replace(Change.of(caller, action), project=here.id if here and here.keys else None)
+
     @contextlib.contextmanager
     def editing(self, caller: Caller, action: str, store: Store) -> Iterator[Any]:
         """`changing` for one store. Afterwards the editor's `notices` hold all to be told."""
-        with self.changing(caller, Change.of(caller, action), [store]) as (editor,):
+        with self.changing(caller, self.said_by(caller, action), [store]) as (editor,):
             yield editor
         editor.notices[:0] = editor.guard.notices
 
@@ -186,8 +195,7 @@ class Stores:
             if first or refs:
                 shelves = self.index.shelves(store.source, store.place)
                 origins = self.journal.origins(store.place, None if first else refs)
-                if not store.has_own_origins:
-                    self.index.set_origins(shelves, origins)
+                self.index.set_origins(shelves, origins, not store.has_own_origins)
                 if first and change:
                     record_missing(self.journal, store, origins)
                 touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
@@ -203,7 +211,7 @@ class Stores:
         writes = {editor: list(editor.writes()) for editor in editors}
         # A file that other homes write too must name its own changes.
         unnamed = [editor for editor in editors if writes[editor] and not editor.store.lock]
-        places = {e.store.place: [(i.ref, i.by, i.date) for i in e.restored] for e in unnamed}
+        places = {e.store.place: [*map(_origin, e.restored)] for e in unnamed}
         label = {"change": astuple(change), "places": places}
         self._intent.carry_out([write for own in writes.values() for write in own], label)
         for editor in editors:
@@ -211,9 +219,19 @@ class Stores:
             editor.writer.flush()
             added = filter(None, editor.writer.touched.values())
             self._restore_marks(item for item in added if item.date != change.at)
-        origins = {e.store.place: _origins(e) for e in editors}
+        origins = {e.store.place: self._with_projects(e, change) for e in editors}
         if edits := [placed for editor in editors for placed in editor.placed()]:
             self.journal.record(change, edits, origins)
+
+    def _with_projects(self, editor: Editor, change: Change) -> list[Origin]:
+        """Files that name each item's author still do not say where it was said."""
+        store, origins = editor.store, _origins(editor)
+        if store.has_own_origins and origins:
+            earlier = self.journal.origins(store.place, editor.writer.touched)
+            said = {ref: project for ref, _, _, project in earlier}
+            origins = [(*o[:3], said.get(o[0], change.project)) for o in origins]
+            self.index.set_origins(self.index.shelves(store.source, store.place), origins, False)
+        return origins
 
     def _recover(self) -> None:
         """Finish or take back the change of a process that was killed."""
@@ -239,7 +257,11 @@ class Stores:
 
 def _origins(editor: Editor) -> list[Origin]:
     touched = editor.writer.touched.items()
-    return [(ref, item.by, item.date) if item else (ref, None, None) for ref, item in touched]
+    return [_origin(item) if item else (ref, None, None, None) for ref, item in touched]
+
+
+def _origin(item: Item) -> Origin:
+    return item.ref, item.by, item.date, item.project
 
 
 def _can_make(path: Path) -> bool:

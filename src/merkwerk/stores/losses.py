@@ -41,11 +41,11 @@ def record_missing(journal: Journal, store: Store, origins: Iterable[Origin]) ->
         return
     edits = [placed for entry in journal.entries_after(0) for placed in entry.edits]
     editor = store.editor(change := Change(BY_FILE, "edit"), Caller.owner(BY_FILE, None))
-    cleared: list[Origin] = [(ref, None, None) for ref in missing]
+    cleared: list[Origin] = [(ref, None, None, None) for ref in missing]
     for edit in (placed.edit for placed in reversed(edits) if placed.place == store.place):
         for item in islice(store.items(edit), 1):
             if origin := missing.pop(item.ref, None):
-                was = edit.now | {"by": origin[1], "date": origin[2]}
+                was = edit.now | {"by": origin[1], "date": origin[2], "project": origin[3]}
                 detail = edit.detail | {"was": was, "now": None}
                 editor.edits.append(Edit(edit.kind, edit.about, edit.after, None, detail))
     journal.record(change, editor.placed(), {store.place: cleared})

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from merkwerk.caller import Caller, Right
 from merkwerk.erasing import Needle, Step
@@ -62,6 +62,8 @@ class Store(ABC):
     goes_into_prompts: ClassVar[bool] = False
     """If so, the guard refuses text that it would otherwise only flag."""
     is_matched_by_text: ClassVar[bool] = True
+    has_titles: ClassVar[bool] = False
+    """If so, its editor's `revise` takes a title too."""
     has_own_origins: ClassVar[bool] = False
     """Whether its files name each item's author and date. If not, the journal keeps them."""
     ref_pattern: ClassVar[str] = "(?!)"
@@ -69,6 +71,10 @@ class Store(ABC):
     """What a caller needs in order to read or write it."""
     lock: ProcessLock | None = None
     """For files that other homes write too."""
+    speaks_of_user = False
+    """Whether "I" and "my" in a question point to it."""
+    project: str | None = None
+    """The id of the project that all its items belong to."""
 
     def __init__(self, stores: "Stores", source: str, place: str, path: Path) -> None:
         self.stores, self.index, self.database = stores, stores.index, stores.database
@@ -76,6 +82,11 @@ class Store(ABC):
         self.label = self.name
         """What `doctor` calls it."""
         self._copies: tuple[Signature, list[Path]] = Signature(), []
+
+    @property
+    def rights(self) -> list[Right]:
+        """All that a caller needs in order to read or write it."""
+        return [cast(Right, self.source), *filter(None, [self.right])]
 
     @classmethod
     @abstractmethod
@@ -126,6 +137,10 @@ class Store(ABC):
     def with_ref(self, ref: str, caller: Caller) -> list[Item]:
         """The whole item that a ref names. There are several only if the ref is ambiguous."""
         return self.index.with_ref(ref, self.shelves(caller))[:1]
+
+    def kinds(self, caller: Caller) -> Iterable[tuple[str, int, str | None]]:
+        """Each kind with a shelf that holds it, and with an `about` unless all there are of it."""
+        return ()
 
     def related(self, query: str, likely: Iterable[str]) -> tuple[list[Any], list[str]]:
         """The relations that a question asks along, and the names that they lead to."""
@@ -184,6 +199,8 @@ class Editor(ABC):
         self.writer = Writer(store.database)
         self.guard = Guard(refuse_takeover=store.goes_into_prompts)
         self.notices: list[str] = []
+        self.successor = ""
+        """The ref of what it has added in place of another item."""
         self.restored: list[Item] = []
         """Items that get an earlier author back, which no look at the files could tell."""
         self.edits: list[Edit] = []
@@ -218,6 +235,10 @@ class Editor(ABC):
     def revise(self, item: Item, text: str | None) -> str:
         """Replace an item that is still as seen, or remove it for None. Returns the new ref."""
 
+    def retire(self, item: Item, successor: str) -> None:
+        """Take away an item that the one with this ref replaces."""
+        self.revise(item, None)
+
     @abstractmethod
     def writes(self) -> Iterable[Write]: ...
 
@@ -228,8 +249,9 @@ class Editor(ABC):
         """The item with the origin that an edit's side names, else with that of this change."""
         if "by" in side:
             item.by, item.date = side["by"], side["date"]
+            item.project = side.get("project")
         elif self.change:
-            item.by, item.date = self.change.by, self.change.at
+            item.by, item.date, item.project = self.change.by, self.change.at, self.change.project
         return item
 
 

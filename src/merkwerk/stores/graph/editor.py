@@ -18,11 +18,11 @@ from merkwerk.storage.writes import Append, Write
 from merkwerk.stores.graph import records
 from merkwerk.stores.graph.file import PendingChange
 from merkwerk.stores.graph.mirror import Mirror, read_extra
-from merkwerk.stores.graph.names import close_names
+from merkwerk.stores.graph.names import close_names, long_form
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION, Entity, Relation, Triple
 from merkwerk.stores.graph.withheld import echoed
 from merkwerk.stores.protocol import Editor, changed_since
-from merkwerk.text import listed, quoted
+from merkwerk.text import caseless, listed, quoted
 
 if TYPE_CHECKING:
     from merkwerk.stores.graph.store import GraphStore
@@ -41,15 +41,24 @@ class GraphEditor(Editor):
         super().__init__(store, change, caller)
         self.mirror, self._database = store.mirror(), store.database
 
-    def add(self, text: str, about: str) -> tuple[str, bool]:
+    def add(self, text: str, about: str, entity_type: str | None = None) -> tuple[str, bool]:
         """Store an observation, on a new entity if need be. Returns its ref and if it is new."""
         name = self.guard.admit_line("about", about)
         head = self.mirror.head(about) or self.mirror.head_like(name)
-        if not head and (close := close_names(self.mirror, name)):
+        entity_type = entity_type and self.guard.admit_line("type", entity_type)
+        if head and entity_type and caseless(entity_type) != caseless(head.text):
+            self.notices.append(f"{quoted(head.about)} exists and stays a {quoted(head.text)}.")
+        if not head and (whole := long_form(self.mirror, name)):
+            self.notices.append(
+                f"Made the new entity {quoted(name)}. If you meant {quoted(whole)}, undo this "
+                "change and send that name as about."
+            )
+        elif not head and (close := close_names(self.mirror, name)):
             self.notices.append(
                 f"Made the new entity {quoted(name)}, beside {listed([*map(quoted, close)])}."
             )
-        entity = Entity(head.about, head.text) if head else Entity(name, records.NEW_ENTITY_TYPE)
+        new = Entity(name, entity_type or records.NEW_ENTITY_TYPE)
+        entity = Entity(head.about, head.text) if head else new
         return records.observation_ref(entity.name, text), self.change_text(entity, None, text)
 
     def change_text(self, entity: Entity, before: str | None, after: str | None) -> bool:

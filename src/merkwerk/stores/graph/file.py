@@ -83,7 +83,8 @@ class Pending:
             self.marks.append(Mark(record["checkpoint"], record["through"], record.get("copy")))
             return
         author = record["by"], record["action"], record.get("undoes")
-        change = Change(*author, record["change"], record["at"], record.get("identity"))
+        origin = record["at"], record.get("identity"), record.get("project")
+        change = Change(*author, record["change"], *origin)
         self.entries.append(PendingChange(change, [_edit(fields) for fields in record["edits"]]))
 
 

@@ -30,6 +30,19 @@ def close_names(mirror: Mirror, name: str) -> list[str]:
     return [other for other in close if other != name][:_MOST_CLOSE]
 
 
+def long_form(mirror: Mirror, name: str) -> str | None:
+    """The only entity that this name shortens: Lena, Lena H. or Hoffm. for Lena Hoffmann."""
+
+    def shortens(other: str) -> bool:
+        theirs = iter(analyse(other[:200])[1].split())
+        return all(any(word.startswith(part) for word in theirs) for part in parts)
+
+    parts = analyse(name[:200])[1].split()
+    search = WordSearch(mirror.index, [mirror.entity_shelf], Query.parse(name[:200]))
+    names = [head.about for head in mirror.index.get(search.candidates(20)) if shortens(head.about)]
+    return names[0] if len(names) == 1 and any(len(part) > 2 for part in parts) else None
+
+
 def describe_missing(mirror: Mirror, names: Sequence[str]) -> str:
     parts = [echoed(name) for name in names]
     for number, name in enumerate(names[:_MOST_DESCRIBED]):

@@ -124,6 +124,10 @@ class GraphStore(Store):
     def shelves(self, caller: Caller) -> list[Shelf]:
         return [shelf for shelf in super().shelves(caller) if shelf.kind == OBSERVATION]
 
+    def kinds(self, caller: Caller) -> list[tuple[str, int, str | None]]:
+        mirror = self.mirror()
+        return [(head.text, mirror.observation_shelf.id, head.about) for head in mirror.heads()]
+
     def related(self, query: str, likely: Iterable[str]) -> tuple[list[Relation], list[str]]:
         return relations_asked(self.mirror(), query, likely)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from merkwerk import markdown
 from merkwerk.guard import redact, secret_in, without_hidden
@@ -16,12 +16,14 @@ from merkwerk.items import HEADING_SEPARATOR, make_ref
 from merkwerk.markdown import SPACES, lead_in, lines_of, outline
 from merkwerk.text import LINE_END, caseless, compact_json, composed
 
-Target = Literal["user", "memory"]
+Target = str
+"""`user`, `memory`, or `project:` and the id of a project."""
 Trail = tuple[tuple[int, str], ...]
 """The level and text of the headings above a place, outermost first."""
 
 LEAD_IN = 7
 """A line such as `Mara:` stands in the trail of the list below it, with this level."""
+COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 MARKER = re.compile(rf" {{0,3}}(?:[-+*]|\d{{1,9}}[.)])[{SPACES}]+")
 # A number or a plus may be part of the statement, as in "3. Mai".
 _BULLET = re.compile(rf" {{0,3}}[-*][{SPACES}]+")
@@ -96,7 +98,7 @@ class Block:
         return composed(unmarked(self.text))
 
     def ref(self, target: str) -> str:
-        return make_ref(target[0], self.text, within=self.about)
+        return make_ref(target[0], self.text, *target.split(":")[1:], within=self.about)
 
     @property
     def context(self) -> str:
@@ -132,7 +134,7 @@ class Document:
         """Like `parse`, from what `as_outline` gave for the same text, and many times quicker."""
         table, numbers, starts, lengths, headings, has_entries = json.loads(stored)
         trails = [as_trail(trail) for trail in table]
-        above = [(target == "memory" and is_pinned(t), about_of(t), t) for t in trails]
+        above = [(target != "user" and is_pinned(t), about_of(t), t) for t in trails]
         spans = zip(starts, lengths, numbers, strict=True)
         blocks = [Block(text[at : at + length], *above[n]) for at, length, n in spans]
         found = [Heading(start, end, as_trail(trail)) for start, end, trail in headings]
@@ -260,7 +262,7 @@ def _scan(
                     trail = (*trail, (LEAD_IN, _clean(title)))
             spans.append((start, end, trail))
             previous = part
-    pins = target == "memory"
+    pins = target != "user"
     blocks = [
         Block(text[start:end].rstrip("\r\n"), pins and is_pinned(above), about_of(above), above)
         for start, end, above in spans

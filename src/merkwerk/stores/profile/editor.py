@@ -14,7 +14,15 @@ from merkwerk.storage import files
 from merkwerk.storage.writes import Replacement, Write
 from merkwerk.stores.profile import difference, splicing
 from merkwerk.stores.profile.difference import BLOCK, HEADING
-from merkwerk.stores.profile.document import MARKER, Block, Document, Trail, about_of, as_trail
+from merkwerk.stores.profile.document import (
+    COMMENT,
+    MARKER,
+    Block,
+    Document,
+    Trail,
+    about_of,
+    as_trail,
+)
 from merkwerk.stores.protocol import Editor, changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import common_ends, quoted
@@ -42,13 +50,13 @@ class ProfileEditor(Editor):
         raw, blocks = splicing.form(self.document, text.lstrip("\ufeff")), self.document.blocks
         if not (same := self.document.holding(raw)):
             self.document = splicing.insert(self.document, raw, pinned)
-            return Block(raw, pinned).ref(self.store.source), True
+            return Block(raw, pinned).ref(self.store.target), True
         number = min(same, key=lambda n: (bool(blocks[n].about), not blocks[n].pinned))
         if (block := blocks[number]).about:
             self.notices.append(f"It is under {quoted(block.about)}. For another, name them.")
         if pinned and not block.pinned:
             self._move(number, block.raw, True, block.trail)
-        return block.ref(self.store.source), False
+        return block.ref(self.store.target), False
 
     def revise(self, item: Item, text: str | None) -> str:
         block = self.document.blocks[number := self._seen(item)]
@@ -68,6 +76,25 @@ class ProfileEditor(Editor):
         if (block := self.document.blocks[number := self._seen(item)]).pinned != pinned:
             self._move(number, block.raw, pinned, block.trail)
 
+    def take_over(self, other: "ProfileEditor") -> None:
+        """Move all that another file holds into this one, with its headings, pins and origins."""
+        if other.version.has_secret:
+            raise Conflict(f"{other.store.name} holds a secret. Remove it by hand first.")
+        shelves = other.store.shelves(self.caller)
+        items = (item for shelf in shelves for item in other.store.index.under(shelf.id, 0))
+        origins = {item.ref: item.origin for item in items}
+        for block in other.document.blocks:
+            if (same := self._find(block.text, block.about)) is None:
+                self.document = splicing.insert(self.document, block.raw, block.pinned, block.trail)
+                origin = origins.get(block.ref(other.store.target), {})
+                self._origins[block.ref(self.store.target)] = origin
+            elif block.pinned and not self.document.blocks[same].pinned:
+                self._move(same, block.raw, True, block.trail)
+        comments = [c for c in COMMENT.findall(other.document.text) if c not in self.document.text]
+        text = (2 * self.document.newline).join([*comments, self.document.text])
+        self.document = Document.parse(self.store.target, text)
+        other.document, other._exists = Document.parse(other.store.target, ""), False
+
     def write_whole(self, text: str, expected_digest: str) -> None:
         """Take a whole new text, as from an editor."""
         self.caller.require("pins")
@@ -84,7 +111,7 @@ class ProfileEditor(Editor):
             by_kind[edit.kind].append(edit)
             if edit.kind == BLOCK and edit.after and "by" in edit.now:
                 block = Block(edit.after, False, about_of(self._trail(edit)))
-                self._origins[block.ref(self.store.source)] = edit.now
+                self._origins[block.ref(self.store.target)] = edit.now
         for edit in by_kind[LAYOUT]:
             self._legacy = edit.now.get("legacy", [])
             if difference.fits(self.document.text if self._exists else None, edit):

@@ -1,4 +1,4 @@
-"""USER.md and MEMORY.md, each as a store."""
+"""USER.md, MEMORY.md and the MEMORY.md of a project, each as a store."""
 
 import json
 import re
@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
-from merkwerk.caller import Caller
+from merkwerk.caller import Caller, Right
 from merkwerk.erasing import Finding, Needle, Step
 from merkwerk.errors import Conflict, StorageError
 from merkwerk.guard import redact, secret_in, secret_line, takeover_in, without_hidden
@@ -21,6 +21,7 @@ from merkwerk.storage.files import Signature
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.difference import BLOCK
 from merkwerk.stores.profile.document import (
+    COMMENT,
     MERGE_START,
     Block,
     Document,
@@ -29,12 +30,12 @@ from merkwerk.stores.profile.document import (
     as_trail,
 )
 from merkwerk.stores.profile.editor import ProfileEditor
+from merkwerk.stores.projects import FACTS
 from merkwerk.stores.protocol import Export, Problem, Store
 from merkwerk.text import LINE_END, compact_json, counted, fingerprint
 
 _NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
 _WITHHELD = "[withheld: this block holds a secret]"
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Version:
 
 
 class ProfileStore(Store):
-    sources = ("user", "memory")
+    sources: ClassVar[tuple[str, ...]] = ("user", "memory")
     # The text tells what a hand edit changed, and the outline spares a write the parsing.
     schema = """
     CREATE TABLE IF NOT EXISTS profiles (
@@ -99,14 +100,15 @@ class ProfileStore(Store):
     );
     """
     goes_into_prompts = True
-    ref_pattern = "[um][0-9a-f]{10}([0-9a-f]{6})?"
+    ref_pattern = "[ump][0-9a-f]{10}([0-9a-f]{6})?"
 
     def __init__(self, stores: Stores, target: Target) -> None:
-        place = f"memory/{_NAMES[target]}"
-        super().__init__(stores, target, place, stores.settings.home / place)
+        source = target if target in _NAMES else "memory"
+        place = f"memory/{_NAMES[target]}" if target in _NAMES else target
+        super().__init__(stores, source, place, stores.settings.home / place)
         self.target: Target = target
         self.right = "user" if target == "user" else None
-        self.has_pins = target == "memory"
+        self.has_pins, self.speaks_of_user = target != "user", target == "user"
         self._version: Version | None = None
         self._digest: tuple[Signature | None, str] = None, ""
         self._known: tuple[str, int, int] = "", 0, 0
@@ -167,7 +169,7 @@ class ProfileStore(Store):
         return self.index.make_shelf(self.source, self.place, PINNED if pinned else BLOCK)
 
     def item(self, block: Block, number: int, shelf: int) -> Item:
-        ref, detail, context = block.ref(self.source), compact_json(block.trail), block.context
+        ref, detail, context = block.ref(self.target), compact_json(block.trail), block.context
         return Item(shelf, 0, number, ref, block.about, block.text, detail=detail, context=context)
 
     def items(self, edit: Edit) -> Iterator[Item]:
@@ -209,7 +211,8 @@ class ProfileStore(Store):
 
     def export(self, caller: Caller) -> Export:
         text = self.version().document.text
-        export = Export({self.place: without_hidden(redact(text)).encode()})
+        name = self.path.relative_to(self.stores.settings.home).as_posix()
+        export = Export({name: without_hidden(redact(text)).encode()})
         export.written[f"blocks in {self.name}"] = len(self.version().document.blocks)
         if kind := secret_in(text):
             export.withheld.append(f"{self.path}: A secret ({kind}) was redacted.")
@@ -249,10 +252,48 @@ class ProfileStore(Store):
         return None
 
 
+class ProjectStore(ProfileStore):
+    sources = ("memory",)
+    needs: tuple[Right, ...] = ("memory",)
+    schema = ""
+
+    def __init__(self, stores: Stores, project: str) -> None:
+        super().__init__(stores, f"project:{project}")
+        self.project = project
+        self._follow_name()
+
+    @classmethod
+    def find(cls, stores: Stores, caller: Caller) -> list[Self]:
+        registered = (k for k in stores.projects.in_view(caller) if stores.projects.get(k.id))
+        return [stores.get(cls, known.id) for known in registered]
+
+    @classmethod
+    def known(cls, stores: Stores) -> list[Self]:
+        return [stores.get(cls, known.id) for known in stores.projects.all()]
+
+    def is_current(self) -> bool:
+        self._follow_name()
+        return super().is_current()
+
+    def editor(self, change: Change, caller: Caller) -> ProfileEditor:
+        if self.stores.projects.resolve(self.project or "") != self.project:
+            raise Conflict("The project was merged just now, so nothing changed. Try again.")
+        return super().editor(change, caller)
+
+    def export(self, caller: Caller) -> Export:
+        return super().export(caller) if self.path.exists() else Export()
+
+    def _follow_name(self) -> None:
+        """Another process may have renamed the project."""
+        if (known := self.stores.projects.get(self.project)) and known.id == self.project:
+            self.name = self.label = f"projects/{known.name}/{FACTS}"
+            self.path = self.stores.settings.home / self.name
+
+
 def _without(text: str, needle: Needle) -> tuple[str, list[tuple[str, str]]]:
     """What is left, and the kind and text of each part that went."""
-    gone = [("comment", c) for c in _COMMENT.findall(text) if needle.in_text(c)]
-    text = _COMMENT.sub(lambda found: "" if needle.in_text(found[0]) else found[0], text)
+    gone = [("comment", c) for c in COMMENT.findall(text) if needle.in_text(c)]
+    text = COMMENT.sub(lambda found: "" if needle.in_text(found[0]) else found[0], text)
     while needle.in_text(text):
         lines = lines_of(text)
         end = next(n for n in range(1, len(lines) + 1) if needle.in_text("".join(lines[:n])))
