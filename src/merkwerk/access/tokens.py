@@ -1,14 +1,25 @@
 """Named tokens. Only their hashes are stored; they are random, so a fast hash is enough."""
 
 import hashlib
+import json
 import secrets
 import sqlite3
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, SLUG_RULE, Audience, Caller, parse_toolsets
+from merkwerk.caller import (
+    DEFAULT_TOOLSETS,
+    SLUG,
+    SLUG_RULE,
+    STORES,
+    Audience,
+    Caller,
+    parse_stores,
+    parse_toolsets,
+)
 from merkwerk.errors import BadInput, NotFound
 from merkwerk.items import timestamp
 from merkwerk.journal.changes import BY_FILE
@@ -19,7 +30,7 @@ SCHEMA = """
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, toolsets TEXT NOT NULL,
     read_only INTEGER NOT NULL, audience TEXT NOT NULL, expires TEXT, client TEXT,
-    created TEXT NOT NULL, last_used TEXT
+    created TEXT NOT NULL, last_used TEXT, stores TEXT NOT NULL, projects TEXT NOT NULL
 );
 CREATE TABLE oauth_clients (
     serial INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, secret TEXT, metadata TEXT NOT NULL
@@ -33,7 +44,9 @@ CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
 END;
 """
 RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
-_COLUMNS = "name, toolsets, read_only, audience, expires, client, created, last_used"
+_COLUMNS = (
+    "name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects"
+)
 _NOTE_USE_EVERY = timedelta(minutes=1)
 
 
@@ -49,11 +62,15 @@ class Token:
     """For an OAuth grant, what the consent page said of its client."""
     created: str = ""
     last_used: str | None = None
+    stores: frozenset[str] = frozenset(STORES)
+    projects: frozenset[str] | None = frozenset()
+    """The ids of those that it reaches besides the server's own. None for all, also later ones."""
 
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
-        narrowed = server.narrowed(self.audience, self.read_only, self.toolsets)
-        return replace(narrowed, name=self.name, harness=self.name, credential=self.created)
+        narrowed = server.narrowed(self.audience, self.read_only, self.toolsets, self.stores)
+        named = replace(narrowed, name=self.name, harness=self.name, credential=self.created)
+        return hosted(named, self.projects)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -62,11 +79,18 @@ class Token:
             "tools": sorted(self.toolsets),
             "readOnly": self.read_only,
             "audience": self.audience,
+            "stores": [name for name in STORES if name in self.stores],
             "client": self.client,
             "created": self.created,
             "expires": self.expires,
             "lastUsed": self.last_used,
         }
+
+
+def hosted(caller: Caller, reach: frozenset[str] | None) -> Caller:
+    """A caller over HTTP has no folder, so it reads in all the projects that it may reach."""
+    reach = reach if caller.may("projects") else frozenset()
+    return replace(caller, reach=reach, all_projects=reach != frozenset())
 
 
 def new_secret() -> str:
@@ -94,9 +118,12 @@ class Tokens:
                     f"A token named {token.name} exists. Revoke it or choose another name."
                 )
             self.database.execute(
-                f"INSERT INTO tokens ({_COLUMNS}, hash) VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                f"INSERT INTO tokens ({_COLUMNS}, hash)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
                 *(token.name, ",".join(sorted(token.toolsets)), token.read_only, token.audience),
-                *(token.expires, token.client, timestamp(), hashed(secret := new_secret())),
+                *(token.expires, token.client, timestamp(), ",".join(sorted(token.stores))),
+                json.dumps(None if token.projects is None else sorted(token.projects)),
+                hashed(secret := new_secret()),
             )
         return secret
 
@@ -138,6 +165,11 @@ class Tokens:
 
     def _select(self, clauses: str, *values: object) -> list[Token]:
         rows = self.database.execute(f"SELECT {_COLUMNS} FROM tokens {clauses}", *values)
-        return [
-            Token(name, parse_toolsets(tools), bool(ro), *rest) for name, tools, ro, *rest in rows
-        ]
+        return list(map(_token_of, rows))
+
+
+def _token_of(row: Sequence[Any]) -> Token:
+    name, tools, read_only, *plain, stores, projects = row
+    token, ids = Token(name, parse_toolsets(tools), bool(read_only), *plain), json.loads(projects)
+    reach = None if ids is None else frozenset(ids)
+    return replace(token, stores=parse_stores(stores), projects=reach)

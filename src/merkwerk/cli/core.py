@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli.options import Json, Project, open_memory
+from merkwerk.cli.options import Json, ProjectOrName, open_project
 from merkwerk.cli.output import describe, report
 from merkwerk.text import shortened
 
@@ -20,7 +20,13 @@ _SOURCES = "user, memory, graph or notes."
 
 @commands.command()
 def recall(
-    query: Annotated[list[str], Argument(help="A question or some words.")],
+    query: Annotated[
+        list[str] | None, Argument(help="A question or some words. Without it, filters list.")
+    ] = None,
+    about: Annotated[str | None, Option(help="Only about this person or thing.")] = None,
+    kind: Annotated[str | None, Option(help="Only this kind of note or type of entity.")] = None,
+    since: Annotated[str | None, Option(help="An ISO date or time.")] = None,
+    until: Annotated[str | None, Option(help="An ISO date or time.")] = None,
     budget: Annotated[int, Option(help="Characters of text.")] = 2000,
     limit: Annotated[int, Option(help="Matches, not counting pinned blocks.")] = 10,
     sources: Annotated[
@@ -29,14 +35,24 @@ def recall(
     ] = None,
     session: Annotated[str | None, Option(help="Leave out USER.md, as for this session.")] = None,
     as_of: Annotated[str | None, Option(help="Answer as the memory stood at this time.")] = None,
-    project: Project = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Find what the memory holds on a question."""
-    question, chosen = " ".join(query), ",".join(sources or ()).replace(",", " ").split()
-    with open_memory(project) as memory:
+    question, chosen = " ".join(query or ()), ",".join(sources or ()).replace(",", " ").split()
+    with open_project(project) as (memory, name):
         found = memory.recall(
-            question, budget=budget, limit=limit, sources=chosen, session=session, as_of=as_of
+            question,
+            project=name,
+            about=about,
+            kind=kind,
+            since=since,
+            until=until,
+            budget=budget,
+            limit=limit,
+            sources=chosen,
+            session=session,
+            as_of=as_of,
         )
     relations = (f"{r.source} → {r.relation_type} → {r.target}" for r in found.relations)
     _report(found, as_json, *map(describe, found.items), *relations)
@@ -45,15 +61,29 @@ def recall(
 @commands.command()
 def remember(
     text: Annotated[list[str], Argument(help="One whole statement.")],
-    target: Annotated[str, Option(metavar="memory|user", help="MEMORY.md or USER.md.")] = "memory",
+    target: Annotated[
+        str, Option(metavar="memory|user|project", help="MEMORY.md, USER.md or the project's file.")
+    ] = "memory",
     about: Annotated[str | None, Option(help="Store it on this entity instead.")] = None,
+    entity_type: Annotated[str | None, Option("--type", help="The type of a new entity.")] = None,
+    replaces: Annotated[
+        str | None, Option(metavar="REF", help="Retire this item in the same change.")
+    ] = None,
     pinned: Annotated[bool, Option("--pinned", help="Make it part of every recall.")] = False,
-    project: Project = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Store a fact."""
-    with open_memory(project) as memory:
-        done = memory.remember(" ".join(text), target=target, about=about, pinned=pinned)
+    with open_project(project) as (memory, name):
+        done = memory.remember(
+            " ".join(text),
+            target=target,
+            about=about,
+            pinned=pinned,
+            replaces=replaces,
+            type=entity_type,
+            project=name,
+        )
     line = f"Stored as {done.ref} (change {done.change})." if done.stored else done.ref
     _report(done, as_json, line, *(f"Similar: {describe(fact)}" for fact in done.similar))
 
@@ -61,34 +91,35 @@ def remember(
 @commands.command()
 def revise(
     match: _Match,
-    new_text: Annotated[str, Argument(help="The whole new item.")],
-    project: Project = None,
+    new_text: Annotated[str, Argument(help="The whole new item.")] = "",
+    title: Annotated[str | None, Option(help="A note's new title.")] = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Correct a fact."""
-    with open_memory(project) as memory:
-        done = memory.revise(match, new_text)
+    with open_project(project) as (memory, name):
+        done = memory.within(name).revise(match, new_text, title=title)
     line = f"Revised as {done.ref} (change {done.change}). It was: {done.before}"
     _report(done, as_json, line if done.change else "It already says that.")
 
 
 @commands.command()
-def forget(match: _Match, project: Project = None, as_json: Json = False) -> None:
+def forget(match: _Match, project: ProjectOrName = None, as_json: Json = False) -> None:
     """Remove a fact. It stays in history; `purge` erases."""
-    with open_memory(project) as memory:
-        done = memory.forget(match)
+    with open_project(project) as (memory, name):
+        done = memory.within(name).forget(match)
     _report(done, as_json, f"Forgot (change {done.change}): {done.removed}")
 
 
 @commands.command()
 def undo(
     change: Annotated[str, Argument(help="A change's id, as `history` shows it.")],
-    project: Project = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Reverse a change."""
-    with open_memory(project) as memory:
-        done = memory.undo(change)
+    with open_project(project) as (memory, name):
+        done = memory.within(name).undo(change)
     _report(done, as_json, f"Undone (change {done.change}).")
 
 
@@ -100,12 +131,12 @@ def history(
     since: Annotated[str | None, Option(help="An ISO date or time.")] = None,
     until: Annotated[str | None, Option(help="An ISO date or time.")] = None,
     limit: Annotated[int, Option(help="Most changes.")] = 50,
-    project: Project = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Show who changed what, newest first."""
-    with open_memory(project) as memory:
-        entries = memory.history(
+    with open_project(project) as (memory, name):
+        entries = memory.within(name).history(
             by=by, source=source, item=item, since=since, until=until, limit=limit
         )
     lines = [line for entry in entries for line in _lines_of(entry)] or ["No changes."]

@@ -46,6 +46,13 @@ def report(data: Any, notices: list[str], as_json: bool, *lines: str) -> None:
 
 def describe(fact: "Fact") -> str:
     origin = [fact.ref, fact.source, "pinned" * fact.pinned, fact.about, fact.date, fact.by]
+    labelled = {
+        "project": fact.project,
+        "said in": fact.said_in,
+        "newer:": fact.newer,
+        "until": fact.until,
+    }
+    origin += [f"{label} {value}" for label, value in labelled.items() if value]
     return f"{fact.text}\n    {' · '.join(filter(None, origin))}"
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.caller import SLUG, SLUG_RULE, TOOLSETS, Caller, parse_audience, slugified
+from merkwerk.caller import SLUG, SLUG_RULE, STORES, TOOLSETS, Caller, parse_audience, slugified
 from merkwerk.cli import options
-from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Tools, open_memory
+from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Stores, Tools, open_memory
 from merkwerk.cli.output import report, say, say_json, warn
 from merkwerk.errors import BadInput, BadSetting
 from merkwerk.projects import find_project
@@ -32,14 +32,17 @@ def serve(
     audience: Audience = "private",
     read_only: ReadOnly = False,
     project: Project = None,
+    stores: Stores = None,
 ) -> None:
     """Serve MCP over HTTP."""
     settings, http = Settings.load(project=project), HttpSettings.load(host=host, port=port)
     name = _harness(settings) or "owner"
     caller = _caller(name, settings, tools, audience, read_only)
     caller = replace(caller, project=settings.project or settings.home)
+    from merkwerk.access.tokens import hosted
     from merkwerk.web.app import serve_http
 
+    caller = hosted(replace(caller, stores=options.stores(stores)), reach=None)
     # Without --tools, a token may also have a toolset that is off by default.
     most = replace(caller, toolsets=frozenset(TOOLSETS)) if tools is None else caller
     serve_http(_open(most, settings), http, caller.toolsets)
@@ -54,11 +57,13 @@ def stdio(
     audience: Audience = "private",
     read_only: ReadOnly = False,
     project: Project = None,
+    stores: Stores = None,
 ) -> None:
     """Serve MCP to the client that started this process."""
     settings = Settings.load(project=project)
     name = client or _harness(settings)
     caller = _caller(name or "unknown", settings, tools, audience, read_only)
+    caller = replace(caller, stores=options.stores(stores))
     if not name:
         caller = _without_notes(caller, asked_for=tools is not None)
     from merkwerk.mcp.stdio import serve_stdio
@@ -106,7 +111,7 @@ def _caller(
 
 def _without_notes(caller: Caller, asked_for: bool) -> Caller:
     """Who sees a note depends on the client's name, and a client could claim any."""
-    if "notes" in caller.toolsets:
+    if "notes" in caller.toolsets and caller.may("notes"):
         problem = "The notes tools need a name for this client: set --client or ECC_MEMORY_HARNESS."
         if asked_for:
             raise BadSetting(problem)
@@ -129,9 +134,14 @@ def add(
     expires: Annotated[
         str | None, Option(metavar="WHEN", help="As 90d or 12h, or an ISO date or time.")
     ] = None,
+    stores: Stores = None,
+    projects: Annotated[
+        str, Option(metavar="all|LIST", help="Projects that it reaches besides that of serve.")
+    ] = "",
     as_json: Json = False,
 ) -> None:
     """Make a token and show it once."""
+    from merkwerk.access.reach import parse_reach
     from merkwerk.access.tokens import Token
     from merkwerk.items import as_deadline
 
@@ -142,6 +152,8 @@ def add(
                 f"The name {name} is the owner's, by ECC_MEMORY_HARNESS. Choose another."
             )
         token = Token(name, options.toolsets(tools), read_only, parse_audience(audience), deadline)
+        reach = parse_reach(memory.home.stores.projects, token, projects)
+        token = replace(token, stores=options.stores(stores), projects=reach)
         secret = memory.home.tokens.add(token)
     if as_json:
         say_json({"name": name, "token": secret})
@@ -153,10 +165,14 @@ def add(
 @token_commands.command("list")
 def list_tokens(as_json: Json = False) -> None:
     """Show the tokens and OAuth grants, without their secrets."""
+    from merkwerk.access.reach import ALL, reach_names
+
     with open_memory() as memory:
         tokens = memory.home.tokens.all()
-    lines = list(map(_describe, tokens)) or ["No tokens. Make one with: merkwerk token add NAME"]
-    report([token.as_json() for token in tokens], [], as_json, *lines)
+        reaches = {token: reach_names(memory.home.stores.projects, token) for token in tokens}
+    rows = [t.as_json() | {"projects": ALL if r is None else r} for t, r in reaches.items()]
+    lines = [_describe(t, ALL if r is None else ",".join(r)) for t, r in reaches.items()]
+    report(rows, [], as_json, *lines or ["No tokens. Make one with: merkwerk token add NAME"])
 
 
 @token_commands.command()
@@ -167,9 +183,11 @@ def revoke(name: _Name) -> None:
     say(f"Revoked {name}.")
 
 
-def _describe(token: "Token") -> str:
+def _describe(token: "Token", projects: str) -> str:
     # A grant's expiry is that of its current access token, which it renews by itself.
     term = f"OAuth: {token.client}" if token.client else token.expires and f"until {token.expires}"
     used = f"last used {token.last_used[:16]}Z" if token.last_used else "never used"
     rights = [",".join(sorted(token.toolsets)), "read-only" * token.read_only, token.audience]
+    stores = "all" if token.stores.issuperset(STORES) else ",".join(sorted(token.stores))
+    rights += [f"stores: {stores}", f"projects: {projects or 'none'}"]
     return "  ".join(filter(None, [token.name.ljust(16), *rights, used, term]))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from merkwerk.erasing import Report
     from merkwerk.memory import Memory
     from merkwerk.memory.results import Outcome
-    from merkwerk.memory.review import Queue
+    from merkwerk.memory.review import Contradictions, Queue
 
 commands = Typer()
 
@@ -52,11 +52,13 @@ def review(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """List what assistants stored that you have not looked at, and losses from outside."""
+    """List what assistants stored that you have not looked at, contradictions and losses."""
     with open_memory(project) as memory:
         if not (keep or keep_all or seen):
             queue = memory.review.queue(page)
-            return report(queue.as_json(), queue.notices, as_json, *_queue_lines(queue))
+            found = memory.within(None if project else "*").review.contradictions()
+            shown = [*_queue_lines(queue), *_contradiction_lines(found)]
+            return report(queue.as_json() | found.as_json(), queue.notices, as_json, *shown)
         # Fetched first, so that an unknown ref fails before anything is marked.
         refs = [memory.fetch(ref).ref for ref in keep or ()]
         kept = sum(map(memory.review.keep, refs)) + (memory.review.keep_all() if keep_all else 0)
@@ -76,6 +78,16 @@ def _queue_lines(queue: "Queue") -> Iterator[str]:
         yield from (f"    Similar: {shortened(f.text)} ({f.ref})" for f in card.similar or ())
     more = f" For more: --page {queue.page + 1}" * queue.has_more
     yield f"To review: {queue.flagged:,} flagged, {queue.new:,} new.{more}"
+
+
+def _contradiction_lines(found: "Contradictions") -> Iterator[str]:
+    if found.pairs:
+        yield "\nProbable contradictions, most probable first:"
+        for pair in found.pairs:
+            yield from (f"Older: {describe(pair.older)}", f"Newer: {describe(pair.newer)}")
+        yield "If the older one no longer holds: merkwerk forget --project '*' REF"
+    if found.unchecked:
+        yield f"Not checked for contradictions: the oldest {counted(found.unchecked, 'item')}."
 
 
 @commands.command()

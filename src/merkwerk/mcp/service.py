@@ -73,7 +73,7 @@ class Service:
         self.server: Server[Any] = Server(
             "merkwerk",
             version=__version__,
-            instructions=instructions(memory.caller.toolsets),
+            instructions=instructions(memory.caller.toolsets, memory.caller.stores),
             lifespan=lambda _: self.subscriptions.polling(),
             get_tool_input_schema=lambda n: TOOLS[n].listing.input_schema if n in TOOLS else None,
             on_list_tools=self._list_tools,

@@ -4,12 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar, cast
 
 import mcp_types as types
 from pydantic_core import to_json
 
-from merkwerk.caller import Caller, Right
+from merkwerk.caller import STORES, Caller, Right
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.arguments import Arguments
 from merkwerk.memory import Memory
@@ -75,6 +75,12 @@ class Tool:
     def name(self) -> str:
         return self.function.__name__
 
+    @property
+    def rights(self) -> list[Right]:
+        """A toolset that is named after a store is of no use without that store."""
+        store = cast(Right, self.toolset) if self.toolset in STORES else None
+        return [right for right in (store, self.right) if right]
+
     @functools.cached_property
     def listing(self) -> types.Tool:
         return types.Tool(
@@ -90,15 +96,14 @@ class Tool:
         )
 
     def is_open_to(self, caller: Caller) -> bool:
-        if self.right and not caller.may(self.right):
+        if not all(map(caller.may, self.rights)):
             return False
         return self.toolset in caller.toolsets and (self.effect == "reads" or caller.may("write"))
 
     def call(self, memory: Memory, sent: dict[str, Any]) -> types.CallToolResult:
         """Clients show the model either the text or the structured part, so both are complete."""
         try:
-            if self.right:
-                memory.caller.require(self.right)
+            memory.caller.require(*self.rights)
             reply = self.function(memory, self.arguments.parse(sent))
         except MerkwerkError as error:
             return self._failure(error)

@@ -32,14 +32,14 @@ class _Marks(Arguments):
     seen: bool = Field(False, description="Stop telling of the losses")
 
 
-@toolset.tool("removes")
+@toolset.tool("removes", right="graph")
 def rename(memory: Memory, sent: _Rename) -> Reply:
     """Give an entity another name. Its facts and relations follow. It can be undone."""
     done = memory.graph.rename(sent.name, sent.new_name)
     return Reply({"name": done.done[0], "change": done.change}, done.notices)
 
 
-@toolset.tool("removes")
+@toolset.tool("removes", right="graph")
 def merge(memory: Memory, sent: _Merge) -> Reply:
     """Join two entities that are the same person or thing. It can be undone."""
     done = memory.graph.merge(sent.name, sent.into)

@@ -203,7 +203,7 @@ class Graph:
     @operation
     def revision(self) -> int:
         """A number that changes when the graph does, whoever changes it."""
-        self._stores.refresh(store := GraphStore.current(self._stores), needed=True)
+        self._stores.refresh(store := self._store(), needed=True)
         return store.state.revision
 
     @operation
@@ -292,9 +292,13 @@ class Graph:
                 editor.apply(records.add_relation(new))
         return outcome
 
+    def _store(self) -> GraphStore:
+        self._caller.require("graph")
+        return GraphStore.current(self._stores)
+
     @contextlib.contextmanager
     def _reading(self, notices: list[str] | None = None) -> Iterator[Mirror]:
-        store = GraphStore.current(self._stores)
+        store = self._store()
         stale = self._stores.refresh(store, needed=True)
         with self.database.reading():
             yield store.mirror()
@@ -305,7 +309,7 @@ class Graph:
     def _editing(
         self, action: str, outcome: Outcome[T], guard: Guard | None = None
     ) -> Iterator[GraphEditor]:
-        store = GraphStore.current(self._stores)
+        store = self._store()
         with self._stores.editing(self._caller, action, store) as editor:
             editor.guard = guard or editor.guard
             yield editor

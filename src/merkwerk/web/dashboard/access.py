@@ -1,10 +1,11 @@
 """Who may reach the memory: tokens, OAuth grants, and the clients that history knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from merkwerk.access.reach import parse_reach, reach_names
 from merkwerk.access.tokens import Token
-from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, Caller, parse_toolsets
-from merkwerk.errors import BadInput, MerkwerkError
+from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, STORES, Caller, parse_toolsets
+from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.items import as_deadline, timestamp
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect
 
@@ -18,6 +19,7 @@ class _Form:
     read_only: bool = False
     shared: bool = False
     expires: str = ""
+    projects: str = ""
 
 
 _BLANK = _Form()
@@ -34,6 +36,8 @@ def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **contex
     owner = Caller.owner("dashboard", None)
     context["expired"] = {token.name for token in tokens if has_expired(token)}
     context["shared"] = {t.name for t in tokens if not t.caller(owner).may("user")}
+    context["reach"] = {t.name: reach_names(request.memory.home.stores.projects, t) for t in tokens}
+    context["closed"] = {t.name: [s for s in STORES if s not in t.stores] for t in tokens}
     return Page("access.html", status, tokens=tokens, clients=clients, form=form, **context)
 
 
@@ -42,7 +46,7 @@ def add(request: PageRequest) -> Page:
     """Answers with the page itself, so that the secret is in no URL and is stored nowhere."""
     name, tools = request.text("name").strip(), frozenset(request.texts("tools"))
     read_only, shared = bool(request.text("read_only")), bool(request.text("shared"))
-    form = _Form(name, tools, read_only, shared, request.text("expires"))
+    form = _Form(name, tools, read_only, shared, request.text("expires"), request.text("projects"))
     try:
         token = _token(request, form)
         secret = request.memory.home.tokens.add(token)
@@ -68,4 +72,9 @@ def _token(request: PageRequest, form: _Form) -> Token:
         raise BadInput(t("Tick at least one thing that the assistant may use."))
     deadline = as_deadline("expires", form.expires) if form.expires else None
     toolsets = parse_toolsets(",".join(form.tools))
-    return Token(name, toolsets, form.read_only, "shared" if form.shared else "private", deadline)
+    token = Token(name, toolsets, form.read_only, "shared" if form.shared else "private", deadline)
+    try:
+        reach = parse_reach(request.memory.home.stores.projects, token, form.projects)
+    except NotFound as error:  # the page is not stale, as that code would say
+        raise BadInput(str(error)) from error
+    return replace(token, projects=reach)

@@ -42,7 +42,7 @@ class Dashboard:
         self._service, self._credentials = service, credentials
         server = service.memory.caller
         owner = replace(Caller.owner("dashboard", server.project), all_projects=True)
-        owner = owner.narrowed(server.audience, server.read_only, owner.toolsets)
+        owner = owner.narrowed(server.audience, server.read_only, owner.toolsets, server.stores)
         self._memory = Memory.of(service.memory.home, owner)
 
     def routes(self) -> list[BaseRoute]:

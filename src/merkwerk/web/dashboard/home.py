@@ -16,7 +16,8 @@ _FILTERS = ("by", "source", "item", "since", "until")
 def home(request: PageRequest) -> Page:
     memory = request.memory
     if query := request.text("q").strip():
-        found, names = memory.search(query), memory.graph.names_like(query)
+        found = memory.search(query)
+        names = memory.graph.names_like(query) if memory.caller.may("graph") else []
         may_look = memory.caller.may("conversations")
         passages = memory.search_conversations(query, limit=_MOST_PASSAGES) if may_look else []
         return Page("search.html", query=query, found=found, names=names, passages=passages)
@@ -62,4 +63,6 @@ def see_losses(request: PageRequest) -> Redirect:
 def item(request: PageRequest) -> Redirect:
     fact = request.memory.fetch(request.text("ref"))
     places = {"graph": entity_url(fact.about or ""), "notes": url("/note", id=fact.ref)}
-    return Redirect(places.get(fact.source, "/profile"))
+    # The profile's page holds the global files only.
+    block = url("/history", item=fact.ref) if fact.project else "/profile"
+    return Redirect(places.get(fact.source, block))

@@ -32,7 +32,7 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
     provider = Provider(service, public_url)
     authenticator = HashedSecrets(provider)
     registration = RegistrationHandler(provider, ClientRegistrationOptions(enabled=True))
-    consent = Consent(provider, credentials, service.memory.caller)
+    consent = Consent(provider, credentials, service.memory)
 
     async def authorize(request: Request) -> Response:
         response = await AuthorizationHandler(provider).handle(request)

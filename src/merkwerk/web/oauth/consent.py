@@ -1,7 +1,8 @@
 """The page on which the owner lets a client in. No cookie: each approval takes the token."""
 
+import contextlib
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,9 +13,11 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from merkwerk.access.reach import parse_reach
 from merkwerk.access.tokens import Token
-from merkwerk.caller import DEFAULT_TOOLSETS, TOOLSETS, Audience, Caller
-from merkwerk.errors import BadInput
+from merkwerk.caller import DEFAULT_TOOLSETS, STORES, TOOLSETS, Audience, parse_audience
+from merkwerk.errors import BadInput, BadSetting, NotFound
+from merkwerk.memory import Memory
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
@@ -33,19 +36,25 @@ class _Choice:
     toolsets: frozenset[str]
     read_only: bool
     audience: Audience
+    closed: frozenset[str] = frozenset()
+    """The stores that it must not open."""
+    projects: str = ""
 
     @classmethod
     def of(cls, form: FormData) -> Self:
         name, tools = str(form.get("name", "")).strip(), frozenset(map(str, form.getlist("tools")))
-        # Whatever else a form holds gets the narrower audience.
-        audience: Audience = "private" if form.get("audience") == "private" else "shared"
-        return cls(name, tools, "read_only" in form, audience)
+        audience: Audience = "shared"  # whatever else a form holds gets the narrower one
+        with contextlib.suppress(BadSetting):
+            audience = parse_audience(str(form.get("audience")))
+        closed, projects = frozenset(map(str, form.getlist("closed"))), form.get("projects", "")
+        return cls(name, tools, "read_only" in form, audience, closed, str(projects))
 
 
 class Consent:
-    def __init__(self, provider: Provider, credentials: Credentials, server: Caller) -> None:
-        self._provider, self._credentials, self._server = provider, credentials, server
-        self._offered = [name for name in TOOLSETS if name in server.toolsets]
+    def __init__(self, provider: Provider, credentials: Credentials, memory: Memory) -> None:
+        self._provider, self._credentials, self._server = provider, credentials, memory.caller
+        self._projects = memory.home.stores.projects
+        self._offered = [name for name in TOOLSETS if name in self._server.toolsets]
         loader = PackageLoader("merkwerk.web.oauth", ".")
         environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
         self._template = environment.get_template("consent.html")
@@ -68,7 +77,7 @@ class Consent:
             return self._credentials.failed(request, page)
         try:
             return self._back(asked, code=await self._approve(client, asked, choice))
-        except BadInput as error:
+        except (BadInput, NotFound) as error:
             return self._form(400, client, asked, choice, str(error))
 
     async def _asked(self, request: Request) -> tuple[Client, AuthorizationParams] | None:
@@ -87,9 +96,17 @@ class Consent:
     async def _approve(self, client: Client, asked: AuthorizationParams, choice: _Choice) -> str:
         if not choice.toolsets or not choice.toolsets.issubset(self._offered):
             raise BadInput(f"Choose one or more of: {', '.join(self._offered)}.")
-        rights = self._server.narrowed(choice.audience, choice.read_only, choice.toolsets)
+        stores = frozenset(STORES) - choice.closed
+        rights = self._server.narrowed(choice.audience, choice.read_only, choice.toolsets, stores)
+        if not rights.stores:
+            raise BadInput("Leave at least one store open.")
         via = f"{client.label} via {destination(asked.redirect_uri)}"
         token = Token(choice.name, rights.toolsets, rights.read_only, rights.audience, client=via)
+        # Anyone can open the page, so only the owner's error may list the projects.
+        reach = await self._provider.run(
+            lambda: parse_reach(self._projects, token, choice.projects)
+        )
+        token = replace(token, stores=rights.stores, projects=reach)
         kept = asked.model_copy(update={"state": None}).model_dump_json()
         grants = self._provider.grants
         return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
@@ -120,6 +137,7 @@ class Consent:
             local=is_local(uri),
             choice=choice,
             toolsets={name: _PURPOSES[name] for name in self._offered},
+            stores=STORES,
             server=self._server,
             problem=problem,
         )
