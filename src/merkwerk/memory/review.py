@@ -1,4 +1,4 @@
-"""What the owner has not looked at yet, and the marks on what they have."""
+"""What the owner should look at, new or contradictory, and the marks on what they have seen."""
 
 import time
 from collections.abc import Callable
@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from merkwerk.caller import Caller
-from merkwerk.errors import MerkwerkError
+from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.guard import require_text
-from merkwerk.items import Item, Paged
+from merkwerk.items import Item, Paged, make_ref
 from merkwerk.journal.changes import BY_FILE, Loss
 from merkwerk.memory.results import Fact
 from merkwerk.memory.view import View
-from merkwerk.search import versions
+from merkwerk.search import contradictions, versions
 from merkwerk.search.ranking import rank
+from merkwerk.search.succession import NEIGHBOURS
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
 
 NOT_ASSISTANTS = ("dashboard", "cli", BY_FILE)
 PAGE_SIZE = 10
 MOST_COUNTED = 1000
+PART_SIZE = 2000
+"""How many items one look for contradictions covers."""
 _COMPARING_SECONDS = 0.08
 _MOST_COMPARED_CHARACTERS = 300
 
@@ -65,6 +68,31 @@ class Queue:
         }
 
 
+@dataclass(frozen=True)
+class Contradiction:
+    older: Fact
+    newer: Fact
+    probability: float
+    """The estimate that the newer replaces the older."""
+
+    def as_json(self) -> dict[str, Any]:
+        facts = {"older": self.older.as_json(), "newer": self.newer.as_json()}
+        return facts | {"probability": self.probability}
+
+
+@dataclass(frozen=True)
+class Contradictions:
+    pairs: list[Contradiction]
+    omitted: int
+    """The number of less probable pairs."""
+    unchecked: int
+    """The number of earlier items, which the next parts look at."""
+
+    def as_json(self) -> dict[str, Any]:
+        pairs = [pair.as_json() for pair in self.pairs]
+        return {"contradictions": pairs, "omitted": self.omitted, "unchecked": self.unchecked}
+
+
 class Review:
     def __init__(self, stores: Stores, caller: Caller) -> None:
         self.database, self._stores, self._caller = stores.database, stores, caller
@@ -85,17 +113,55 @@ class Review:
             paged = Paged[Item](len(waiting), page, PAGE_SIZE)
             ids = waiting[paged.offset : paged.offset + PAGE_SIZE]
             items = sorted(index.get(ids), key=lambda item: ids.index(item.id))
-            wholes = (view.store_of(i).with_ref(i.ref, self._caller)[0] for i in items)
+            wholes = [view.store_of(i).with_ref(i.ref, self._caller)[0] for i in items]
             cards = [Card(view.fact(item), item.ref in flagged) for item in wholes]
             deadline = time.monotonic() + _COMPARING_SECONDS
-            for card in sorted(cards, key=lambda card: card.fact.ref != first):
-                card.similar = _similar(view, card.fact, by_meaning)
+            compared = zip(cards, items, strict=True)
+            for card, item in sorted(compared, key=lambda pair: pair[1].ref != first):
+                card.similar = _similar(view, item, by_meaning)
                 if time.monotonic() > deadline:
                     break
             left_out = [name for store in stores for name in store.left_out(self._caller)]
         told = (self._stores.losses(stores), left_out) if self._caller.may("upkeep") else ([], [])
         counts = min(len(flagged), MOST_COUNTED), len(new), max(new.values(), default=0)
         return Queue(cards, paged.number, *counts, *told, view.gaps)
+
+    @operation
+    def contradictions(
+        self, most: int = 50, part: int = 1, size: int = PART_SIZE
+    ) -> Contradictions:
+        """Items with a probable newer version, most probable first, reviewed or not.
+
+        A large memory is gone through in parts of `size` items, from the latest back.
+        """
+        if min(most, part, size) < 1:
+            raise BadInput("most, part and size must each be at least 1.")
+        view = View(self._stores, self._caller)
+        by_meaning = view.index.vectors.get_ready(wait=False)
+        with self.database.reading():
+            shelves = view.shelves()
+            total = sum(shelf.size for shelf in shelves)
+            skip, count = min((part - 1) * size, total), min(size, total)
+            found = contradictions.pairs(view.index, shelves, skip, count, by_meaning)
+            by_mark = {_pair_mark(pair.older.ref, pair.newer.ref): pair for pair in found}
+            settled = self._stores.journal.marked(by_mark)
+            found = [pair for mark, pair in by_mark.items() if mark not in settled]
+            pairs = [
+                Contradiction(view.fact(older, newer.ref), view.fact(newer), round(chance, 2))
+                for chance, older, newer in found[:most]
+            ]
+        return Contradictions(pairs, len(found) - len(pairs), max(0, total - skip - count))
+
+    @operation
+    def keep_both(self, older: str, newer: str) -> None:
+        """Stop listing these two refs as a contradiction."""
+        self._caller.require("write", "upkeep")
+        view = View(self._stores, self._caller)
+        with self._stores.locked([]), self.database.writing():
+            for ref in (older, newer):
+                if not view.with_ref(require_text("ref", ref)):
+                    raise NotFound("No item has that ref, so nothing was changed.")
+            self._stores.journal.mark([_pair_mark(older, newer)])
 
     @operation
     def keep(self, ref: str) -> int:
@@ -136,20 +202,16 @@ class Review:
         return len({item.ref for item in items})
 
 
-def _similar(view: View, fact: Fact, by_meaning: bool) -> list[Fact] | None:
-    start = fact.text[:_MOST_COMPARED_CHARACTERS]
+def _similar(view: View, item: Item, by_meaning: bool) -> list[Fact] | None:
+    start = (f"{item.about}: {item.text}" if item.about else item.text)[:_MOST_COMPARED_CHARACTERS]
     try:
-        hits = rank(view.index, view.shelves(), start, 30, by_meaning)
+        hits = rank(view.index, view.shelves(), start, NEIGHBOURS, by_meaning)
     except MerkwerkError:
         return None
-    rivals = [hit for hit in hits if _may_clash(view, fact, hit.item)]
-    facts = (view.fact(hit.item) for hit in versions.similar(rivals))
-    return list({other.ref: other for other in facts}.values())
+    others = (hit for hit in hits if hit.item.ref != item.ref)
+    rivals = [hit for hit in others if versions.share_project(item, hit.item)]
+    return [view.fact(hit.item) for hit in versions.similar(versions.wording(item), rivals)]
 
 
-def _may_clash(view: View, fact: Fact, other: Item) -> bool:
-    """Two people who both like tea are no duplicate."""
-    store = view.store_of(other)
-    alike = store.source == fact.source and store.is_matched_by_text
-    is_about_another = alike and fact.about and other.about not in ("", fact.about)
-    return other.ref != fact.ref and not is_about_another
+def _pair_mark(older: str, newer: str) -> str:
+    return make_ref("", "both true", older, newer)

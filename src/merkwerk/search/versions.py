@@ -1,54 +1,106 @@
 """Which items speak of the same thing: repeats, and older and newer versions of one fact."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from merkwerk.items import Item
-from merkwerk.search.analysis import analyse
 from merkwerk.search.ranking import Hit
+from merkwerk.search.succession import NEIGHBOURS, probabilities
+from merkwerk.search.wording import Wording, wording_of
 from merkwerk.text import composed
 
-_SAME_TOPIC = 0.3
-_SAME_STATEMENT = 0.48
-_MOST_SIMILAR = 3
+MOST_SIMILAR = 3
+# A needless hint costs a glance, and a missed one leaves a wrong fact, so these are low.
+WORTH_A_LOOK = 0.04
+PROBABLE = 0.12
+_NEARLY_SURE = 0.5
+_MOST_OLDER = 10
+_MOST_NEWER = 15
+_NOTE_REF = "mem_"
 _DECORATION = re.compile(r"\A[-*]\s+(?=[^\W\d])|(?<=\w)\.\Z")
-_COMPARED = 20
-_ALIKE_SHARE = 2 / 3
-_CLOSENESS_GAP = 0.1
 
 
-def similar(hits: Sequence[Hit]) -> list[Hit]:
-    """Of the hits for a new statement, those that it may repeat or contradict."""
-    return [hit for hit in hits[:10] if _is_similar(hit)][:_MOST_SIMILAR]
+def wording(item: Item) -> Wording:
+    """A note's title names no subject: its next version may well have another."""
+    if item.ref.startswith(_NOTE_REF):
+        return wording_of("", f"{item.about}: {item.text}")
+    return wording_of(item.about, item.text)
 
 
-def _is_similar(hit: Hit) -> bool:
-    if hit.closeness is None:
-        return _word_share(hit) >= 1 / 2
-    if hit.closeness >= _SAME_STATEMENT:
-        return True
-    return hit.closeness >= _SAME_TOPIC and len(hit.words) > 1 and _word_share(hit) >= 1 / 2
+def age(item: Item) -> tuple[str, int]:
+    """A key that sorts the oldest first. What has no date was found in a file."""
+    return item.date or "", item.id
 
 
-def _word_share(hit: Hit) -> float:
-    return len(hit.words) / max(1, len(hit.query.words))
+def may_follow(item: Item, older: Item) -> bool:
+    """Whether it came later, and is neither of the same note nor said in another project."""
+    return item.ref != older.ref and is_newer(item, older) and share_project(item, older)
 
 
-def collapsed(hits: Sequence[Hit]) -> list[Hit]:
-    """Of repeats only the newest, in the place of the best. Of near repeats, the newer first."""
-    distinct: dict[tuple[str, ...], Hit] = {}
+def share_project(item: Item, other: Item) -> bool:
+    return not (item.project and other.project) or item.project == other.project
+
+
+def is_newer(item: Item, other: Item) -> bool:
+    if item.date and other.date and item.date != other.date:
+        return item.date > other.date
+    return item.id > other.id
+
+
+def similar(new: Wording, hits: Sequence[Hit]) -> list[Hit]:
+    """Of the hits for a new statement, those that it may repeat or replace, likeliest first."""
+    hits = hits[:NEIGHBOURS]
+    chances = probabilities(new, [(wording(hit.item), hit.closeness) for hit in hits])
+    found: dict[str, Hit] = {}
+    for place in sorted(chances, key=chances.__getitem__, reverse=True):
+        if chances[place] >= WORTH_A_LOOK:
+            found.setdefault(hits[place].item.ref, hits[place])
+    return list(found.values())[:MOST_SIMILAR]
+
+
+def collapsed(hits: Sequence[Hit], ranking: Sequence[Hit] = ()) -> list[Hit]:
+    """Without repeats, and with each newer version before the older, which names it.
+
+    A newer version is taken from the whole `ranking` if it is not among the hits.
+    """
+    kept = _distinct(hits)
+    shown = {_statement(hit.item) for hit in kept[:NEIGHBOURS]}
+    cut = [hit for hit in ranking[:NEIGHBOURS] if _statement(hit.item) not in shown]
+    successors = _successors([*kept, *_distinct(cut)][:NEIGHBOURS])
+    placed: dict[int, Hit] = {}
+    entered: set[int] = set()
+
+    def place(hit: Hit) -> None:
+        if hit.item.id in entered:
+            return
+        entered.add(hit.item.id)
+        later = successors.get(hit.item.id, [])
+        marked = replace(hit, newer=later[0].item.ref) if later else hit
+        if later and _is_asked_for(hit, later[0]):
+            placed[hit.item.id] = marked
+        for newer in later:
+            place(newer)
+        placed[hit.item.id] = marked
+
+    for hit in kept:
+        place(hit)
+    return list(placed.values())
+
+
+def _distinct(hits: Sequence[Hit]) -> list[Hit]:
+    """Of repeats only the newest, in the place of the best."""
+    distinct: list[Hit] = []
+    places: dict[tuple[str, ...], list[int]] = {}
     for hit in hits:
-        statement = _statement(hit.item)
-        if statement not in distinct or _is_newer(hit.item, distinct[statement].item):
-            distinct[statement] = hit
-    kept = list(distinct.values())
-    stems = {hit.item.id: set(analyse(hit.item.text)[0].split()) for hit in kept[:_COMPARED]}
-    for early in range(len(stems)):
-        for late in range(early + 1, len(stems)):
-            a, b = kept[early], kept[late]
-            if _are_versions(a, b, stems) and _is_newer(b.item, a.item):
-                kept[early], kept[late] = b, a
-    return kept
+        alike = places.setdefault(_statement(hit.item), [])
+        place = next((n for n in alike if share_project(hit.item, distinct[n].item)), None)
+        if place is None:
+            alike.append(len(distinct))
+            distinct.append(hit)
+        elif is_newer(hit.item, distinct[place].item):
+            distinct[place] = hit
+    return distinct
 
 
 def _statement(item: Item) -> tuple[str, ...]:
@@ -57,20 +109,40 @@ def _statement(item: Item) -> tuple[str, ...]:
     return item.about, *(text.split() if "\n" not in text else text.splitlines())
 
 
-def _are_versions(a: Hit, b: Hit, stems: dict[int, set[str]]) -> bool:
-    """Alike, and the query gives no reason to prefer one: kept 30 days, kept 90 days."""
-    if a.item.about != b.item.about:
-        return False
-    own, other = stems[a.item.id], stems[b.item.id]
-    return (
-        len(own & other) >= _ALIKE_SHARE * max(len(own), len(other))
-        and abs((a.closeness or 0) - (b.closeness or 0)) < _CLOSENESS_GAP
-        and round(a.score - a.fit, 3) == round(b.score - b.fit, 3)
-        and a.words == b.words
-    )
+def _successors(hits: Sequence[Hit]) -> dict[int, list[Hit]]:
+    """By an item's id, the hits that probably replace it, newest first."""
+    found: dict[int, list[Hit]] = {}
+    for newer, older, chance in _pairs(hits):
+        if chance >= (_NEARLY_SURE if _is_asked_for(older, newer) else PROBABLE):
+            found.setdefault(older.item.id, []).append(newer)
+    for later in found.values():
+        later.sort(key=lambda hit: age(hit.item), reverse=True)
+    return found
 
 
-def _is_newer(item: Item, other: Item) -> bool:
-    if item.date and other.date and item.date != other.date:
-        return item.date > other.date
-    return item.id > other.id
+def _pairs(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Hit, float]]:
+    wordings, closeness = [wording(hit.item) for hit in hits], _closeness(hits)
+    for own, hit in enumerate(hits[:_MOST_NEWER]):
+        earlier = [n for n, other in enumerate(hits) if may_follow(hit.item, other.item)]
+        if leading := range(sum(n < _MOST_OLDER for n in earlier)):
+            neighbours = [(wordings[n], closeness[own][n] if closeness else None) for n in earlier]
+            for place, chance in probabilities(wordings[own], neighbours, leading).items():
+                yield hit, hits[earlier[place]], chance
+
+
+def _closeness(hits: Sequence[Hit]) -> list[list[float]] | None:
+    """Of each hit to each. None unless all have a vector, since words have another scale."""
+    vectors = [hit.vector for hit in hits if getattr(hit, "vector", None) is not None]
+    if not vectors or len(vectors) < len(hits):
+        return None
+    import numpy as np
+
+    matrix, unrelated = np.array(vectors), hits[0].unrelated
+    cosines = np.einsum("ik,jk", matrix[:_MOST_NEWER], matrix)
+    table: list[list[float]] = ((cosines - unrelated) / (1 - unrelated)).tolist()
+    return table
+
+
+def _is_asked_for(older: Hit, newer: Hit) -> bool:
+    """Whether the query names just what sets the older apart: "backups 30 days"."""
+    return not wording(newer.item).tells_of_change and set(newer.words) < set(older.words)

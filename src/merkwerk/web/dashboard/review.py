@@ -7,12 +7,30 @@ from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, sta
 
 pages = Pages()
 
+# The queue is loaded again after every key, so it looks only at the latest items.
+_GLANCE = 300
+_MOST_AT_A_GLANCE = 5
+
 
 @pages.get("/review")
 def review(request: PageRequest) -> Page:
     queue = request.memory.review.queue(request.number("page", 1), first=request.text("compare"))
     focus = min(request.number("at"), len(queue.cards))
-    return Page("review.html", queue=queue, most=MOST_COUNTED, focus=focus)
+    found = request.memory.review.contradictions(_MOST_AT_A_GLANCE, size=_GLANCE)
+    return Page("review.html", queue=queue, most=MOST_COUNTED, focus=focus, found=found)
+
+
+@pages.get("/review/contradictions")
+def contradictions(request: PageRequest) -> Page:
+    part = max(1, request.number("part", 1))
+    found = request.memory.review.contradictions(part=part)
+    return Page("review_contradictions.html", found=found, part=part)
+
+
+@pages.post("/review/keep-both")
+def keep_both(request: PageRequest) -> Redirect:
+    request.memory.review.keep_both(request.fact().ref, request.fact("newer").ref)
+    return Redirect(_back(request), message=request.t("Kept."))
 
 
 @pages.post("/review/keep")
@@ -53,4 +71,6 @@ def edit(request: PageRequest) -> Page | Redirect:
 
 def _back(request: PageRequest) -> str:
     """To the same place in the list, where the next item now stands."""
+    if part := request.number("part", 0):
+        return url("/review/contradictions", part=part)
     return url("/review", page=request.number("page", 1), at=request.number("at", 0))

@@ -1,0 +1,79 @@
+"""What the wording of a fact tells about its versions: subject, words, and talk of a change."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from merkwerk.items import HEADING_SEPARATOR
+from merkwerk.search import languages
+from merkwerk.search.analysis import analyse, stems_of
+
+# A longer text shows what it is about in its start, and comparing must stay cheap.
+_MOST_CHARACTERS = 300
+_SHORTEST_PART = 4
+_SAME_START = 6
+_CHANGE = re.compile(
+    r"""\b(?:
+    now(?:adays)?|no\ longer|any\ ?more|instead|again|since|these\ days|as\ of|new
+    |mov(?:ed|ing)|switch(?:ed|ing)|changed|replace[ds]|migrated|(?:up|down)graded?|renamed
+    |relocated|stopped|quit|left|sold|g[ia]ven?\ up|dropped|cancell?ed|postponed|rescheduled
+    |retired|raised|increased|reduced|lowered|extended|promoted|became|t(?:ook|aken)\ over|ended
+    |went\ (?:up|down|back)|jetzt|nun|inzwischen|mittlerweile|neuerdings|seit|ab\ sofort|künftig
+    |(?:nicht|nie|kein\w*)(?:\ \w+){0,4}\ mehr|nur\ noch|wieder|statt(?:dessen)?|neue[mnrs]?
+    |(?:um|ein|aus|weg)?gezogen|gewechselt|umgest(?:ellt|iegen)|ersetzt|abgelöst|geändert
+    |verschoben|(?:vor)?verlegt|verkauft|gekündigt|aufgehört|(?:auf|ab)gegeben|storniert
+    |abge(?:setzt|schafft|sagt|schaltet)|erhöht|gestiegen|gesenkt|reduziert|verlängert
+    |übernommen|befördert|umbenannt
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CALENDAR = """
+    monday tuesday wednesday thursday friday saturday sunday montag dienstag mittwoch mittwochs
+    donnerstag freitag samstag sonntag january february march april may june july august
+    september october november december januar februar märz mai juni juli oktober dezember
+    """
+_NO_TOPIC = frozenset(
+    stem
+    for word in (*languages.ENGLISH, *languages.GERMAN, *_CALENDAR.split(), "user", "nutzer")
+    for stem in stems_of(word)
+)
+
+
+@dataclass(frozen=True)
+class Wording:
+    subjects: tuple[frozenset[str], ...]
+    """The stems of its entity, or of each of its headings."""
+    names: frozenset[str]
+    """The stems of all its subjects."""
+    words: tuple[str, ...]
+    """The stems that tell its topic, in order. Numbers, days and months are values instead."""
+    stems: str
+    """All stems, with a space on both sides of each."""
+    tells_of_change: bool
+
+    def holds(self, word: str) -> bool:
+        """Whether it has the word, or a compound that the word is part of or made of."""
+        if len(word) < _SHORTEST_PART:
+            return f" {word} " in self.stems
+        return word[:_SAME_START] in self.stems or any(
+            own in word for own in self.words if len(own) >= _SHORTEST_PART
+        )
+
+
+def wording_of(subject: str, text: str) -> Wording:
+    return _wording(subject[:_MOST_CHARACTERS], text[:_MOST_CHARACTERS])
+
+
+@functools.lru_cache(maxsize=4096)
+def _wording(subject: str, text: str) -> Wording:
+    parts = (frozenset(analyse(part)[0].split()) for part in subject.split(HEADING_SEPARATOR))
+    subjects = tuple(filter(None, parts))
+    names, stems = frozenset[str]().union(*subjects), analyse(text)[0]
+    words = (stem for stem in stems.split() if stem not in _NO_TOPIC and not stem[0].isdigit())
+    return Wording(
+        subjects,
+        names,
+        tuple(word for word in dict.fromkeys(words) if word not in names and "·" not in word),
+        f"{stems}{' '.join(sorted(names))} ",
+        bool(_CHANGE.search(text)),
+    )
