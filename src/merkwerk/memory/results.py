@@ -70,7 +70,8 @@ class Recalled:
     def as_json(self) -> dict[str, Any]:
         items = [fact.as_json() for fact in self.items]
         relations = {"relations": [r.as_json() for r in self.relations]} if self.relations else {}
-        return {"items": items, **relations, "omitted": self.omitted, "mode": self.mode}
+        weak = {"weak": True} if self.weak and not self.relations else {}
+        return {"items": items, **relations, "omitted": self.omitted, "mode": self.mode, **weak}
 
 
 @dataclass
