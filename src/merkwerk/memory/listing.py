@@ -111,8 +111,9 @@ def asked(view: View, plain: Plain, scope: Scope, names: str) -> Scope | None:
     if plain.resumes or scope.since or scope.until:
         return scope
     try:
-        since = plain.first and as_timestamp("since", plain.first, time.min)
-        return replace(scope, since=since, until=plain.last and as_timestamp("until", plain.last))
+        since = as_timestamp("since", plain.first, time.min) if plain.first else None
+        until = as_timestamp("until", plain.last) if plain.last else None
+        return replace(scope, since=since, until=until)
     except BadInput:  # a year that no clock knows
         return None
 

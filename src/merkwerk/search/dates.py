@@ -77,8 +77,8 @@ _RELATIVE = re.compile(
     rf" (?:(?P<count>{_COUNT}) )?(?P<unit>{_UNIT})"
     rf"|(?:(?P<last>{_LAST}) )?(?P<weekday>{'|'.join(_WEEKDAYS)}))\b"
 )
-_PLURALS = ("hours", "days", "weeks", "months", "years", "stunden", "tage", "tagen", "wochen")
-_PLURALS += ("monate", "monaten", "jahre", "jahren")
+_PLURALS = {name for name in _UNITS if name.endswith(("s", "e", "en"))}
+_PLURALS -= {"stunde", "woche", "monats", "jahres"}
 _ASKS_WHEN = re.compile(r"\W*(?:(?:since|until|seit|bis|ab) )?(?:when|wann|how long|wie lange)\b")
 _TIME_WORD = re.compile(
     r"\b(?:(?:yester|to|mon|tues|wednes|thurs|fri|satur|sun)?days?|tomorrow|tonight|ago|since"
