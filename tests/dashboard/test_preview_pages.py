@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from merkwerk.access.tokens import Token
 from merkwerk.memory import Memory
+from support.clients import over_http
 
 
 @pytest.fixture
@@ -11,7 +12,7 @@ def tokens(home):
         yield memory.home.tokens
 
 
-def test_the_reply_is_that_of_the_tool_with_reasons(client, page, check):
+def test_the_reply_is_that_of_the_tool_with_reasons(client, served, page, check):
     client.call("remember", text="Kayak <img src=x onerror=alert(1)> is red")
     client.call("remember", text="The kayak club meets at the old boathouse by the weir in summer")
     page.goto("/preview")
@@ -21,7 +22,8 @@ def test_the_reply_is_that_of_the_tool_with_reasons(client, page, check):
     expect(page.locator("#seen")).to_contain_text("words of the question: kayak")
     expect(page.locator("#left-out")).to_contain_text("did not fit")
     expect(page.locator("main img")).to_have_count(0)
-    sent = client.result("recall", query="kayak", budget=50).content[0].text
+    with over_http(served.url) as owner:
+        sent = owner.result("recall", query="kayak", budget=50).content[0].text
     assert page.locator("details pre").text_content() == sent
     check(page)
 

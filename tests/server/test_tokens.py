@@ -1,5 +1,6 @@
 import contextlib
 import json
+import zipfile
 
 import anyio
 import pytest
@@ -8,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 
 from merkwerk import Memory
 from merkwerk.access.tokens import Token
+from support import ROOT
 from support.clients import BEARER, TOKEN, in_process, over_http, run, serving
 from support.notes import save
 
@@ -44,6 +46,17 @@ def test_a_token_has_its_own_name_and_can_be_shut_out_alone(home):
         "second"
     ]
     assert not any(second.encode() in path.read_bytes() for path in home.glob("merkwerk.db*"))
+
+
+def test_tokens_and_grants_of_the_release_keep_all_stores_and_gain_no_project(tmp_path):
+    with zipfile.ZipFile(ROOT / "tests/promises/samples/home-0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    with Memory(tmp_path / "home") as memory:
+        callers = [token.caller(memory.caller) for token in memory.home.tokens.all()]
+    assert [caller.name for caller in callers] == ["phone", "web"]
+    for caller in callers:
+        assert caller.stores == memory.caller.stores
+        assert (caller.reach, caller.all_projects) == (frozenset(), False)
 
 
 def test_rights_bind_tools_and_resources():

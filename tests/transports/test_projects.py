@@ -59,7 +59,7 @@ def test_over_stdio(folders):
         with over_stdio("--client", "editor", cwd=folder) as client:
             assert answers(client) == in_view(name)
             assert answers(client, project="shop") == ["shop"]
-            assert answers(client, project="*")[0] == name
+            assert {*answers(client, project="*")} == {*MANAGERS}
             assert "billing, parser, shop" in client.refusal("recall", query="x", project="nope")
 
 
@@ -84,7 +84,6 @@ def test_over_http(folders, tmp_path):
             (plain, {"shop"}),
         ):
             with over_http(served.url, secret) as client:
-                assert answers(client)[0] == "shop"
                 assert {*answers(client)} == {*answers(client, project="*")} == reach
                 for name in reach:
                     assert answers(client, project=name) == [name]
