@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self, TypeVar, cast
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 import mcp_types as types
 from pydantic_core import to_json
@@ -78,7 +78,7 @@ class Tool:
     @property
     def rights(self) -> list[Right]:
         """A toolset that is named after a store is of no use without that store."""
-        store = cast(Right, self.toolset) if self.toolset in STORES else None
+        store = self.toolset if self.toolset in STORES else None
         return [right for right in (store, self.right) if right]
 
     @functools.cached_property
