@@ -1,36 +1,212 @@
-"""How sure a search is: whether it has an answer at all, and what is worth bringing unasked."""
+"""How sure a search is: whether it has an answer at all, and what is worth bringing unasked.
 
-from collections.abc import Sequence
+Each judgement is a sum of named signals, with weights that `benchmarks/fit_confidence.py` fits.
+No signal depends on the ranking's score, so a change there leaves the weights valid.
+"""
 
+import functools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from merkwerk.search.analysis import Word, analyse_again
 from merkwerk.search.languages import ENGLISH, GERMAN
+from merkwerk.search.meaning import Meaning, background
 from merkwerk.search.ranking import Hit
 
-_CLEAR = 0.36
+if TYPE_CHECKING:
+    from merkwerk.model import Model
+    from merkwerk.search.matrix import Vectors
+
+Signals = dict[str, float]
+
+# Above 0, an item answers the question.
+ANSWER = {
+    "base": -7.96,
+    "rest": 17.17,
+    "share": 5.82,
+    "missing": 1.43,
+    "other_subject": -1.99,
+    "crowd": -6.02,
+}
+ANSWER_BY_WORDS = {"base": -0.82, "share": 3.33, "other_subject": -2.46}
+# Above 0, an item may help with the prompt.
+HELP = {"base": -5.42, "cosine": 12.44, "words": 2.26, "subject": 0.28}
+# Above 0, the prompt is one for the memory.
+NEED = {"base": -1.73, "personal": 9.27, "help": 1.4, "crowd": -5.57, "length": -1.87}
+
+_JUDGED = 3
+_CONSIDERED = 40
+_CROWD = 5
+# What falls this far behind the most helpful item would only distract from it.
+_HELP_MARGIN = 5.0
 _STRONG_SHARE = 0.6
+# In "What do you know about Lena?", no item needs to hold "know".
+_ASKING = frozenset(
+    """
+    know tell told remember recall show find info information details everything
+    weißt weisst weiß wissen erzähl erzähle erzählt erinnerst sag zeig zeige infos alles
+    """.split()
+)
+# A prompt about the world may share a topic with the memory, and still has no use for it.
+_GENERAL = (
+    "Explain how this works in general",
+    "Erklär mir den Unterschied zwischen den beiden Begriffen",
+    "What is the history and origin of it?",
+    "Warum ist das so, und woher kommt das Wort?",
+    "Translate this sentence and correct the grammar",
+    "Wie viel ergibt das? Rechne es aus",
+    "Write a poem or tell a joke",
+    "Danke, mach weiter",
+    "Who invented it, and how is it made?",
+    "Was bedeutet dieser Ausdruck?",
+)
+_PERSONAL = (
+    "Plan next week for me and suggest a date",
+    "Schreib eine Nachricht an meine Kollegin",
+    "Add this to our project and set it up",
+    "Was soll ich kaufen? Empfiehl mir etwas Passendes",
+    "Draft an email to the customer",
+    "Mach mir eine Liste für morgen",
+    "Book something for us for the weekend",
+    "Ich muss das heute noch vorbereiten",
+    "When is our next appointment, and with whom?",
+    "Welchen Anbieter nutzen wir dafür?",
+)
 
 
 def is_weak(hits: Sequence[Hit]) -> bool:
-    """Whether even the best match probably does not answer the question."""
-    if not hits:
-        return True
-    best = hits[0]
-    if best.closeness is None:
-        return _word_share(best) < 1 / 3 and not best.is_reply
-    return best.closeness < _CLEAR and _word_share(best) <= 1 / 2 and not best.is_reply
+    """Whether even the best matches probably do not answer the question."""
+    return not is_settled(hits) and not any(
+        weighed(signals, ANSWER if "rest" in signals else ANSWER_BY_WORDS) > 0
+        for signals in answer_signals(hits)
+    )
+
+
+def is_settled(hits: Sequence[Hit]) -> bool:
+    """Whether the best match replies to a stored question, or one of the best holds every word."""
+    return any(hit.is_reply for hit in hits[:1]) or any(map(_holds_all, hits[:_JUDGED]))
+
+
+def answer_signals(hits: Sequence[Hit]) -> Iterator[Signals]:
+    """What speaks for each of the best matches. The later ones cost nothing unless asked for."""
+    subjects = {word.text for hit in hits[:10] for word in _subject(hit)}
+    for hit in hits[:_JUDGED]:
+        # Everything about Lena holds her name, whether or not it says what was asked.
+        asked = _asked(hit) - {word.text for word in _subject(hit)}
+        signals = {
+            "share": len(asked.intersection(hit.words)) / max(1, len(asked)),
+            "missing": math.log1p(len(_asked(hit).difference(hit.words))),
+            "other_subject": float(not subjects.issubset(hit.words)),
+        }
+        if hit.meaning and hit.vector is not None:
+            signals["rest"] = _cosine(hit.meaning, hit.vector, without=_shared_text(hit))
+            signals["crowd"] = _crowd(hit.meaning)
+        yield signals
 
 
 def strong(hits: Sequence[Hit]) -> list[Hit]:
-    """Those worth showing when nobody has asked for a search."""
-    clear = [hit for hit in hits[:20] if _is_strong(hit)]
-    return [hit for hit in clear if hit.fit >= _STRONG_SHARE * clear[0].fit]
+    """Of a whole ranking, those worth showing when nobody has asked, the most helpful first."""
+    hits = hits[:_CONSIDERED]
+    # Without the model, or while an item waits for its vector, only its words can tell.
+    plain = [hit for hit in hits if hit.vector is None and _shares_enough(hit)]
+    chosen = [hit for hit in plain if hit.fit >= _STRONG_SHARE * plain[0].fit]
+    helps = [(weighed(signals, HELP), hit) for hit, signals in help_signals(hits)]
+    helps.sort(key=lambda pair: -pair[0])
+    if helps and weighed(need_signals(helps[0][1], helps[0][0]), NEED) > 0:
+        least = max(0, helps[0][0] - _HELP_MARGIN)
+        chosen += [hit for value, hit in helps if value > least]
+    else:
+        chosen += [hit for _, hit in helps if len(hit.words) > 1 and _holds_all(hit)]
+    # The ranking knows more than these signals, such as which project an item belongs to.
+    return sorted(chosen, key=lambda hit: hit is not hits[0])
 
 
-def _is_strong(hit: Hit) -> bool:
-    if hit.by_meaning and (hit.closeness or 0) >= _CLEAR:
-        return True
-    telling = [word for word in hit.words if word not in ENGLISH and word not in GERMAN]
-    return len(telling) >= 3 or len(telling) * 2 >= len(hit.query.words) > 0
+def help_signals(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Signals]]:
+    """What ties each of the first items to a prompt, which seldom asks for it outright."""
+    for hit in hits[:_CONSIDERED]:
+        if hit.meaning and hit.vector is not None:
+            cosine, words = _cosine(hit.meaning, hit.vector), math.log1p(len(_telling(hit)))
+            yield hit, {"cosine": cosine, "words": words, "subject": float(bool(_subject(hit)))}
 
 
-def _word_share(hit: Hit) -> float:
-    return len(hit.words) / max(1, len(hit.query.words))
+def need_signals(best: Hit, its_help: float) -> Signals:
+    """What says that a prompt concerns the user's own affairs, and that the memory knows them."""
+    assert best.meaning
+    general, personal = _poles(best.meaning.model)
+    axis = personal - general
+    return {
+        "personal": float((best.meaning.nearness.query - general) @ axis / (axis @ axis)),
+        "help": its_help,
+        "crowd": _crowd(best.meaning),
+        "length": math.log1p(len(best.query.words)),
+    }
+
+
+def weighed(signals: Signals, weights: Signals) -> float:
+    """The sum of the signals that have a weight, from the weight `base` on."""
+    return weights["base"] + sum(weights.get(name, 0) * value for name, value in signals.items())
+
+
+def _asked(hit: Hit) -> set[str]:
+    words = {word.text for word in hit.query.words}
+    return words - _ASKING or words
+
+
+def _holds_all(hit: Hit) -> bool:
+    return bool(hit.words) and _asked(hit).issubset(hit.words)
+
+
+def _subject(hit: Hit) -> list[Word]:
+    """The query's words that name the item's entity, title or heading."""
+    stems = analyse_again(hit.item.about)[0]
+    return [word for word in hit.query.words if any(f" {stem} " in stems for stem in word.stems)]
+
+
+def _telling(hit: Hit) -> list[str]:
+    return [word for word in hit.words if word not in ENGLISH and word not in GERMAN]
+
+
+def _shares_enough(hit: Hit) -> bool:
+    count, is_named = len(_telling(hit)), len(_subject(hit)) >= len(hit.item.about.split()) > 0
+    return is_named or count >= 3 or count * 2 >= len(hit.query.words) > 0
+
+
+def _shared_text(hit: Hit) -> str:
+    """The words that the item holds, in the query's spelling."""
+    spellings = {word.lower(): word for word in re.findall(r"\w+", hit.query.text)}
+    return " ".join(spellings[word] for word in hit.words if word in spellings)
+
+
+def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
+    """Between query and item, apart from what all texts share and from what `without` means."""
+    centre = _centre(meaning.model)
+    query, item = meaning.nearness.query - centre, vector - centre
+    if without:
+        shared = _embedded(meaning.model, without) - centre
+        query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
+    return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
+
+
+def _crowd(meaning: Meaning) -> float:
+    """How close the fifth item is. The larger the memory, the closer something is by chance."""
+    fifth = meaning.nearness.best[_CROWD - 1 : _CROWD]
+    return meaning.closeness(fifth[0][1]) if fifth else 0.0
+
+
+@functools.lru_cache(maxsize=256)
+def _embedded(model: "Model", text: str) -> "Vectors":
+    vector: Vectors = model.embed([text])[0]
+    return vector
+
+
+@functools.lru_cache(maxsize=1)
+def _centre(model: "Model") -> "Vectors":
+    centre: Vectors = background(model).mean(axis=0)
+    return centre
+
+
+@functools.lru_cache(maxsize=1)
+def _poles(model: "Model") -> "tuple[Vectors, Vectors]":
+    return model.embed(_GENERAL).mean(axis=0), model.embed(_PERSONAL).mean(axis=0)

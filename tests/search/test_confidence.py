@@ -1,0 +1,106 @@
+"""When `recall` says that it does not know, and what a hook brings unasked."""
+
+from contextlib import closing
+
+import pytest
+
+from merkwerk import model
+from merkwerk.memory import Memory
+
+THREE = [
+    ("Paula", "Is allergic to sesame."),
+    (None, "The staging database listens on port 5433."),
+    (None, "We install packages with pnpm, never with npm."),
+]
+
+
+@pytest.fixture(scope="module")
+def real_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    model.fetch(model.DEFAULT_MODEL, folder)
+    return model.load(model.DEFAULT_MODEL, folder)
+
+
+def filled(home):
+    with closing(Memory(home)) as memory:
+        for about, text in THREE:
+            memory.remember(text, about=about)
+        yield memory
+
+
+@pytest.fixture
+def words(home):
+    yield from filled(home)
+
+
+@pytest.fixture
+def hybrid(home, monkeypatch, real_model):
+    monkeypatch.setenv("MERKWERK_MODEL", model.DEFAULT_MODEL)
+    monkeypatch.setattr(model, "is_prepared", lambda *_: True)
+    monkeypatch.setattr(model, "load", lambda *_: real_model)
+    yield from filled(home)
+
+
+@pytest.fixture(params=["words", "hybrid"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def brought(memory, prompt, **limits):
+    return [fact.text for fact in memory.hints(prompt, **limits)]
+
+
+@pytest.mark.parametrize(
+    ("question", "is_weak"),
+    [
+        ("What is Paula allergic to?", False),
+        ("Paula", False),
+        ("What do you know about Paula?", False),
+        ("Was weißt du über Paula?", False),
+        ("Which port does the staging database use?", False),
+        ("Which car does Paula drive?", True),
+        ("Wann hat Paula Geburtstag?", True),
+        ("Who is my dentist?", True),
+    ],
+)
+def test_a_shared_name_is_no_answer(either, question, is_weak):
+    assert either.recall(question).weak == is_weak
+
+
+@pytest.mark.parametrize("question", ["Welche Allergie hat Paula?", "Which package manager?"])
+def test_an_answer_in_other_words_is_not_doubted(hybrid, question):
+    assert not hybrid.recall(question).weak
+
+
+def test_a_prompt_gets_the_facts_of_whom_it_names(either):
+    assert brought(either, "Paula comes for dinner tomorrow, plan a menu for us") == [THREE[0][1]]
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Which package manager do we use here?", "Install the lodash package for me"]
+)
+def test_a_task_gets_the_rule_that_applies(hybrid, prompt):
+    assert brought(hybrid, prompt) == [THREE[2][1]]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Write a poem about a port in the autumn rain",
+        "Where does the phrase open sesame come from?",
+        "Book a table for Friday evening",
+        "Rename this variable and fix the indentation",
+        "thanks, carry on",
+    ],
+)
+def test_other_prompts_get_nothing(either, prompt):
+    assert brought(either, prompt) == []
+
+
+def test_an_older_version_never_comes_alone(either):
+    old, new = THREE[1][1], "The staging database now listens on port 6544."
+    either.remember(new)
+    prompt = "Does the staging database listen on port 5433?"
+    assert brought(either, prompt) == [new, old]
+    assert brought(either, prompt, limit=1) == [new]
+    assert brought(either, prompt, budget=len(old)) == []
