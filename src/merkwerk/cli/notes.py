@@ -1,15 +1,18 @@
 """`merkwerk notes`: the commands of ecc-memory."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
 from merkwerk.caller import EVERYONE
-from merkwerk.cli.options import Json, open_memory
-from merkwerk.cli.output import say, say_json, warn
+from merkwerk.cli.options import Json, ProjectOrName, open_project
+from merkwerk.cli.output import describe, say, say_json, warn
 from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.stores.notes.values import DEFAULT_SCOPES, KINDS, MOST_BODY_BYTES, slug
 
@@ -32,12 +35,15 @@ _Links = Annotated[
 ]
 _Source = Annotated[str | None, Option("--from", help="The harness that writes.")]
 _SourceHarness = Annotated[str | None, Option("--source-harness", help="The same; --from wins.")]
+_Replaces = Annotated[
+    str | None, Option("--replaces", metavar="ID", help="Retire this note or fact with it.")
+]
 
 # ecc-memory lets every command take every flag, and scripts rely on it.
 _ANY_FLAG = {"ignore_unknown_options": True, "allow_extra_args": True}
 _VALUE_FLAGS = (
     "--title --body-file --kind --scope --tag --link --target --source-harness --from"
-    " --target-harness --limit"
+    " --target-harness --limit --project --replaces"
 ).split()
 
 
@@ -84,6 +90,8 @@ def save(
     ] = None,
     source: _Source = None,
     source_harness: _SourceHarness = None,
+    replaces: _Replaces = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Save a note."""
@@ -94,14 +102,18 @@ def save(
         raise BadInput("--title needs a value.")
     harness = source or source_harness or os.environ.get("ECC_MEMORY_HARNESS") or "unknown"
     lists = _distinct(targets) or [EVERYONE], _distinct(tags), _distinct(links)
-    with _open(context, harness=harness) as memory:
-        saved = memory.notes.save(Draft(title, _read_body(stdin, body_file), kind, scope, *lists))
+    with _open(context, project, writing=True, harness=harness) as memory:
+        draft = Draft(title, _read_body(stdin, body_file), kind, scope, *lists)
+        saved = memory.notes.save(draft, replaces=replaces)
     note = saved.note
     warn(*saved.notices)
     if as_json:
-        _say_payload("write", memory=note.summary(), path=str(saved.location))
+        similar = {"similar": [fact.as_json() for fact in saved.similar]} if saved.similar else {}
+        _say_payload("write", memory=note.summary(), path=str(saved.location), **similar)
     else:
         say(f"Saved {note.kind}: {note.title}", f"ID: {note.id}", f"Path: {saved.location}")
+        for fact in saved.similar:
+            warn(f"Similar: {describe(fact)}")
 
 
 @commands.command(context_settings=_ANY_FLAG)
@@ -117,11 +129,13 @@ def handoff(
     scope: _Scope = "project",
     tags: _Tags = None,
     links: _Links = None,
+    replaces: _Replaces = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Leave a note for another assistant."""
-    content = title, stdin, body_file
-    save(context, *content, "handoff", scope, tags, links, targets, source, as_json=as_json)
+    note = title, stdin, body_file, "handoff", scope, tags, links, targets, source
+    save(context, *note, replaces=replaces, project=project, as_json=as_json)
 
 
 @commands.command(context_settings=_ANY_FLAG)
@@ -132,11 +146,12 @@ def search(
     kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Repeatable.")] = None,
     harness: _Harness = None,
     limit: Annotated[str, Option(metavar="NUMBER", help="1 to 100.")] = "20",
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Find notes."""
     query = " ".join(_without_flags(words or [])).strip()
-    with _open(context, **_as_harness(harness)) as memory:
+    with _open(context, project, **_as_harness(harness)) as memory:
         chosen = _distinct(scopes) or DEFAULT_SCOPES
         found = memory.notes.search(query, chosen, _distinct(kinds) or KINDS, _clamped(limit))
     warn(*found.notices)
@@ -144,8 +159,9 @@ def search(
         _say_payload("search", query=query, **found.as_json())
         return
     for match in found.matches:
-        note = match.note
-        say(f"[unreviewed] {note.id} — {note.title} (score {match.score})", f"  {match.excerpt}")
+        note, name = match.note, found.projects.get(match.project)
+        about = f"score {match.score}" + f", project {name}" * bool(name)
+        say(f"[unreviewed] {note.id} — {note.title} ({about})", f"  {match.excerpt}")
     if not found.matches:
         say("No note matched.")
     if found.diagnostics.faults:
@@ -158,12 +174,13 @@ def read(
     ids: Annotated[list[str], Argument(metavar="ID")],
     scopes: _Scopes = None,
     harness: _Harness = None,
+    project: ProjectOrName = None,
     as_json: Json = False,
 ) -> None:
     """Show one note."""
     if len(ids := _without_flags(ids)) != 1:
         raise BadInput("Give exactly one id.")
-    with _open(context, **_as_harness(harness)) as memory:
+    with _open(context, project, **_as_harness(harness)) as memory:
         found = memory.notes.read(ids[0], _distinct(scopes) or None)
     note = found.note
     if as_json:
@@ -196,10 +213,14 @@ def doctor(
     )
 
 
-def _open(context: Context, **rights: Any) -> "Memory":
+@contextlib.contextmanager
+def _open(
+    context: Context, project: str | None = None, writing: bool = False, **rights: Any
+) -> Iterator["Memory"]:
     if surplus := _without_flags(context.args):
         raise BadInput(f"Unexpected argument {surplus[0]!r}.")
-    return open_memory(**rights)
+    with open_project(project) as (memory, name):
+        yield memory.of(memory.home, replace(memory.within(name, writing=writing).caller, **rights))
 
 
 def _without_flags(arguments: list[str]) -> list[str]:

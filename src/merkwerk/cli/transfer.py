@@ -53,7 +53,7 @@ def export(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """Write the graph, the profile and the notes as plain files that import again."""
+    """Write the graph, the profile files and the notes as plain files that import again."""
     from merkwerk.transfer import exporting
 
     folder = folder or Path(f"merkwerk-export-{datetime.now().astimezone():%Y%m%d-%H%M%S}")
@@ -73,14 +73,14 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 @commands.command()
 def backup(target: _Target = Path()) -> None:
-    """Write the whole home as one archive. Servers may keep running."""
+    """Write the home and the project notes as one archive. Servers may keep running."""
     from merkwerk.transfer.backup import back_up
 
     target = target.expanduser().absolute()
     if target.is_dir():
         target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
     with open_memory() as memory:
-        count = back_up(memory.home, target)
+        count = back_up(memory.home, target, memory.caller.project)
     say(f"Backed up {counted(count, 'file')} to {target}")
     say("It holds your memories and tokens, so keep it private.")
 
@@ -88,12 +88,17 @@ def backup(target: _Target = Path()) -> None:
 @commands.command()
 def restore(source: _Archive) -> None:
     """Verify a backup and put it in place. What was there is kept."""
+    from merkwerk.transfer.backup import is_project_notes
     from merkwerk.transfer.backup import restore as restore_from
 
     with open_memory() as memory:
-        done = restore_from(memory.home, source)
+        done = restore_from(memory.home, source, memory.caller.project)
     say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
+    for vault, count in done.returned.items():
+        say(f"Put {counted(count, 'lost file')} back into {vault}")
     for path in done.outside:
         scope = " --scope user" if path.is_dir() else ""
-        if path.suffix != ".pending":
+        if is_project_notes(path):
+            say(f"If their project lacks these notes, run there: merkwerk import {path}")
+        elif path.suffix != ".pending":
             say(f"This lived outside the home. If it is lost there: merkwerk import {path}{scope}")

@@ -5,7 +5,6 @@ from typing import Any
 
 from merkwerk.guard import takeover_in, without_hidden
 from merkwerk.memory import Memory
-from merkwerk.memory.notes import Wanted
 from merkwerk.memory.results import Fact
 from merkwerk.text import utf16_length, utf16_start
 
@@ -41,11 +40,10 @@ def _at_start(memory: Memory, client_session: object) -> list[str]:
     pinned, room = [], _PINNED_BUDGET
     for fact in memory.pinned():
         if len(fact.text) <= room and not takeover_in(fact.text):
-            pinned.append(fact.text)
+            pinned.append(f"[project {fact.project}] {fact.text}" if fact.project else fact.text)
             room -= len(fact.text)
     sections = _section("Pinned", "\n".join(pinned), 2 * _PINNED_BUDGET, "recall has them all")
-    handoffs = memory.notes.listing(Wanted(kind="handoff")).notes
-    note = handoffs[0].note if handoffs else None
+    note = memory.notes.handoff()
     if note and not takeover_in(text := f"{note.title}\n{note.body}"):
         title = f"The newest handoff, from {note.source_harness} on {note.updated_at[:10]}"
         rest = f"memory_read has the rest, as {note.id}"
@@ -69,12 +67,17 @@ def _for_prompt(memory: Memory, prompt: str) -> list[str]:
     if len(prompt.split()) < 2 and prompt.isascii():  # "continue", "/clear"
         return []
     facts = memory.hints(prompt, limit=_PROMPT_LIMIT)
-    lines = [_line(fact) for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
+    safe = [fact for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
+    refs = {None, *(fact.ref for fact in safe)}
+    # Without what has probably replaced it, an older fact would mislead.
+    lines = [_line(fact) for fact in safe if fact.newer in refs]
     return _section("Matches for this prompt", "\n".join(lines), _PROMPT_CHARACTERS, "see recall")
 
 
 def _line(fact: Fact) -> str:
-    return f"[{', '.join(filter(None, [fact.ref, fact.about, fact.date]))}] {fact.text}"
+    labelled = {"project": fact.project, "said in": fact.said_in, "perhaps outdated by": fact.newer}
+    labels = [f"{label} {value}" for label, value in labelled.items() if value]
+    return f"[{', '.join(filter(None, [fact.ref, fact.about, fact.date, *labels]))}] {fact.text}"
 
 
 def _section(title: str, text: str, room: int, where_else: str) -> list[str]:

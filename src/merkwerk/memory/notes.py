@@ -8,7 +8,11 @@ from typing import Any
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotAllowed, NotFound
 from merkwerk.guard import require_text
-from merkwerk.journal.changes import Change
+from merkwerk.items import timestamp
+from merkwerk.memory.results import Fact
+from merkwerk.memory.similar import similar
+from merkwerk.memory.view import View
+from merkwerk.memory.writing import replacing
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.notes import searching, values
@@ -18,7 +22,7 @@ from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import Match
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault, make_folder
+from merkwerk.stores.notes.vaults import Vault, make_folder, vaults_of
 from merkwerk.stores.protocol import changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import listed
@@ -26,6 +30,8 @@ from merkwerk.text import listed
 MOST_RESULTS = 100
 PAGE_SIZE = 30
 _MOST_BACKLINKS = 100
+# A note says at its start what it is about.
+_COMPARED_LENGTH = 600
 
 
 @dataclass
@@ -35,6 +41,8 @@ class Saved:
     change: str | None
     """None if the very same note was there already."""
     notices: list[str] = field(default_factory=list)
+    similar: list[Fact] = field(default_factory=list)
+    """The items that it may replace."""
 
 
 @dataclass
@@ -42,9 +50,11 @@ class Results:
     matches: list[Match]
     diagnostics: Diagnostics
     notices: list[str] = field(default_factory=list)
+    projects: dict[str | None, str] = field(default_factory=dict)
+    """The names of the projects besides the caller's own, by id."""
 
     def as_json(self) -> dict[str, Any]:
-        results = [match.as_json() for match in self.matches]
+        results = [m.as_json() | _labelled(self.projects.get(m.project)) for m in self.matches]
         return {"results": results, "diagnostics": self.diagnostics.as_json()}
 
 
@@ -53,11 +63,14 @@ class Reading:
     note: Note
     location: Location
     backlinks: list[Note]
+    project: str | None = None
+    """The name of its project, unless that is the caller's own."""
 
     def as_json(self, **between: str) -> dict[str, Any]:
         return {
             "memory": self.note.summary() | {"body": self.note.body},
             **between,
+            **_labelled(self.project),
             "backlinks": [note.summary() for note in self.backlinks[:_MOST_BACKLINKS]],
             "backlinksTruncated": len(self.backlinks) > _MOST_BACKLINKS,
         }
@@ -111,29 +124,42 @@ class Notes:
         return [make_folder(vault, f"{kind}s") for vault in vaults for kind in values.KINDS]
 
     @operation
-    def save(self, draft: Draft, into: Vault | None = None) -> Saved:
-        """`into` is one of `vaults()`. Without it, the first of the draft's scope."""
-        self._caller.require("write")
-        change = Change.of(self._caller, "memory_save")
-        note, notices = draft.admit(self._caller.harness or "unknown", change.at)
+    def save(self, draft: Draft, into: Vault | None = None, replaces: str | None = None) -> Saved:
+        """`into` is one of `vaults()`. Without it, the first of the draft's scope.
+
+        `replaces` is the ref or id of an item that the same change retires.
+        """
+        self._caller.require("write", "notes")
+        note, notices = draft.admit(self._caller.harness or "unknown", timestamp())
         if into and (into not in self.vaults() or into.scope != note.scope):
             raise NotAllowed(f"That folder takes no {note.scope} notes from this client.")
         vault = VaultStore.at(self._stores, into) if into else self.vault_for_saving(note.scope)
+        # Who was given only the notes tools must not see or retire anything else through them.
+        reader, replaces = self._caller, (replaces or "").strip()
+        if "core" not in reader.toolsets:
+            reader = replace(reader, stores=frozenset(VaultStore.sources))
+        view = View(self._stores, reader)
+        alike = [] if replaces else similar(view, f"{note.title}: {note.body[:_COMPARED_LENGTH]}")
         # Another project's note is no duplicate.
-        others = [] if self._caller.all_projects else list(self.open().vaults.values())
-        with self._stores.changing(self._caller, change, [vault]) as (editor,):
-            twins = Mirror(vault.index, [vault, *others], self._caller).with_body(note.body)
-            for twin in twins:
-                other = replace(twin.note, id=note.id, created_at=change.at, updated_at=change.at)
-                if other == note and twin.location.path.exists():
-                    notice = f"This is a duplicate of {twin.note.id}, so no second note was saved."
-                    return Saved(twin.note, twin.location, None, [notice])
-            if twins:
-                ids = listed([twin.note.id for twin in twins])
-                notices.append(f"Saved, but the body is a duplicate of {ids}.")
-            location = editor.create(note)
-        notices += self._stores.notices(self._caller, [vault])
-        return Saved(note, location, change.id, notices)
+        opened = (store for store in view.stores.values() if isinstance(store, VaultStore))
+        others = [v for v in opened if v.key and v.project in (None, vault.project)]
+        with replacing(view, self._caller, "memory_save", vault, replaces) as editor:
+            mirror, now = Mirror(vault.index, [vault, *others], self._caller), editor.change.at
+            note = replace(note, created_at=now, updated_at=now)
+            # The link leads from the old note to its successor. Elsewhere it would be a broken one.
+            if values.ID.fullmatch(replaces) and mirror.narrowed([vault]).with_id(replaces):
+                note = replace(note, links=tuple(dict.fromkeys([*note.links, replaces]))[-64:])
+            twins = [twin for twin in mirror.with_body(note.body) if twin.note.id != replaces]
+            if same := next((twin for twin in twins if _is_same(twin, note)), None):
+                note, location, alike = same.note, same.location, []
+                notices = [f"This is a duplicate of {note.id}, so no second note was saved."]
+            else:
+                location = editor.create(note)
+                if ids := [twin.note.id for twin in twins]:
+                    notices.append(f"Saved, but the body is a duplicate of {listed(ids)}.")
+            editor.successor = note.id
+        notices += editor.notices + self._stores.notices(self._caller, [vault])
+        return Saved(note, location, editor.change_id, notices, alike)
 
     @operation
     def search(
@@ -156,7 +182,7 @@ class Notes:
         by_meaning = bool(query) and mirror.index.vectors.get_ready()
         with self.database.reading():
             matches = searching.search(mirror, query, kinds, limit, by_meaning)
-            return Results(matches, Diagnostics.of(mirror), notices)
+            return Results(matches, Diagnostics.of(mirror), notices, self._other_projects(mirror))
 
     @operation
     def read(self, note_id: str, scopes: Sequence[str] | None = None) -> Reading:
@@ -166,7 +192,24 @@ class Notes:
         with self.database.reading():
             stored = (mirror if scopes is None else mirror.only(scopes)).find(note_id)
             backlinks = [other.note for other in mirror.linking_to(note_id)]
-        return Reading(stored.note, stored.location, backlinks)
+        project = self._other_projects(mirror).get(stored.location.vault.project)
+        return Reading(stored.note, stored.location, backlinks, project)
+
+    @operation
+    def handoff(self) -> Note | None:
+        """The newest one made in the caller's project, else the newest of no known project."""
+        mirror, projects = self.open(), self._stores.projects
+        own, offset = projects.current(self._caller), 0
+        unplaced: Note | None = None
+        with self.database.reading():
+            while page := mirror.newest(PAGE_SIZE, ["handoff"], offset=offset):
+                for stored in page:
+                    made_in = stored.location.vault.project or self._said_in(stored)
+                    if made_in == (own and own.id):
+                        return stored.note
+                    unplaced = unplaced or (None if made_in else stored.note)
+                offset += PAGE_SIZE
+        return unplaced
 
     @operation
     def newest(
@@ -261,20 +304,40 @@ class Notes:
                     notices += self._stores.refresh(store, is_needed)
                     opened.append(store)
             except MerkwerkError as error:
-                if is_needed:
+                if is_needed and store.vault in self._own():
                     raise
                 notices.append(str(error))
         return Mirror(self._stores.index, [store for store in opened if store.key], self._caller)
 
     def vault_for_saving(self, scope: str) -> VaultStore:
         self._allowed([scope])
+        own = self._own()
         for store in self._all():
-            if store.vault.scope == scope:
+            if store.vault.scope == scope and store.vault in own:
                 return store
+        if self._caller.entered:
+            raise NotAllowed(
+                f"That project has no folder on this machine, so a {scope} note has no place. "
+                'Save it with scope "user", or remember it with target "project".'
+            )
         raise NotAllowed(
             f"There is no project here, so a {scope} note has no place. Save it with scope "
             '"user", or start in a project\'s folder.'
         )
+
+    def _own(self) -> list[Vault]:
+        return vaults_of(self._caller.project, self._stores.settings)
+
+    def _said_in(self, stored: Stored) -> str | None:
+        shelves = stored.location.vault.shelves(self._caller)
+        items = self._stores.index.with_ref(stored.note.id, shelves)
+        return next((self._stores.projects.resolve(i.project) for i in items if i.project), None)
+
+    def _other_projects(self, mirror: Mirror) -> dict[str | None, str]:
+        projects, caller = self._stores.projects, self._caller
+        own = None if caller.all_projects else projects.current(caller)
+        others = {vault.project for vault in mirror.vaults.values()} - {own and own.id}
+        return {other: name for other in others if (name := projects.name_of(caller, other))}
 
     def _all(self) -> list[VaultStore]:
         stores = self._stores.of(self._caller, VaultStore.sources)
@@ -282,12 +345,23 @@ class Notes:
 
     def _allowed(self, scopes: Sequence[str]) -> Sequence[str]:
         values.distinct("scopes", scopes, lambda f, s: values.one_of(f, s, values.SCOPES), 0, 3)
+        self._caller.require("notes")
         if not self._caller.harness:
             advice = "set --client or ECC_MEMORY_HARNESS"
             raise NotAllowed(f"Notes need a name for this client: {advice}.")
         if "user" in scopes:
             self._caller.require("user notes")
         return scopes
+
+
+def _labelled(project: str | None) -> dict[str, str]:
+    return {"project": project} if project else {}
+
+
+def _is_same(twin: Stored, note: Note) -> bool:
+    """Whether saving the note would only repeat a file that is there."""
+    again = replace(twin.note, id=note.id, created_at=note.created_at, updated_at=note.updated_at)
+    return again == note and twin.location.path.exists()
 
 
 def _nearest(mirror: Mirror, note_id: str, handle: str) -> list[Stored]:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -45,8 +45,34 @@ def short_name(text: str) -> str:
     return f"project-{name}" if _RESERVED.fullmatch(name) else name
 
 
+def dump(projects: Iterable[Known]) -> bytes:
+    rows = [vars(k) | {"folders": [*map(str, k.folders)]} for k in projects if k.keys]
+    return json.dumps(rows, indent=2).encode() + b"\n"
+
+
+def parse(data: bytes) -> list[Known]:
+    """Raises ValueError, LookupError or TypeError for anything but what `dump` gives."""
+    known = []
+    for row in json.loads(data or b"[]"):
+        lists = [*map(str, row["keys"])], [*map(Path, row["folders"])], [*map(str, row["merged"])]
+        known.append(Known(str(row["id"]), short_name(row["name"]), *lists))
+    return known
+
+
+def _counterpart(other: Known, everything: list[Known]) -> Known | None:
+    names = {other.id, *other.keys}
+    return next((k for k in everything if names & {k.id, *k.merged, *k.keys}), None)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    names = (f"{name}-{number}" if number > 1 else name for number in count(1))
+    return next(name for name in names if caseless(name) not in taken)
+
+
 class Projects:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, opened: Callable[[], Iterable[Path]] = tuple) -> None:
+        """`opened` gives the folders whose notes the home has seen."""
+        self._opened, self._is_begun = opened, False
         self._settings, self.path = settings, settings.home / "projects.json"
         self.folder = settings.home / "projects"
         self._lock = locks.ProcessLock(settings.home / "projects.lock")
@@ -57,6 +83,9 @@ class Projects:
         """Why the file cannot be read."""
 
     def all(self) -> list[Known]:
+        if not self._is_begun:
+            self._is_begun = True
+            self._register_opened()
         seen = Signature.of(self.path), Signature.of(self.folder)
         if seen != self._seen:
             self._seen, self._known, self._by_root = seen, self._load(), {}
@@ -75,6 +104,33 @@ class Projects:
             return self.get(caller.entered)
         root = self._root(caller)
         return root and self._at(root, not caller.read_only, create)
+
+    def at(self, root: Path) -> Known:
+        """The project that a folder belongs to now. Nothing is written."""
+        return self._at(root, may_write=False, create=False)
+
+    def find(self, other: Known) -> Known | None:
+        """This home's counterpart of a project of another home."""
+        return _counterpart(other, self.all())
+
+    def adopt(self, other: Known) -> Known:
+        """Take in a project of another home. Only folders that say so themselves come with it."""
+        folders = [
+            folder
+            for folder in other.folders
+            if project_root(folder, self._settings) == folder
+            and os.path.isdir(folder)  # noqa: PTH112
+            and _Sighting(folder).among([other])
+        ]
+        with self.changing() as everything:
+            if not (known := _counterpart(other, everything)):
+                name = _free_name(other.name, {caseless(k.name) for k in everything})
+                merged = [old for old in other.merged if not self.get(old)]
+                everything.append(known := Known(other.id, name, merged=merged))
+            used = {part for k in everything for part in (*k.keys, *k.folders)}
+            known.keys += [key for key in other.keys if key not in used]
+            known.folders += [folder for folder in folders if folder not in used]
+        return known
 
     def around(self, caller: Caller) -> list[Known]:
         """The projects around a submodule, nearest first."""
@@ -135,9 +191,15 @@ class Projects:
             if self.fault:
                 raise StorageError(self.fault)
             yield known
-            rows = [vars(k) | {"folders": [*map(str, k.folders)]} for k in known if k.keys]
-            files.replace(self.path, json.dumps(rows, indent=2).encode() + b"\n")
+            files.replace(self.path, dump(known))
             self._seen = None
+
+    def _register_opened(self) -> None:
+        """The first release kept no list of projects, but their notes must stay in reach."""
+        for folder in () if self.path.exists() else dict.fromkeys(self._opened()):
+            has_notes = os.path.isdir(folder / ".ecc/memory")  # noqa: PTH112
+            if has_notes and self._root(Caller.owner("", folder)) == folder:
+                self._at(folder, may_write=True, create=False)
 
     def _root(self, caller: Caller) -> Path | None:
         root = caller.project and project_root(caller.project, self._settings)
@@ -176,9 +238,7 @@ class Projects:
     def _load(self) -> list[Known]:
         known, self.fault = list[Known](), None
         try:
-            for row in json.loads(files.read_bytes(self.path) or b"[]"):
-                lists = [*map(str, row["keys"])], [*map(Path, row["folders"])], [*row["merged"]]
-                known.append(Known(str(row["id"]), short_name(row["name"]), *lists))
+            known = parse(files.read_bytes(self.path))
         except (OSError, ValueError, LookupError, TypeError):
             advice = "Repair it, or delete it and use each project once."
             known, self.fault = (
@@ -229,12 +289,8 @@ class _Sighting:
         used = {key for known in everything for key in known.keys}
         keys = [key for key in (*self._first, self.identity.key) if key and key not in used]
         keys = [*dict.fromkeys(keys)] or [f"folder:{secrets.token_hex(8)}"]
-        name, taken = (
-            short_name(self.identity.name),
-            {caseless(k.name) for k in everything if k.keys},
-        )
-        names = (f"{name}-{number}" if number > 1 else name for number in count(1))
-        return Known(fingerprint(keys[0]), next(n for n in names if caseless(n) not in taken), keys)
+        taken = {caseless(k.name) for k in everything if k.keys}
+        return Known(fingerprint(keys[0]), _free_name(short_name(self.identity.name), taken), keys)
 
     def enter(self, everything: list[Known]) -> Known:
         if not (known := self.among(everything)):

@@ -9,12 +9,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller
-from merkwerk.errors import BadInput, StorageError
+from merkwerk.errors import BadInput, MerkwerkError, StorageError
 from merkwerk.journal.journal import ACCESS, EVERYWHERE
 from merkwerk.memory.home import Home
 from merkwerk.memory.upgrade import upgrade
@@ -22,11 +22,14 @@ from merkwerk.memory.view import View
 from merkwerk.settings import ADOPTED_FILE
 from merkwerk.storage import files
 from merkwerk.storage.database import VERSION, Database
-from merkwerk.stores.notes.vaults import vaults_of
+from merkwerk.stores.notes.store import VaultStore
+from merkwerk.stores.notes.vaults import Vault, make_folder, scan, vaults_of
+from merkwerk.stores.projects import short_name
 from merkwerk.transfer import archive
 
 OUTSIDE = "from-outside"
-"""Where an archive keeps the graph and the user's notes if they do not live in the home."""
+"""Where an archive keeps the graph and the notes that do not live in the home."""
+_PROJECT_NOTES = "project-notes-"
 # What belongs to this machine or can be made again, and earlier copies.
 _OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache")
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip")
@@ -35,25 +38,40 @@ _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corr
 _MARKERS = (".*.signed", ".has-*", ".change", ".revoked")
 
 
-def back_up(home: Home, target: Path) -> int:
-    """Returns the number of files."""
+def back_up(home: Home, target: Path, project: Path | None = None) -> int:
+    """Returns the number of files. The notes of `project` are in it even if they are new here."""
     if target.exists():
         raise BadInput(f"{target} exists already. Name another file.")
     # Copied first and compressed afterwards, so that writers wait as briefly as can be.
     with tempfile.TemporaryDirectory(".tmp", ".backup-", target.parent) as scratch:
         # So that the journal has every hand edit, and the graph file alone is enough to import.
-        home.database.run(lambda: View(home.stores, Caller.owner("cli", None)))
+        home.database.run(lambda: View(home.stores, _owner(project)))
         home.graph.try_checkpoint()
-        home.database.run(lambda: _copy(home, Path(scratch)))
+        home.database.run(lambda: _copy(home, Path(scratch), project))
         return archive.pack(Path(scratch), target)
 
 
-def _copy(home: Home, folder: Path) -> None:
+def _owner(project: Path | None) -> Caller:
+    return replace(Caller.owner("cli", project), all_projects=True)
+
+
+def _project_vaults(home: Home, project: Path | None) -> dict[str, Vault]:
+    """Those outside the home, by their name in an archive. A vault's folder may be gone."""
+    found, root = {}, home.settings.home.resolve()
+    for store in (s for s in home.stores.everywhere(_owner(project)) if isinstance(s, VaultStore)):
+        if store.vault.scope == "project" and not store.root.is_relative_to(root):
+            folder = short_name(store.root.parents[:3][-1].name)
+            found[f"{_PROJECT_NOTES}{folder}-{store.handle}"] = store.vault
+    return found
+
+
+def _copy(home: Home, folder: Path, project: Path | None) -> None:
     databases = {d.path: d for d in (home.tokens.database, home.journal.database)}
     for database in databases.values():
         database.check()  # a copy of a damaged one could not be restored
+    vaults = _project_vaults(home, project)
     with _all_locks(home):
-        for name, path in _sources(home):
+        for name, path in _sources(home, vaults):
             files.make_folder((copy := folder / name).parent)
             if path in databases:
                 databases[path].copy_to(copy)
@@ -71,7 +89,7 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
-def _sources(home: Home) -> Iterator[tuple[Path, Path]]:
+def _sources(home: Home, vaults: dict[str, Vault]) -> Iterator[tuple[Path, Path]]:
     root, file = home.settings.home, home.graph.file
     yield from _walk(root, Path(), follow=True)
     given = home.settings.graph_path
@@ -83,23 +101,29 @@ def _sources(home: Home) -> Iterator[tuple[Path, Path]]:
     notes = vaults_of(None, home.settings)[-1].root
     if not notes.is_relative_to(root):
         yield from _walk(notes, Path(OUTSIDE, "notes"), follow=False)
+    for name, vault in vaults.items():
+        if vault.exists():
+            yield from _walk(vault.root, Path(OUTSIDE, name, "project"), follow=False)
 
 
 def _walk(folder: Path, name: Path, follow: bool) -> Iterator[tuple[Path, Path]]:
-    """People link the profile to their dotfiles. In a vault, links are never followed."""
+    """People link profile files to their dotfiles. In a vault, links are never followed."""
     cache = Path(os.environ.get("HF_HOME", "/")).absolute()
     for path in sorted(folder.iterdir()) if folder.is_dir() and folder != cache else ():
         skipped = _TRANSIENT + _MARKERS + (NOT_BACKED_UP if name == Path() else (".git",))
-        if matches(path.name, skipped) or (path.is_symlink() and not follow):
+        is_project = name == Path("projects") and path.is_dir()  # whatever it is called
+        if (matches(path.name, skipped) and not is_project) or (path.is_symlink() and not follow):
             continue
         if path.is_dir():
-            yield from _walk(path, name / path.name, follow and name / path.name == Path("memory"))
+            has_profiles = is_project or name / path.name in (Path("memory"), Path("projects"))
+            yield from _walk(path, name / path.name, follow and has_profiles)
         elif path.is_file():
             yield name / path.name, path
 
 
 # These go even if the backup has none, or they would mix with it.
 _STORES = ("memory.jsonl", "memory.jsonl.pending", "memory", "conversations", ".ecc", OUTSIDE)
+_PROJECTS = ("projects", "projects.json")
 
 
 @dataclass(frozen=True)
@@ -108,9 +132,16 @@ class Restored:
     kept_in: Path
     outside: list[Path]
     """What came from outside the home and now waits inside it to be imported."""
+    returned: dict[Path, int]
+    """How many lost files each project vault got back."""
 
 
-def restore(home: Home, source: Path) -> Restored:
+def is_project_notes(path: Path) -> bool:
+    """For an entry of `Restored.outside`."""
+    return path.name.startswith(_PROJECT_NOTES)
+
+
+def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
     root = home.settings.home
     files.make_folder(root)
     with tempfile.TemporaryDirectory(".tmp", ".restore-", root) as scratch:
@@ -122,8 +153,41 @@ def restore(home: Home, source: Path) -> Restored:
             _require_usable(path)
         upgrade(new)
         kept = Path(tempfile.mkdtemp("", time.strftime("before-restore-%Y%m%d-%H%M%S-"), root))
+        # Asked before the swap, so that an archive never chooses where to write outside the home.
+        vaults = home.database.run(lambda: _project_vaults(home, project))
         home.database.run(lambda: _swap(home, new, kept))
-    return Restored(count, kept, sorted((root / OUTSIDE).glob("*")))
+    returned = home.database.run(lambda: _return_notes(home, vaults))
+    return Restored(count, kept, sorted((root / OUTSIDE).glob("*")), returned)
+
+
+def _return_notes(home: Home, vaults: dict[str, Vault]) -> dict[Path, int]:
+    """What cannot go back to its vault, or differs there, waits for an import."""
+    returned = {}
+    with home.stores.locked([]):
+        for name, vault in vaults.items():
+            copy = home.settings.home / OUTSIDE / name / "project"
+            if copy.is_dir() and vault.boundary.is_dir():
+                with contextlib.suppress(MerkwerkError, OSError):
+                    returned[vault.root] = _put_back(copy, vault)
+    return {root: count for root, count in returned.items() if count}
+
+
+def _put_back(copy: Path, vault: Vault) -> int:
+    """Give the vault the files that it has lost, and drop the copy once it adds nothing."""
+    # A note that was moved to another folder of the vault is not lost.
+    held = {Path(os.fsdecode(path)).name for path in scan(vault.real_root())}
+    count, is_whole = 0, True
+    # The vault makes its own .gitignore.
+    for path in sorted(p for p in copy.rglob("*") if p.is_file() and p != copy / ".gitignore"):
+        relative, data = path.relative_to(copy), path.read_bytes()
+        if path.name in held or os.path.lexists(vault.root / relative):
+            is_whole = is_whole and files.content(vault.root / relative) == data
+        else:
+            files.replace(make_folder(vault, relative.parent.as_posix()) / path.name, data)
+            count += 1
+    if is_whole:
+        shutil.rmtree(copy.parent)
+    return count
 
 
 def _require_usable(path: Path) -> None:
@@ -149,7 +213,7 @@ def _takes_tokens(home: Home) -> bool:
 def _swap(home: Home, new: Path, kept: Path) -> None:
     """Whole entries of the home move, so nothing is ever written through a symlink."""
     root, journal, access = home.settings.home, home.journal, home.tokens.database
-    names = {*_STORES, *(path.name for path in new.iterdir())}
+    names = {*_STORES, *_PROJECTS, *(path.name for path in new.iterdir())}
     apart = (journal.database.path.name, access.path.name, *_TRANSIENT, *_MARKERS)
     with _all_locks(home), contextlib.ExitStack() as rollback:
         databases = [journal.database]

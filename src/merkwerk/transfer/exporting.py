@@ -3,15 +3,18 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from merkwerk.errors import BadInput
 from merkwerk.memory import Memory
 from merkwerk.memory.view import View
 from merkwerk.storage import files
+from merkwerk.stores import projects
+from merkwerk.stores.profile.store import ProjectStore
 
 MARKER, GRAPH, PROFILE, NOTES = "merkwerk-export.json", "memory.jsonl", "memory", "notes"
+REGISTRY, PROJECTS = "projects.json", "projects"
 
 
 @dataclass
@@ -27,9 +30,17 @@ def export(memory: Memory, folder: Path) -> Exported:
         raise BadInput(f"{folder} is in use. Name a new or empty folder.")
 
     def work() -> Exported:
-        view, contents = View(memory.home.stores, memory.caller), dict[str, bytes]()
-        result = Exported(folder, withheld=view.gaps)
-        for part in (store.export(memory.caller) for store in view.stores.values()):
+        stores, caller, contents = memory.home.stores, memory.caller, dict[str, bytes]()
+        near = View(stores, caller)
+        here = stores.projects.current(caller)
+        facts = View(stores, replace(caller, all_projects=True), ProjectStore.sources)
+        # An import puts all notes into one project, so those around a submodule stay out.
+        own = {p: s for p, s in near.stores.items() if s.project in (None, here and here.id)}
+        result = Exported(folder, withheld=list(dict.fromkeys(near.gaps + facts.gaps)))
+        result.withheld += filter(None, [stores.projects.fault])
+        if known := [known for known in stores.projects.reachable(caller) if known.keys]:
+            contents[REGISTRY] = projects.dump(sorted(known, key=lambda known: known.id))
+        for part in (store.export(caller) for store in (own | facts.stores).values()):
             twins = [f"{n}: Another has the same name." for n in part.files if n in contents]
             result.withheld += part.withheld + twins
             result.written.update(part.written)

@@ -7,7 +7,7 @@ from merkwerk.errors import BadInput, NotFound
 from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
 from merkwerk.stores.notes import values
-from merkwerk.transfer import claude, folders, graphs, pages, profiles, vaults
+from merkwerk.transfer import claude, folders, graphs, pages, profiles, projects, vaults
 from merkwerk.transfer.exporting import GRAPH, MARKER, NOTES, PROFILE
 from merkwerk.transfer.folders import Page
 from merkwerk.transfer.incoming import Incoming, Report
@@ -42,14 +42,16 @@ def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
         vault.distrust()
     notes = memory.notes.open(scopes)
     graph = [home.graph] if incoming.entities or incoming.relations else []
-    stores = [*own, *map(home.profile, incoming.profile), *graph]
+    texts = [(home.profile(target), text) for target, text in incoming.profile.items()]
+    texts += projects.stores_for(incoming, home.stores, dry_run)
+    stores = [*own, *dict.fromkeys(store for store, _ in texts), *graph]
     with home.stores.changing(memory.caller, change, stores, dry_run) as editors:
         incoming.earlier.read(home.journal)
         editor_of = dict(zip(stores, editors, strict=True))
         for store in graph:
             graphs.merge(incoming, editor_of[store])
-        for target in incoming.profile:
-            profiles.merge(incoming, editor_of[home.profile(target)])
+        for profile, text in texts:
+            profiles.merge(incoming, editor_of[profile], text)
         by_scope = {vault.vault.scope: editor_of[vault] for vault in own}
         vaults.merge(incoming, by_scope, notes.narrowed([*own, *notes.vaults.values()]))
     if not dry_run and any(editor.edits for editor in editors):
@@ -107,6 +109,7 @@ def _read_folder(incoming: Incoming, folder: Path) -> str | None:
                 incoming.report.skip(GRAPH, "It holds no graph record.")
         incoming.keeps_twins = True
         taken = [folder / MARKER, folder / GRAPH, *_read_profile(incoming, folder / PROFILE)]
+        taken += projects.read(incoming, folder)
         roots = [root for scope in values.SCOPES if (root := folder / NOTES / scope).is_dir()]
         vaults.read(incoming, [(root, root.name) for root in roots])
         folders.report_rest(folder, taken + roots, incoming.report, _OUTSIDE.format("export"))

@@ -9,6 +9,7 @@ from merkwerk.journal.journal import Journal
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.profile.document import Target
+from merkwerk.stores.projects import Known
 from merkwerk.text import composed
 
 
@@ -108,6 +109,8 @@ class Incoming:
     entities: list[Entity] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     profile: dict[Target, str] = field(default_factory=dict)
+    projects: list[tuple[Known, str]] = field(default_factory=list)
+    """The projects of another home, each with the text of its facts."""
     notes: list[IncomingNote] = field(default_factory=list)
     earlier: EarlierImports = field(default_factory=EarlierImports)
     keeps_twins: bool = False

@@ -17,7 +17,11 @@ _HEADING = re.compile(r"#{1,6}(?= )")
 
 
 def read(incoming: Incoming, target: Target, data: bytes) -> None:
-    report, name = incoming.report, NAMES[target]
+    incoming.profile[target] = admitted(incoming.report, NAMES[target], target, data)
+
+
+def admitted(report: Report, name: str, target: Target, data: bytes) -> str:
+    """The file's text as the guard lets it in."""
     document = Document.parse(target, report.cleaned(name, decode(data), flag=False))
     raws, parts = {block.raw for block in document.blocks}, []
     for line, part in document.parts():
@@ -25,7 +29,7 @@ def read(incoming: Incoming, target: Target, data: bytes) -> None:
             report.skip(f"{name}:{line}", f"It reads like an attempt to take over ({kind}).")
             part = "" if part in raws else _structure_of(part)
         parts.append(part)
-    incoming.profile[target] = "".join(parts)
+    return "".join(parts)
 
 
 def _structure_of(gap: str) -> str:
@@ -39,10 +43,10 @@ def _structure_of(gap: str) -> str:
     return "\n\n".join(["", *kept, ""])
 
 
-def merge(incoming: Incoming, editor: ProfileEditor) -> None:
+def merge(incoming: Incoming, editor: ProfileEditor, text: str) -> None:
     """Add the blocks that the file lacks. The same words under "Ida" and "Carl" are two facts."""
     report, ours, place = incoming.report, editor.document, editor.store.place
-    theirs = Document.parse(ours.target, incoming.profile[ours.target])
+    theirs = Document.parse(ours.target, text)
     present = {(block.key, caseless(block.about)) for block in ours.blocks}
 
     def is_known(block: Block) -> bool:
@@ -79,6 +83,6 @@ def _insert(editor: ProfileEditor, blocks: list[Block], report: Report) -> list[
             document = splicing.insert(document, raw, block.pinned, trails[block.about])
             added.append(block)
         except BadInput as error:
-            report.skip(f"{NAMES[document.target]}: {quoted(block.text)}", str(error))
+            report.skip(f"{editor.store.name}: {quoted(block.text)}", str(error))
     editor.document = document
     return added

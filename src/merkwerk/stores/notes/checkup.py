@@ -51,7 +51,7 @@ class Checkup:
     @classmethod
     def of(cls, mirror: Mirror, all_scopes: Mirror) -> "Checkup":
         """A link may lead into any scope that the caller can open."""
-        notes, diagnostics = mirror.everything(), Diagnostics.of(mirror)
+        notes, diagnostics = mirror.without_copies(mirror.everything()), Diagnostics.of(mirror)
         for vault in mirror.vaults.values():
             if vault.vault.scope == "project" and (fault := vaults.gitignore_fault(vault.root)):
                 diagnostics.faults.append((Location(vault, b".gitignore"), fault))

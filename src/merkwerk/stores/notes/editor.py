@@ -95,13 +95,20 @@ class VaultEditor(Editor):
                 return stored
         raise changed_since(f"The note {note_id}")
 
-    def revise(self, item: Item, text: str | None) -> str:
+    def revise(self, item: Item, text: str | None, title: str | None = None) -> str:
+        """With a title and no text, the body stays."""
         old = self.active(item.ref, item.text)
-        if text is None:
+        if text is None and title is None:
             self.set_status(old, values.REJECTED)
             return ""
-        draft = replace(draft_from(old.note), body=text)
+        draft = draft_from(old.note)
+        if title is not None:
+            draft, text = replace(draft, title=title), text or draft.body
+        draft = replace(draft, body=text or "")
         return self.supersede(old, draft, self.caller.harness or "unknown")[0].id
+
+    def retire(self, item: Item, successor: str) -> None:
+        self.set_status(self.active(item.ref, item.text), values.SUPERSEDED)
 
     def check(self, edit: Edit) -> None:
         if edit.before is not None:

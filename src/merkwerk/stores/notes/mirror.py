@@ -88,8 +88,20 @@ class Mirror:
 
     def nearest_first(self, found: Sequence[Stored]) -> list[Stored]:
         """Active notes first, and among those the caller's own project."""
-        order = list(self.vaults)
-        return sorted(found, key=lambda s: (not s.note.active, order.index(s.location.vault.key)))
+        order = {key: number for number, key in enumerate(self.vaults)}
+        return sorted(found, key=lambda s: (not s.note.active, order[s.location.vault.key]))
+
+    def without_copies(self, found: Sequence[Stored]) -> list[Stored]:
+        """Where several folders hold a note, as clones do, only the nearest one's counts."""
+        folders: dict[str, Path] = {}
+        kept = set()
+        for stored in self.nearest_first(found):
+            vault = stored.location.vault.vault
+            if vault.scope == "user" or vault.boundary == folders.setdefault(
+                stored.note.id, vault.boundary
+            ):
+                kept.add(stored.key)
+        return [stored for stored in found if stored.key in kept]
 
     def shelves(self) -> list[Shelf]:
         """Those with the passages of active notes. A shelf's kind is that of its notes."""
@@ -107,8 +119,8 @@ class Mirror:
         """A note that is hidden from the caller looks like one that does not exist."""
         found = self.with_id(note_id)
         found = [stored for stored in found if stored.note.scope != "user"] or found
-        if self._caller.all_projects:  # clones of a repository hold the same team notes
-            found = self.nearest_first(found)[:1]
+        found = self.nearest_first(found)[:1] if self._caller.all_projects else found
+        found = self.without_copies(found)
         if len(found) > 1:
             raise NotFound("Several notes have this id. The doctor lists them.")
         if not found:

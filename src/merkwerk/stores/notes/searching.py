@@ -1,6 +1,7 @@
 """A note's passages, and `memory_search`: the notes whose best passage fits a query."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ from merkwerk.items import Item
 from merkwerk.markdown import Block, Heading, lead_in, lines_of, outline
 from merkwerk.search.analysis import analyse
 from merkwerk.search.ranking import Hit, rank
-from merkwerk.stores.notes.mirror import Mirror
+from merkwerk.stores.notes.mirror import Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.values import id_order
 from merkwerk.text import pieces, shortened
@@ -32,6 +33,8 @@ class Match:
     note: Note
     score: float
     excerpt: str
+    project: str | None = None
+    """The id of its vault's project."""
 
     def as_json(self) -> dict[str, Any]:
         return {"memory": self.note.summary(), "score": self.score, "excerpt": self.excerpt}
@@ -43,16 +46,23 @@ def search(
     if query:
         matches = _ranked(mirror, _best_passages(mirror, query, kinds, limit, by_meaning), limit)
     else:
-        matches = [Match(s.note, 0, _excerpt(s.note.body, [])) for s in mirror.newest(limit, kinds)]
+        copies = max(Counter(v.project for v in mirror.vaults.values()).values(), default=1)
+        newest = mirror.without_copies(mirror.newest(limit * copies, kinds))[:limit]
+        matches = [_match(stored, 0, _excerpt(stored.note.body, [])) for stored in newest]
     shorter = (replace(m, excerpt=shortened(m.excerpt, _SHORT_EXCERPT_LENGTH)) for m in matches)
     return matches[:_FULL_EXCERPTS] + list(shorter)[_FULL_EXCERPTS:]
 
 
 def _ranked(mirror: Mirror, best: dict[int, Hit], limit: int) -> list[Match]:
-    scored = [(_score(s.note, best[s.key]), s.note, best[s.key]) for s in mirror.with_keys([*best])]
-    scored.sort(key=lambda found: id_order(found[1].id))
-    scored.sort(key=lambda found: (found[0], found[1].updated_at), reverse=True)
-    return [Match(note, score, _excerpt_of(note, hit)) for score, note, hit in scored[:limit]]
+    notes = mirror.without_copies(mirror.with_keys([*best]))
+    scored = [(_score(stored.note, best[stored.key]), stored) for stored in notes]
+    scored.sort(key=lambda found: id_order(found[1].note.id))
+    scored.sort(key=lambda found: (found[0], found[1].note.updated_at), reverse=True)
+    return [_match(s, score, _excerpt_of(s.note, best[s.key])) for score, s in scored[:limit]]
+
+
+def _match(stored: Stored, score: float, excerpt: str) -> Match:
+    return Match(stored.note, score, excerpt, stored.location.vault.project)
 
 
 def _best_passages(

@@ -12,6 +12,7 @@ from merkwerk.erasing import Needle, Step, deleting
 from merkwerk.errors import NotAllowed, NotFound
 from merkwerk.items import Item
 from merkwerk.journal.changes import Change, Edit
+from merkwerk.projects import project_root, root_around
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode
 from merkwerk.stores.collection import Stores
@@ -36,6 +37,7 @@ class VaultStore(Store):
     schema = SCHEMA
     is_matched_by_text = False
     has_own_origins = True
+    has_titles = True
     ref_pattern = values.ID.pattern
 
     def __init__(self, stores: Stores, vault: Vault, root: str) -> None:
@@ -58,12 +60,16 @@ class VaultStore(Store):
     @classmethod
     def find(cls, stores: Stores, caller: Caller) -> list[Self]:
         """Found anew each time, since `git init` moves the root."""
-        found = [cls.at(stores, v) for v in vaults_of(caller.project, stores.settings)]
-        if caller.all_projects:
-            found += [store for store in cls.known(stores) if os.path.isdir(store.root)]  # noqa: PTH112
+        if not caller.harness:
+            return []
         first: dict[str, Self] = {}
-        for store in found if caller.harness else ():
-            first.setdefault(store.place, store)
+        for vault, project in _in_view(stores, caller):
+            if (store := cls.at(stores, vault)).place not in first:
+                is_everyones = vault.scope == "user" or stores.settings.notes_project_root
+                first[store.place], store.project = store, None if is_everyones else project
+        if caller.all_projects and caller.reach is None and caller.may("projects"):
+            for store in (store for store in cls.known(stores) if store.vault.exists()):
+                first.setdefault(store.place, store)
         return list(first.values())
 
     @classmethod
@@ -112,6 +118,8 @@ class VaultStore(Store):
             self.stores.journal.note_place(self.source, self.place, {"boundary": boundary})
         editor = VaultEditor(self, change)
         editor.follow(self._changed)
+        if self.vault.scope == "project" and not self.root.exists():  # as after `git clean`
+            editor.is_accident = True
         yield editor
         count = self.database.value("SELECT files FROM vaults WHERE id = ?", self.key)
         self._trusted_until = started + _TRUSTED_SECONDS / 2 * (count > _SMALL_FILES)
@@ -143,6 +151,11 @@ class VaultStore(Store):
             shelf, date, by = shelves[note.kind, note.readers], note.created_at, note.source_harness
             items.append(Item(shelf, key, 0, ref, note.title, note.body, date, by))
         return items
+
+    def kinds(self, caller: Caller) -> list[tuple[str, int, str | None]]:
+        """A kind without a note is still a kind, on no shelf."""
+        shelves = [(shelf.kind, shelf.id) for shelf in self.shelves(caller)]
+        return [(kind, key, None) for kind, key in [*shelves, *((k, 0) for k in values.KINDS)]]
 
     def shows(self, edit: Edit, caller: Caller) -> bool:
         mirror = self.mirror(caller)
@@ -201,3 +214,23 @@ class VaultStore(Store):
 
     def conflicted_copies(self) -> list[Path]:
         return [Location(self, path).path for path in sorted(self._conflicted or ())]
+
+
+def _in_view(stores: Stores, caller: Caller) -> Iterator[tuple[Vault, str | None]]:
+    """Each vault with the id of its project, nearest first. A vault may come more than once."""
+    projects, settings = stores.projects, stores.settings
+    own, wanted = projects.current(caller), projects.in_view(caller)
+    yield from ((vault, own and own.id) for vault in vaults_of(caller.project, settings))
+    root = None if caller.entered else caller.project and project_root(caller.project, settings)
+    near = [root]
+    while root := root and root_around(root, settings):
+        near.append(root)
+        yield from ((v, projects.at(root).id) for v in vaults_of(root, settings) if v.exists())
+    # Team notes come with each clone, as its branch has them.
+    scopes = ("project", "team") if caller.all_projects and caller.may("projects") else ("project",)
+    for known in wanted:
+        for folder in (folder for folder in known.folders if folder not in near):
+            there = [v for v in vaults_of(folder, settings) if v.scope in scopes and v.exists()]
+            # Another repository may have taken the folder's place.
+            if there and project_root(folder, settings) == folder:
+                yield from ((v, known.id) for v in there if projects.at(folder).id == known.id)

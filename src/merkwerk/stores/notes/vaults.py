@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merkwerk.errors import NotAllowed, StorageError
-from merkwerk.projects import project_root
+from merkwerk.projects import git_folder, project_root
 from merkwerk.settings import Settings
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode
@@ -33,6 +33,12 @@ class Vault:
             )
         return real
 
+    def exists(self) -> bool:
+        """A symlink does not count: in another folder, it must not fail this one's calls."""
+        with contextlib.suppress(NotAllowed):
+            return os.path.isdir(self.real_root())  # noqa: PTH112
+        return False
+
 
 def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     """For a project's folder. A save goes to the first vault of its scope."""
@@ -46,21 +52,6 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     if base := settings.notes_user_root:
         return [*vaults, Vault("user", base, base)]
     return [*vaults, Vault("user", settings.user_folder / _INSIDE, settings.user_folder)]
-
-
-def git_folder(root: Path) -> Path | None:
-    """What all worktrees of the repository at this root have in common."""
-    entry = root / ".git"
-    if entry.is_dir():
-        return entry
-    with contextlib.suppress(OSError, ValueError):
-        own = (root / entry.read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
-        if not (own / "commondir").exists():  # a submodule
-            return own if (own / "HEAD").is_file() else None
-        # Believe the link only if the repository names this worktree in return.
-        if (own / (own / "gitdir").read_text("utf-8").strip()).resolve() == entry:
-            return own.parents[1]
-    return None
 
 
 def _project_folders(root: Path) -> list[Path]:
