@@ -141,6 +141,16 @@ class Query:
         return cls(text, tuple(words))
 
     @functools.cached_property
+    def is_first_person(self) -> bool:
+        return not languages.FIRST_PERSON.isdisjoint(_WORD.findall(self.text.lower()))
+
+    @functools.cached_property
+    def is_only_about_user(self) -> bool:
+        """Whether it names no topic but the user, as in "What do you know about me?"."""
+        idle = languages.ENGLISH | languages.GERMAN | languages.ASKING
+        return self.is_first_person and all(word.text in idle for word in self.words)
+
+    @functools.cached_property
     def stems(self) -> list[str]:
         return list(dict.fromkeys(stem for word in self.words for stem in word.stems))
 

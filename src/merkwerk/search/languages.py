@@ -50,3 +50,15 @@ GERMAN = frozenset(
     wofür woher wohin womit woran worauf worum wovon wovor wozu wurde wurden zu zum zur
     """.split()
 )
+
+FIRST_PERSON = frozenset(
+    "i me my mine myself ich mich mir mein meine meinem meinen meiner meines".split()
+)
+
+# With these one asks for what is known, whatever the topic.
+ASKING = frozenset(
+    """
+    describe everything know known remember tell
+    alles beschreib beschreibe erinnerst erzähl erzähle kennst sag selbst weisst weißt
+    """.split()
+)

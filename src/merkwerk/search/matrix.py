@@ -122,6 +122,8 @@ class Nearness:
     ) -> None:
         self.query = query
         self._database = matrix.database
+        self.vectors: dict[int, Vectors] = {}
+        """By id, those of the items whose cosines were asked for."""
         self._cosines: dict[int, float] = {}
         while True:
             ids = matrix.nearest(query, shelves, count)
@@ -139,6 +141,18 @@ class Nearness:
         missing = [key for key in ids if key not in self._cosines]
         if rows := self._database.rows(select, json.dumps(missing)):
             keys, blobs = zip(*rows, strict=True)
-            cosines = np.einsum("ij,j", unpack(blobs), self.query).tolist()
+            vectors = unpack(blobs)
+            self.vectors.update(zip(keys, vectors, strict=True))
+            cosines = np.einsum("ij,j", vectors, self.query).tolist()
             self._cosines.update(zip(keys, cosines, strict=True))
         return {key: self._cosines[key] for key in ids if key in self._cosines}
+
+    def centred_cosines(self, ids: Iterable[int]) -> dict[int, float]:
+        """Measured from the mean of the best instead of from the origin, and never below 0."""
+        if not (keys := [key for key in ids if key in self.vectors]):
+            return {}
+        mean = np.array([self.vectors[key] for key, _ in self.best]).mean(axis=0)
+        query, vectors = self.query - mean, np.array([self.vectors[key] for key in keys]) - mean
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * np.linalg.norm(query)
+        cosines = np.einsum("ij,j", vectors, query) / np.maximum(lengths, 1e-3)
+        return dict(zip(keys, np.maximum(cosines, 0).tolist(), strict=True))

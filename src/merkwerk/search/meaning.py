@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from merkwerk.search.matrix import Nearness, Vectors
 
 _CROWD = 100
+# The mean of fewer items than this is mostly the answer itself.
+_FEW = 20
 _CLEAR_CLOSENESS = 0.33
 # In a large store something is always close by chance, so a clear match must also stand out.
 _CLEAR_LIFT = 0.08
@@ -37,9 +39,10 @@ class Meaning:
     """How near in meaning the items are to one query."""
 
     def __init__(self, nearness: "Nearness", model: "Model") -> None:
-        self._nearness = nearness
-        unrelated = statistics.median((_background(model) @ nearness.query).tolist())
-        self._unrelated: float = min(unrelated, 0.99)
+        self.nearness, self.model = nearness, model
+        unrelated = statistics.median((background(model) @ nearness.query).tolist())
+        self.unrelated: float = min(unrelated, 0.99)
+        """The cosine that a text on another subject has with this query."""
         crowd = nearness.best[_CROWD - 1 : _CROWD]
         self._crowd = self.closeness(crowd[0][1]) if crowd else 0.0
 
@@ -52,23 +55,28 @@ class Meaning:
         return cls(nearness, model) if model and nearness and nearness.best else None
 
     def candidates(self, count: int) -> set[int]:
-        return {key for key, cosine in self._nearness.best[:count] if cosine > self._unrelated}
+        return {key for key, cosine in self.nearness.best[:count] if cosine > self.unrelated}
 
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
-        return self._nearness.cosines(ids)
+        return self.nearness.cosines(ids)
 
     def closeness(self, cosine: float) -> float:
         """From 0, for an unrelated text, to 1."""
-        return max(0.0, (cosine - self._unrelated) / (1 - self._unrelated))
+        return max(0.0, (cosine - self.unrelated) / (1 - self.unrelated))
 
     def lift(self, cosine: float) -> float:
         """How much closer than the hundredth item, or than unrelated text in a small store."""
         return max(0.0, self.closeness(cosine) - self._crowd)
+
+    def contrasts(self, ids: Iterable[int]) -> dict[int, float]:
+        """The cosines without what the nearest items all share, such as a name or a style."""
+        return self.nearness.centred_cosines(ids) if len(self.nearness.best) >= _FEW else {}
 
     def is_clear(self, cosine: float) -> bool:
         return self.closeness(cosine) >= _CLEAR_CLOSENESS and self.lift(cosine) >= _CLEAR_LIFT
 
 
 @functools.lru_cache(maxsize=1)
-def _background(model: "Model") -> "Vectors":
+def background(model: "Model") -> "Vectors":
+    """The vectors of sentences that have nothing to do with each other or with most queries."""
     return model.embed(list(_BACKGROUND))

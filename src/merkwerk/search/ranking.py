@@ -3,30 +3,30 @@
 import functools
 import heapq
 from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from typing import TYPE_CHECKING
 
-from merkwerk.items import Item, Shelf
+from merkwerk.items import Item, Shelf, local_day
 from merkwerk.search.analysis import Query, Word, analyse_again, fold
-from merkwerk.search.dates import asks_when, has_time_word, periods_in, relative_periods_in
+from merkwerk.search.dates import asks_when, has_time_word, periods_in, relative_periods_in, today
 from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
 from merkwerk.search.words import WordSearch
 from merkwerk.search.writer import terms_of
 
+if TYPE_CHECKING:
+    from merkwerk.search.matrix import Vectors
+
 LONGEST_QUERY = 10_000
-_MEANING_WEIGHT = 1.5
+# The signals and their weights, as benchmarks/fit.py prints them.
+FIT_WEIGHTS = {"words": 1.0, "meaning": 0.99, "contrast": 0.63, "context": 0.53, "reply": 0.68}
+CUE_WEIGHTS = {"subject": 0.2, "date": 0.42, "time": 0.17}
+# None of the benchmarks has a USER.md, so this one is not fitted.
+_OWN_WEIGHT = 0.25
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
 _NEIGHBOUR_REACH = 2
-_NEIGHBOUR_SHARE = 0.5
-_REPLY_SHARE = 0.6
-# A stored question tends to repeat the query's words without answering it.
-_QUESTION_FACTOR = 0.92
-_DATE_BONUS = 0.35
-_SUBJECT_BONUS = 0.25
-_TIME_BONUS = 0.2
 _SIMILAR_SHARE = 0.5
 _TYPO_LIKENESS = 0.82
 
@@ -47,6 +47,15 @@ class Hit:
     """Whether it follows a stored question that fits the query."""
     newer: str | None = None
     """The ref of an item that is probably a later version of this one."""
+    meaning: Meaning | None = None
+    """One object for all hits of the query."""
+    vector: "Vectors | None" = None
+    unrelated: float = 0.0
+    """The cosine at which the closeness is 0."""
+    is_own: bool = False
+    """Whether it speaks of the user, and the query says "I", "me" or "my"."""
+    signals: dict[str, float] = field(default_factory=dict)
+    """By name, before weighting. One that is missing is 0."""
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -61,6 +70,12 @@ class Hit:
             return True
         stems = terms_of(self.item)[0]
         return any(f" {stem} " in stems for stem in self.query.stems) or bool(self.words)
+
+    @property
+    def holds_every_word(self) -> bool:
+        stems, folded = terms_of(self.item)
+        words = self.query.words
+        return bool(words) and all(_holds(word, stems, folded) for word in words)
 
 
 def _holds(word: Word, stems: str, folded: str) -> bool:
@@ -85,34 +100,69 @@ def _resembles(own: str, other: str, trigrams: list[str]) -> bool:
 
 
 def rank(
-    index: Index, shelves: Collection[Shelf], text: str, depth: int = 100, by_meaning: bool = False
+    index: Index,
+    shelves: Collection[Shelf],
+    text: str,
+    depth: int = 100,
+    by_meaning: bool = False,
+    own: Collection[int] = (),
 ) -> list[Hit]:
-    """About `depth` items that share something with the text, best first."""
+    """About `depth` items that share something with the text, best first.
+
+    `own` has the ids of the shelves that speak of the user.
+    """
     text = text[:LONGEST_QUERY]
     query = Query.parse(text)
     words = WordSearch(index, shelves, query)
     meaning = Meaning.of(index, shelves, text, depth) if by_meaning else None
     ids = words.candidates(depth) | (meaning.candidates(depth // 2) if meaning else set())
-    hits = _fitted(index.get(ids), query, words, meaning)
+    own = {shelf.id for shelf in shelves if shelf.id in own and query.is_first_person}
+    hits = _matched(index.get(ids | _first_ids(index, own, depth // 2)), query, words, meaning)
+    for hit in hits.values():
+        hit.is_own = hit.item.shelf in own
+        if hit.is_own and query.is_only_about_user:
+            hit.words, hit.signals["words"] = [word.text for word in query.words], 1.0
     _add_context(index, hits, query, words, meaning)
+    for key, contrast in meaning.contrasts(hits).items() if meaning else ():
+        hits[key].signals["contrast"] = contrast
+    for hit in hits.values():
+        hit.fit = _weighted(hit.signals, FIT_WEIGHTS)
     best, cues = max((hit.fit for hit in hits.values()), default=0) or 1, Cues(query)
     for hit in hits.values():
+        found = cues.signals(hit.item)
+        hit.signals |= found
         hit.fit /= best
-        hit.score = hit.fit + cues.bonus(hit.item)
+        hit.score = hit.fit + _weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
     return sorted(hits.values(), key=lambda hit: (-hit.score, -hit.item.id))
 
 
-def _fitted(
+def _weighted(signals: dict[str, float], weights: dict[str, float]) -> float:
+    total = 0.0
+    for name, value in signals.items():
+        total += weights[name] * value
+    return total
+
+
+def _first_ids(index: Index, shelves: Collection[int], count: int) -> set[int]:
+    select = "SELECT id FROM items WHERE shelf = ? ORDER BY parent, position LIMIT ?"
+    return {key for shelf in shelves for (key,) in index.database.rows(select, shelf, count)}
+
+
+def _matched(
     items: list[Item], query: Query, words: WordSearch, meaning: Meaning | None
 ) -> dict[int, Hit]:
     shares = words.coverage(items)
-    hits = {item.id: Hit(item, 0, query, fit=shares[item.id]) for item in items}
+    hits = {
+        item.id: Hit(item, 0, query, meaning=meaning, signals={"words": shares[item.id]})
+        for item in items
+    }
     if meaning:
         for key, cosine in meaning.cosines(hits).items():
             hit = hits[key]
             hit.cosine, hit.closeness = cosine, meaning.closeness(cosine)
+            hit.vector, hit.unrelated = meaning.nearness.vectors[key], meaning.unrelated
             hit.by_meaning = meaning.is_clear(cosine)
-            hit.fit += _MEANING_WEIGHT * meaning.lift(cosine)
+            hit.signals["meaning"] = meaning.lift(cosine)
     return hits
 
 
@@ -120,7 +170,9 @@ def _add_context(
     index: Index, hits: dict[int, Hit], query: Query, words: WordSearch, meaning: Meaning | None
 ) -> None:
     """Credit the leaders for words that their neighbours hold, and replies for their question."""
-    leaders = heapq.nlargest(_LEADERS, hits.values(), key=lambda hit: (hit.fit, hit.item.id))
+    leaders = heapq.nlargest(
+        _LEADERS, hits.values(), key=lambda hit: (_weighted(hit.signals, FIT_WEIGHTS), hit.item.id)
+    )
     neighbours = index.neighbours([hit.item for hit in leaders], _NEIGHBOUR_REACH)
     questions = [hit.item for hit in leaders if _asks(hit.item) and hit.matches]
     wanted = neighbours if words.is_partial else [item.id for item in questions]
@@ -134,16 +186,14 @@ def _add_context(
         beside = (around[key] for key in neighbours.get(question.id, ()))
         if reply := next((item for item in beside if item.position > question.position), None):
             asked_by[reply.id] = question.id
-    hits |= _fitted([around[key] for key in asked_by.keys() - hits.keys()], query, words, meaning)
+    hits |= _matched([around[key] for key in asked_by.keys() - hits.keys()], query, words, meaning)
 
     for key, asking in asked_by.items():
-        hits[key].fit += _REPLY_SHARE * words.borrowed(key, [asking])
+        hits[key].signals["reply"] = words.borrowed(key, [asking])
         hits[key].is_reply = True
         neighbours.setdefault(key, [asking])
     for key, others in neighbours.items():
-        hits[key].fit += _NEIGHBOUR_SHARE * words.borrowed(key, others)
-    for question in questions:
-        hits[question.id].fit *= _QUESTION_FACTOR
+        hits[key].signals["context"] = words.borrowed(key, others)
 
 
 def _asks(item: Item) -> bool:
@@ -155,22 +205,24 @@ class Cues:
     """What a question says about its answer besides the topic: who it is about, and when."""
 
     def __init__(self, query: Query) -> None:
-        today = datetime.now(UTC).date()
-        self._periods = periods_in(query.text) + relative_periods_in(query.text, today)
+        self._periods = periods_in(query.text) + relative_periods_in(query.text, today())
         self._asks_when = asks_when(query.text)
         self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
 
     def bonus(self, item: Item) -> float:
-        bonus = _SUBJECT_BONUS * self._names_subject(item)
+        return _weighted(self.signals(item), CUE_WEIGHTS)
+
+    def signals(self, item: Item) -> dict[str, float]:
+        signals: dict[str, float] = {"subject": self._names_subject(item)}
         if self._periods or self._asks_when:
             named = periods_in(item.text)
-            dates = named or periods_in(item.date or "")
-            if any(period.is_near(date) for period in self._periods for date in dates):
-                bonus += _DATE_BONUS
+            if self._periods:
+                dates = named or periods_in(local_day(item.date) if item.date else "")
+                signals["date"] = any(one.is_near(date) for one in self._periods for date in dates)
             if self._asks_when:
-                bonus += _TIME_BONUS * (bool(named) + has_time_word(item.text))
-        return bonus
+                signals["time"] = bool(named) + has_time_word(item.text)
+        return signals
 
     def _names_subject(self, item: Item) -> bool:
         """Its entity or title, or its first word, which is mostly the subject or the speaker."""

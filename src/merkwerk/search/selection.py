@@ -7,21 +7,30 @@ from merkwerk.markdown import lead_in
 from merkwerk.search.ranking import Hit
 from merkwerk.search.versions import collapsed
 
-_LEAST_SHARE = 0.3
+LEAST_SHARE = 0.6
+# An item that still waits for its vector has only its words to score with.
+_LEAST_SHARE_WITHOUT_VECTOR = 0.3
+# An answer in other words or the other language scores low beside an item with the query's words.
+_NEARLY_AS_CLOSE = 0.85
 # A paraphrase can be as faint as a chance hit, so the first places are open to faint ones.
 _OPEN_PLACES = 5
 _FAINT = 0.1
 
 
 def good(hits: Sequence[Hit]) -> list[Hit]:
-    """Without the weak tail and without repeats."""
+    """Without the weak tail and without repeats. What holds every word of the query stays."""
     kept: list[Hit] = []
-    for hit in hits:
-        if kept and hit.fit < _LEAST_SHARE * kept[0].fit:
-            continue
-        is_open = len(kept) < _OPEN_PLACES and (hit.closeness or 0) >= _FAINT
-        if is_open or hit.is_reply or hit.matches:
+    closest = max((hit.closeness or 0 for hit in hits), default=0)
+    for place, hit in enumerate(hits):
+        closeness = hit.closeness or 0
+        share = _LEAST_SHARE_WITHOUT_VECTOR if closest and hit.closeness is None else LEAST_SHARE
+        is_close = place < _OPEN_PLACES and closeness >= _NEARLY_AS_CLOSE * closest > 0
+        if not kept or is_close or hit.score >= share * kept[0].score:
+            is_open = len(kept) < _OPEN_PLACES and closeness >= _FAINT
+            if is_open or hit.is_reply or hit.is_own or hit.matches:
+                kept.append(hit)
+        elif hit.holds_every_word:
             kept.append(hit)
     # The blocks that a lead-in announces name it in `about`, so it adds nothing.
     headings = {hit.item.about.rpartition(HEADING_SEPARATOR)[2] for hit in kept}
-    return collapsed([hit for hit in kept if lead_in(hit.item.text) not in headings])
+    return collapsed([hit for hit in kept if lead_in(hit.item.text) not in headings], hits)
