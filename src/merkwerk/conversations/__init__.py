@@ -1,1 +1,1 @@
-"""Past conversations: imported on request, kept apart from the memory, searched by words."""
+"""Past conversations: imported on request, and kept and searched apart from the memory."""

@@ -6,26 +6,26 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from merkwerk.conversations.records import Conversation, Passage, safe, source_of
+from merkwerk.conversations.passages import PassageVectors, Shelves, items_of
+from merkwerk.conversations.ranking import best_passages
+from merkwerk.conversations.records import Conversation, Passage, source_of
 from merkwerk.erasing import Finding, Needle, Step
-from merkwerk.items import Item
-from merkwerk.search import selection
 from merkwerk.search.index import Index
-from merkwerk.search.ranking import rank
+from merkwerk.search.vectors import Vectors
 from merkwerk.search.writer import Writer
 from merkwerk.storage import files
 from merkwerk.storage.database import operation
-from merkwerk.text import pieces
 
 Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
 """Takes a label and a total, and yields a function that takes the amount done."""
 
-_LONGEST_PASSAGE = 600
 _SUFFIX = ".jsonl"
 _BATCH_BYTES = 4_000_000
 # Raised when the readers find more in a file, so that unchanged files are read once again.
 _READER = 2
-_SHELF = "conversations", "conversations"
+# Raised when a file gives other items, so that the index follows every file once again.
+_LAYOUT = 2
+_NO_VECTOR = "DELETE FROM backlog WHERE item > ? AND ? = (SELECT shelf FROM items WHERE id = item)"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS conversations (
     key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL
@@ -41,10 +41,13 @@ def silent(label: str, total: int) -> contextlib.AbstractContextManager[Callable
 class ConversationStore:
     """Its database is its own, so nothing here can enter or slow `recall`."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, lender: Vectors | None = None) -> None:
+        """`lender` has the model. Without one, search goes by words."""
         self.folder = home / "conversations"
-        self._index = Index(self.folder / "index.db", schema=_SCHEMA)
-        self.database = self._index.database
+        self.index = Index(self.folder / "index.db", schema=_SCHEMA)
+        self.database = self.index.database
+        if lender:
+            self.index.vectors = PassageVectors(self.database, lender)
         self._forgotten_file = self.folder / "forgotten.txt"
         self._forgotten = files.Signature(), frozenset[bytes]()
 
@@ -98,9 +101,9 @@ class ConversationStore:
     @operation
     def search(self, query: str, limit: int) -> list[Passage]:
         self.catch_up()
+        by_meaning = self.index.vectors.get_ready()
         with self.database.reading():
-            hits = rank(self._index, self._index.shelves(*_SHELF), query, max(100, 2 * limit))
-            items = [hit.item for hit in selection.good(hits)[:limit]]
+            items = best_passages(self.index, query, limit, by_meaning)
         return [
             Passage(i.ref, source_of(i.ref), i.text, i.about, i.date and i.date[:10], i.by)
             for i in items
@@ -111,23 +114,35 @@ class ConversationStore:
         """In batches, which bound the memory and let other processes in between."""
         known = dict(self.database.execute("SELECT id, signature FROM conversations"))
         now = {key: files.Signature.of(self.path(key)) for key in {*self.ids(), *known}}
-        stale = sorted(key for key in now if str(now[key]) != known.get(key))
+        stale = sorted(key for key in now if f"{now[key]} {_LAYOUT}" != known.get(key))
         with progress("Indexing", len(stale)) as advance_to:
             done = 0
             while done < len(stale):
-                with self.database.writing(), self._index.writer() as writer:
-                    shelf, room = self._index.make_shelf(*_SHELF, "passage"), _BATCH_BYTES
+                with self.database.writing(), self.index.writer() as writer:
+                    shelves, room = Shelves.make(self.index), _BATCH_BYTES
+                    last = self.database.value("SELECT max(id) FROM items") or 0
                     while done < len(stale) and room > 0:
-                        room -= self._follow(stale[done], shelf, writer)
+                        room -= self._follow(stale[done], shelves, writer)
                         done += 1
+                    writer.flush()
+                    self.database.execute(_NO_VECTOR, last, shelves.prose)
                 advance_to(done)
+
+    def vectors_to_make(self, rebuild: bool = False) -> list[Vectors]:
+        """Its vectors, with all that the files hold in their backlog. None without a store."""
+        if not self.folder.is_dir():
+            return []
+        self.catch_up()
+        if rebuild or not self.index.vectors.name:
+            self.index.vectors.drop()
+        return [self.index.vectors]
 
     @operation
     def scrub(self) -> None:
-        """Leave nothing of removed text in the search terms, the free pages or the log."""
+        """Leave nothing of removed text in the terms, the vectors, the free pages or the log."""
         self.catch_up()
         with self.database.writing():
-            self._index.rebuild_terms()
+            self.index.rebuild_terms()
         self.database.scrub()
 
     def erase(self, needle: Needle) -> Iterator[Step]:
@@ -151,17 +166,21 @@ class ConversationStore:
             yield needle.in_temporaries(self.folder.glob(".*.tmp"))
             yield Step([self.folder], find, erase)
 
-    def _follow(self, key: str, shelf: int, writer: Writer) -> int:
+    def _follow(self, key: str, shelves: Shelves, writer: Writer) -> int:
         """Index what differs in one file. Returns the size of the work."""
         signature = files.Signature.of(self.path(key))
         parent = self.database.value(
             "INSERT INTO conversations (id, signature) VALUES (?1, ?2)"
             " ON CONFLICT DO UPDATE SET signature = ?2 RETURNING key",
-            *(key, str(signature)),
+            *(key, f"{signature} {_LAYOUT}"),
         )
-        old = {item.position: item for item in self._index.under(shelf, parent)}
+        old = {
+            item.position: item
+            for shelf in self.index.all_shelves()
+            for item in self.index.under(shelf.id, parent)
+        }
         work = signature.size + sum(len(item.text) for item in old.values())
-        for item in _items(self.read(key), shelf, parent):
+        for item in items_of(self.read(key), shelves, parent):
             if (before := old.get(item.position)) and replace(before, id=0) == item:
                 del old[item.position]
             else:
@@ -176,16 +195,6 @@ class ConversationStore:
         if (signature := files.Signature.of(self._forgotten_file)) != self._forgotten[0]:
             self._forgotten = signature, frozenset(files.read_bytes(self._forgotten_file).split())
         return key.encode() in self._forgotten[1]
-
-
-def _items(conversation: Conversation, shelf: int, parent: int) -> Iterator[Item]:
-    # Redacted again, since the file may have been edited by hand.
-    title, position = safe(conversation.title), 0
-    for message in conversation.messages:
-        for text in pieces(safe(message.text), _LONGEST_PASSAGE):
-            position += 1
-            ref = f"{conversation.id}:{position}"
-            yield Item(shelf, parent, position, ref, title, text, message.date, safe(message.by))
 
 
 def _digest(path: Path) -> str:

@@ -49,8 +49,9 @@ def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
 class Embedder:
     """A server's background thread. It loads the model only when there is work for it."""
 
-    def __init__(self, vectors: Vectors, download: bool) -> None:
-        self._vectors = vectors
+    def __init__(self, vectors: Vectors, download: bool, *others: Vectors) -> None:
+        """The `others` borrow the model, and have their turn when `vectors` lacks nothing."""
+        self._vectors, self._all = vectors, (vectors, *others)
         self._closed = threading.Event()
         self._busy = threading.Lock()
         self._last_call = time.monotonic()
@@ -75,23 +76,24 @@ class Embedder:
             pass
 
     def _run(self, download: bool) -> None:
-        vectors, pause = self._vectors, _LOOK_EVERY_SECONDS
+        pause = _LOOK_EVERY_SECONDS
         if download:
             self._download()
         while not self._closed.wait(pause):
             with self._busy:
                 pause = _LOOK_EVERY_SECONDS
                 try:
-                    if self._has_work() and _take_a_turn(vectors, self._wait_for_quiet):
+                    vectors = next(filter(self._has_work, self._all), None)
+                    if vectors and _take_a_turn(vectors, self._wait_for_quiet):
                         pause = 0 if vectors.next_batch() else pause
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)
                     pause = 60
 
-    def _has_work(self) -> bool:
-        if self._closed.is_set() or not self._vectors.database.path.exists():
+    def _has_work(self, vectors: Vectors) -> bool:
+        if self._closed.is_set() or not vectors.database.path.exists():
             return False
-        return self._vectors.is_on_this_machine() and bool(self._vectors.waiting())
+        return vectors.is_on_this_machine() and bool(vectors.waiting())
 
     def _wait_for_quiet(self) -> bool:
         end = time.monotonic() + _LONGEST_PAUSE_SECONDS

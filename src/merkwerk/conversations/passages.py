@@ -1,0 +1,81 @@
+"""A conversation as items of the index, and which of them get a vector."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from merkwerk.conversations.records import Conversation, safe
+from merkwerk.items import Item
+from merkwerk.search.index import Index
+from merkwerk.search.vectors import Vectors
+from merkwerk.storage.database import Database, operation
+from merkwerk.text import pieces
+
+if TYPE_CHECKING:
+    from merkwerk.model import Model
+
+PLACE = "conversations", "conversations"
+_LONGEST_PASSAGE = 600
+# What a user writes beyond this many passages is mostly pasted.
+_MOST_TYPED = 4
+# A search embeds a backlog of this size itself, which takes about a second.
+_MOST_AT_ONCE = 32
+
+
+class Shelves(NamedTuple):
+    talk: int
+    """What the user typed, and short answers. Only these passages get a vector."""
+    prose: int
+    """Long answers and pasted text, which are about nine tenths of a chat."""
+
+    @classmethod
+    def make(cls, index: Index) -> "Shelves":
+        return cls(*(index.make_shelf(*PLACE, kind) for kind in cls._fields))
+
+
+class Span(NamedTuple):
+    """A message: its conversation, the position of its first passage, and that of the next one's."""
+
+    parent: int
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, item: Item) -> "Span":
+        return cls(item.parent, *map(int, (item.detail or "0 0").split()))
+
+
+def items_of(conversation: Conversation, shelves: Shelves, parent: int) -> Iterator[Item]:
+    # Redacted again, since the file may have been edited by hand.
+    title, start = safe(conversation.title), 1
+    for message in conversation.messages:
+        texts, by = list(pieces(safe(message.text), _LONGEST_PASSAGE)), safe(message.by)
+        span = f"{start} {start + len(texts)}"
+        for position, text in enumerate(texts, start):
+            is_talk = len(texts) == 1 or (by == "user" and position - start < _MOST_TYPED)
+            shelf, ref = shelves.talk if is_talk else shelves.prose, f"{conversation.id}:{position}"
+            yield Item(shelf, parent, position, ref, title, text, message.date, by, span)
+        start += len(texts)
+
+
+class PassageVectors(Vectors):
+    """They borrow the model of the memory's vectors, so that a process loads it once."""
+
+    def __init__(self, database: Database, lender: Vectors) -> None:
+        super().__init__(database, lender.name, lender.home)
+        self._lender = lender
+
+    def is_on_this_machine(self) -> bool:
+        return self._lender.is_on_this_machine()
+
+    def model(self, wait: bool = True) -> "Model | None":
+        self._model = self._lender.model(wait)
+        return self._model
+
+    @operation
+    def get_ready(self, wait: bool = True) -> bool:
+        """A search never waits for a large import. Its passages go by words until their turn."""
+        if not (self.model(wait) and self._claim()):
+            return False
+        if len(batch := self._backlog(_MOST_AT_ONCE + 1)) <= _MOST_AT_ONCE:
+            self.embed(batch)
+        return True
