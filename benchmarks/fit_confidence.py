@@ -13,7 +13,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -27,9 +27,9 @@ from merkwerk.search.ranking import Hit, rank
 
 # The shares of answered questions that may be doubted, and of idle prompts that may get a hint.
 _DOUBTED = 0.11
-_DISTURBED = 0.06
+_DISTURBED = 0.04
 # The share of helpful items that may be taken for useless.
-_OVERLOOKED = 0.12
+_OVERLOOKED = 0.06
 _PARTS = (3, 3, 3, 25, 25)
 _SHOWN = 5
 
@@ -46,7 +46,7 @@ class Asked:
     size: str
     hits: list[Hit]
     wanted: set[int]
-    good: list[Hit] = field(default_factory=list)
+    good: list[Hit]
 
     @property
     def is_judged(self) -> bool:
@@ -97,8 +97,8 @@ def logistic(rows: Rows, names: list[str]) -> Signals:
 
 
 def with_base(weights: Signals, sums: list[float], share: float) -> Signals:
-    """So that this share of the sums is not above 0."""
-    return weights | {"base": round(-float(np.quantile(sums, share, method="lower")) + 0.01, 2)}
+    """So that about this share of the sums is not above 0."""
+    return weights | {"base": round(-float(np.quantile(sums, share)), 2)}
 
 
 def answer_weights(cases: list[Asked], current: Signals) -> Signals:

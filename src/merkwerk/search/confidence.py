@@ -23,18 +23,18 @@ Signals = dict[str, float]
 
 # Above 0, an item answers the question.
 ANSWER = {
-    "base": -7.96,
-    "rest": 17.17,
-    "share": 5.82,
-    "missing": 1.43,
-    "other_subject": -1.99,
-    "crowd": -6.02,
+    "base": -8.48,
+    "rest": 17.93,
+    "share": 5.98,
+    "missing": 1.6,
+    "other_subject": -1.6,
+    "crowd": -5.99,
 }
-ANSWER_BY_WORDS = {"base": -0.82, "share": 3.33, "other_subject": -2.46}
+ANSWER_BY_WORDS = {"base": -0.83, "share": 3.25, "other_subject": -1.85}
 # Above 0, an item may help with the prompt.
-HELP = {"base": -5.42, "cosine": 12.44, "words": 2.26, "subject": 0.28}
+HELP = {"base": -5.0, "cosine": 12.55, "words": 2.24, "subject": 0.28}
 # Above 0, the prompt is one for the memory.
-NEED = {"base": -1.73, "personal": 9.27, "help": 1.4, "crowd": -5.57, "length": -1.87}
+NEED = {"base": -5.0, "personal": 6.29, "help": 1.09}
 
 _JUDGED = 3
 _CONSIDERED = 40
@@ -136,12 +136,8 @@ def need_signals(best: Hit, its_help: float) -> Signals:
     assert best.meaning
     general, personal = _poles(best.meaning.model)
     axis = personal - general
-    return {
-        "personal": float((best.meaning.nearness.query - general) @ axis / (axis @ axis)),
-        "help": its_help,
-        "crowd": _crowd(best.meaning),
-        "length": math.log1p(len(best.query.words)),
-    }
+    place = (best.meaning.nearness.query - general) @ axis / (axis @ axis)
+    return {"personal": float(place), "help": its_help}
 
 
 def weighed(signals: Signals, weights: Signals) -> float:
