@@ -41,7 +41,7 @@ def inlined(fact: Fact) -> Fact:
 def closeness_of(facts: list[Fact], model: models.Model) -> list[list[float]]:
     texts = [f"{f['entity']}: {f['text']}" if f["entity"] else f["text"] for f in facts]
     vectors = model.embed(texts)
-    unrelated = np.median(vectors @ meaning._background(model).T, axis=1, keepdims=True)
+    unrelated = np.median(vectors @ meaning.background(model).T, axis=1, keepdims=True)
     table: list[list[float]] = ((vectors @ vectors.T - unrelated) / (1 - unrelated)).tolist()
     return table
 
@@ -79,12 +79,11 @@ def fit(stored: Iterable[Arrival]) -> Signals:
     return Signals(*weights.round(2).tolist())
 
 
-def figures(stored: list[Arrival], weights: Signals, least: float) -> str:
+def figures(stored: list[Arrival], weights: Signals) -> str:
     warned, nagged = [], []
     for arrival in stored:
         chances = {n: probability(each, weights) for n, each in arrival.candidates.items()}
-        best = sorted(chances, key=chances.__getitem__, reverse=True)[: versions.MOST_SIMILAR]
-        listed = [n for n in best if chances[n] >= least]
+        listed = versions.worth_a_look(chances)
         if arrival.replaced:
             warned.append(arrival.replaced[0] in listed)
         else:
@@ -105,7 +104,7 @@ def main() -> None:
         stored = {life: [one for form in forms[life] for one in form] for life in lives}
         for life in lives:
             weights = fit(one for other in lives if other != life for one in stored[other])
-            print(f"{life}, left out:", figures(forms[life][0], weights, versions.WORTH_A_LOOK))
+            print(f"{life}, left out:", figures(forms[life][0], weights))
         print(f"{name} =", fit(one for life in lives for one in stored[life]))
 
 

@@ -85,3 +85,22 @@ def test_unreadable_lines_are_named(graph_file, page, check):
     page.goto("/review")
     expect(page.get_by_role("listitem").filter(has_text="memory.jsonl")).to_contain_text("line 2")
     check(page)
+
+
+def test_contradictions_are_settled_one_by_one(page, check, profile):
+    profile["memory"].write_text(
+        "- Piano is on Monday\n- Rent is 700 euros\n- Piano is on Friday\n- Rent is 750 euros\n"
+    )
+    pairs = page.locator(".review-contradiction")
+    page.goto("/review")
+    expect(pairs).to_have_count(2)
+    check(page)
+    pairs.filter(has_text="Piano").get_by_role("button", name="Both are true").click()
+    expect(pairs).to_have_count(1)
+    page.goto("/review/contradictions")
+    check(page)
+    page.get_by_role("button", name="Forget the older").click()
+    expect(page.get_by_text("No contradictions found")).to_be_visible()
+    stored = profile["memory"].read_text()
+    assert "700" not in stored
+    assert all(word in stored for word in ("Monday", "Friday", "750"))

@@ -40,8 +40,9 @@ def pairs(
     for item, near in (*by_vector, *_near_in_words(items, rest)):
         near = [(other, value) for other, value in near if versions.may_follow(item, other)]
         earlier = [(versions.wording(other), value) for other, value in near]
-        for place, chance in probabilities(versions.wording(item), earlier).items():
+        for place, estimate in probabilities(versions.wording(item), earlier).items():
             older = near[place][0]
+            chance = versions.outdating(estimate, item, older)
             known = best.get(key := (older.ref, item.ref))
             if chance >= (known.probability if known else versions.PROBABLE):
                 best[key] = Pair(chance, older, item)
@@ -63,7 +64,7 @@ def _near_in_meaning(index: Index, items: Sequence[Item], count: int) -> Iterato
     most = min(NEIGHBOURS, len(items))
     for start in range(0, asked, _ROWS_AT_ONCE):
         own = vectors[start : min(asked, start + _ROWS_AT_ONCE)]
-        unrelated = np.median(own @ meaning._background(model).T, axis=1)
+        unrelated = np.median(own @ meaning.background(model).T, axis=1)
         for number, cosines in enumerate(own @ vectors.T):
             nearest = np.argpartition(cosines, -most)[-most:]
             closeness = (cosines[nearest] - unrelated[number]) / (1 - unrelated[number])

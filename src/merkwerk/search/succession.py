@@ -9,9 +9,14 @@ from merkwerk.search.wording import Wording
 NEIGHBOURS = 30
 """How many of the nearest earlier facts show what is usual around a new one."""
 _CANDIDATES = 5
+_FAR_BEHIND = 0.3
 _CROWD = 3
 # What stands in for the crowd in a store of very few facts.
 _USUAL_LIKENESS = 0.2
+# The model gives a name about as much weight as this many other words.
+_NAME_WEIGHT = 2.5
+# Below this likeness, talk of a change is more and more likely about something else.
+_SAME_MATTER = 0.12
 
 Neighbour = tuple[Wording, float | None]
 """An earlier fact with its closeness in meaning to the new one, or None without the model."""
@@ -20,28 +25,26 @@ Neighbour = tuple[Wording, float | None]
 class Signals(NamedTuple):
     base: float
     likeness: float
-    """The closeness in meaning or, without the model, the share of common words."""
+    """The closeness in meaning beyond a shared name, or else the share of common words."""
     behind: float
     """How much more alike the likest other fact is."""
     crowd: float
-    """How alike the next three are. A shared name alone makes all facts with that name alike."""
+    """How alike the next three are: one of many facts of a kind replaces none of them."""
     change: float
-    """The new fact says that something changed: "now", "switched", "nicht mehr"."""
-    alike_change: float
-    """The product of `change` and `likeness`."""
+    """The new fact says that something changed ("now", "nicht mehr"), in a like matter."""
     topic: float
-    """The new fact has the old one's first word, which counts less the more facts have it."""
-    dropped: float
-    """The logarithm of the number of the old fact's words that the new one lacks."""
+    """The new fact has the old one's first word, and few other facts have it."""
     same_words: float
     """They differ only in numbers, days and filler words."""
+    same_subject: float
+    """Both are about one entity, or under one heading."""
     other_subject: float
     """Only one of them names the entity or heading."""
 
 
 # benchmarks/fit_versions.py prints these.
-BY_MEANING = Signals(-5.63, 9.47, -7.66, -4.74, 2.63, 2.12, 0.93, -0.56, 2.6, -3.1)
-BY_WORDS = Signals(-3.04, 5.45, -3.71, -5.11, 2.98, 1.11, 1.17, -0.99, 1.86, -4.69)
+BY_MEANING = Signals(-5.67, 6.46, -9.75, -3.01, 4.17, 2.66, 4.13, 1.63, -3.31)
+BY_WORDS = Signals(-5.4, 7.37, -3.56, -4.67, 3.9, 1.35, 1.92, 1.24, -4.64)
 
 
 def probabilities(
@@ -68,38 +71,50 @@ def signals(
         if _may_share_subject(new, old)
     ]
     alike.sort(reverse=True)
-    for likeness, place in alike[:_CANDIDATES]:
-        if likeness <= 0 or (among is not None and place not in among):
+    for value, place in alike[:_CANDIDATES]:
+        if value <= max(0, alike[0][0] - _FAR_BEHIND) or (among is not None and place not in among):
             continue
-        old = earlier[place][0]
-        others = [value for value, other in alike[: _CROWD + 1] if other != place]
+        old, closeness = earlier[place]
+        likeness = value if closeness is None else _beyond_name(new, old, closeness)
+        others = [near for near, other in alike[: _CROWD + 1] if other != place]
         words = [word for word in old.words if word not in new.names]
-        dropped = [word for word in words if not new.holds(word)]
-        has_topic = words and words[0] not in dropped
         yield (
             place,
             Signals(
                 base=1,
                 likeness=likeness,
-                behind=alike[0][0] - likeness,
+                behind=alike[0][0] - value,
                 crowd=sum([*others, *[_USUAL_LIKENESS] * _CROWD][:_CROWD]) / _CROWD,
-                change=new.tells_of_change,
-                alike_change=new.tells_of_change * likeness,
-                topic=1 / _holders(words[0], earlier) if has_topic else 0,
-                dropped=math.log1p(len(dropped)),
+                change=new.change * min(1, max(0, likeness) / _SAME_MATTER),
+                topic=_topic(new, words, earlier),
                 same_words=set(words) == set(new.words) - old.names,
+                same_subject=bool(new.names & old.names),
                 other_subject=not _name_each_other(new, old),
             ),
         )
 
 
-def _holders(word: str, earlier: Sequence[Neighbour]) -> int:
-    return sum(old.holds(word) for old, _ in earlier)
+def _topic(new: Wording, words: list[str], earlier: Sequence[Neighbour]) -> float:
+    if not (words and new.holds(words[0])):
+        return 0
+    return 1 / sum(other.holds(words[0]) for other, _ in earlier)
+
+
+def _beyond_name(new: Wording, old: Wording, closeness: float) -> float:
+    """Any two short facts about Lena are close, whatever they say."""
+    if (new.names | new.opening).isdisjoint(old.names | old.opening):
+        return closeness
+    name = new.opening & old.opening
+    length = sum(word not in name for word in (*new.words, *old.words)) / 2
+    by_name = _NAME_WEIGHT / (_NAME_WEIGHT + max(length, _NAME_WEIGHT))
+    return (closeness - by_name) / (1 - by_name)
 
 
 def _shared_words(new: Wording, old: Wording) -> float:
-    own = [word for word in new.words if word not in old.names]
-    other = [word for word in old.words if word not in new.names]
+    # A name counts once, however many words it has.
+    surnames = (new.opening & old.opening).difference(old.words[:1])
+    own = [word for word in new.words if word not in old.names and word not in surnames]
+    other = [word for word in old.words if word not in new.names and word not in surnames]
     shared = sum(map(old.holds, own)) + sum(map(new.holds, other))
     return shared / max(1, len(own) + len(other))
 

@@ -10,15 +10,19 @@ from merkwerk.search.succession import NEIGHBOURS, probabilities
 from merkwerk.search.wording import Wording, wording_of
 from merkwerk.text import composed
 
-MOST_SIMILAR = 3
-# A needless hint costs a glance, and a missed one leaves a wrong fact, so these are low.
-WORTH_A_LOOK = 0.04
-PROBABLE = 0.12
+_MOST_SIMILAR = 3
+# A needless hint costs a glance, and a missed one leaves a wrong fact, so the bars are low.
+_WORTH_A_LOOK = 0.065
+_RUNNER_UP = 0.015
+PROBABLE = 0.2
 _NEARLY_SURE = 0.5
+_FEW_WORDS = 5
+_STEEPNESS = 4
+_STORED_TOGETHER = 0.25
 _MOST_OLDER = 10
 _MOST_NEWER = 15
 _NOTE_REF = "mem_"
-_DECORATION = re.compile(r"\A[-*]\s+(?=[^\W\d])|(?<=\w)\.\Z")
+_BULLET = re.compile(r"[-*]\s+(?=[^\W\d])")
 
 
 def wording(item: Item) -> Wording:
@@ -48,15 +52,35 @@ def is_newer(item: Item, other: Item) -> bool:
     return item.id > other.id
 
 
+def outdating(chance: float, newer: Item, older: Item) -> float:
+    """The probability of a replacement, less if the two seem to be parts of one story.
+
+    A text that says much else is seldom outdated by one fact, nor is one stored along with it.
+    """
+    new = wording(newer)
+    untouched = sum(not new.holds(word) for word in wording(older).words)
+    factor = min(1, _FEW_WORDS / max(1, untouched)) ** _STEEPNESS
+    if untouched > 1 and newer.date and newer.date == older.date:
+        factor *= _STORED_TOGETHER
+    return chance * factor / (1 - chance + chance * factor)
+
+
 def similar(new: Wording, hits: Sequence[Hit]) -> list[Hit]:
     """Of the hits for a new statement, those that it may repeat or replace, likeliest first."""
     hits = hits[:NEIGHBOURS]
     chances = probabilities(new, [(wording(hit.item), hit.closeness) for hit in hits])
     found: dict[str, Hit] = {}
-    for place in sorted(chances, key=chances.__getitem__, reverse=True):
-        if chances[place] >= WORTH_A_LOOK:
-            found.setdefault(hits[place].item.ref, hits[place])
-    return list(found.values())[:MOST_SIMILAR]
+    for place in worth_a_look(chances):
+        found.setdefault(hits[place].item.ref, hits[place])
+    return list(found.values())
+
+
+def worth_a_look(chances: dict[int, float]) -> list[int]:
+    """The keys of the likeliest. Once the reader has to look, a runner-up costs little more."""
+    best = sorted(chances, key=chances.__getitem__, reverse=True)[:_MOST_SIMILAR]
+    if not best or chances[best[0]] < _WORTH_A_LOOK:
+        return []
+    return [key for key in best if chances[key] >= _RUNNER_UP]
 
 
 def collapsed(hits: Sequence[Hit], ranking: Sequence[Hit] = ()) -> list[Hit]:
@@ -105,7 +129,11 @@ def _distinct(hits: Sequence[Hit]) -> list[Hit]:
 
 def _statement(item: Item) -> tuple[str, ...]:
     """Blind only to a bullet, spacing and a full stop: one letter's case can change a fact."""
-    text = _DECORATION.sub("", composed(item.text).strip())
+    text = composed(item.text).strip()
+    if bullet := _BULLET.match(text):
+        text = text[bullet.end() :]
+    if text[-2:-1].isalnum():
+        text = text.removesuffix(".")
     return item.about, *(text.split() if "\n" not in text else text.splitlines())
 
 
@@ -127,12 +155,14 @@ def _pairs(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Hit, float]]:
         if leading := range(sum(n < _MOST_OLDER for n in earlier)):
             neighbours = [(wordings[n], closeness[own][n] if closeness else None) for n in earlier]
             for place, chance in probabilities(wordings[own], neighbours, leading).items():
-                yield hit, hits[earlier[place]], chance
+                older = hits[earlier[place]]
+                if chance >= PROBABLE:
+                    yield hit, older, outdating(chance, hit.item, older.item)
 
 
 def _closeness(hits: Sequence[Hit]) -> list[list[float]] | None:
     """Of each hit to each. None unless all have a vector, since words have another scale."""
-    vectors = [hit.vector for hit in hits if getattr(hit, "vector", None) is not None]
+    vectors = [hit.vector for hit in hits if hit.vector is not None]
     if not vectors or len(vectors) < len(hits):
         return None
     import numpy as np
@@ -145,4 +175,4 @@ def _closeness(hits: Sequence[Hit]) -> list[list[float]] | None:
 
 def _is_asked_for(older: Hit, newer: Hit) -> bool:
     """Whether the query names just what sets the older apart: "backups 30 days"."""
-    return not wording(newer.item).tells_of_change and set(newer.words) < set(older.words)
+    return not wording(newer.item).change and set(newer.words) < set(older.words)

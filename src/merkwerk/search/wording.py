@@ -1,6 +1,7 @@
 """What the wording of a fact tells about its versions: subject, words, and talk of a change."""
 
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -14,17 +15,26 @@ _SHORTEST_PART = 4
 _SAME_START = 6
 _CHANGE = re.compile(
     r"""\b(?:
-    now(?:adays)?|no\ longer|any\ ?more|instead|again|since|these\ days|as\ of|new
+    now(?:adays)?|no\ longer|any\ ?more|these\ days|as\ of
     |mov(?:ed|ing)|switch(?:ed|ing)|changed|replace[ds]|migrated|(?:up|down)graded?|renamed
-    |relocated|stopped|quit|left|sold|g[ia]ven?\ up|dropped|cancell?ed|postponed|rescheduled
+    |relocated|stopped|quit|sold|g[ia]ven?\ up|dropped|cancell?ed|postponed|rescheduled
     |retired|raised|increased|reduced|lowered|extended|promoted|became|t(?:ook|aken)\ over|ended
-    |went\ (?:up|down|back)|jetzt|nun|inzwischen|mittlerweile|neuerdings|seit|ab\ sofort|künftig
-    |(?:nicht|nie|kein\w*)(?:\ \w+){0,4}\ mehr|nur\ noch|wieder|statt(?:dessen)?|neue[mnrs]?
+    |went\ (?:up|down|back)|jetzt|nun|inzwischen|mittlerweile|neuerdings|ab\ sofort|künftig
+    |(?:nicht|nie|kein\w*)(?:\ \w+){0,4}\ mehr|nur\ noch
     |(?:um|ein|aus|weg)?gezogen|gewechselt|umgest(?:ellt|iegen)|ersetzt|abgelöst|geändert
     |verschoben|(?:vor)?verlegt|verkauft|gekündigt|aufgehört|(?:auf|ab)gegeben|storniert
     |abge(?:setzt|schafft|sagt|schaltet)|erhöht|gestiegen|gesenkt|reduziert|verlängert
     |übernommen|befördert|umbenannt
     )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Words that often mean something else, and the perfect tense, which tells of an event.
+_MAYBE_CHANGE = re.compile(
+    r"""\b(?:since|new|again|left|instead|seit|neue[mnrs]?|wieder|statt(?:dessen)?)\b
+    |(?:\bhas|\bhave|['’]s|['’]ve)\ (?:\w+\ )?
+    (?:\w{2,}ed|gone|put|bought|taken|given|become|got|come|grown|risen|fallen|cut|been)\b
+    |\b(?:ha(?:t|be|ben)|ist|sind|bin|wurden?)\b[^.,;]*
+    \ (?:\w{0,8}ge\w{3,}(?:t|en)|\w+iert)(?:[.,;]|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CALENDAR = """
@@ -45,11 +55,18 @@ class Wording:
     """The stems of its entity, or of each of its headings."""
     names: frozenset[str]
     """The stems of all its subjects."""
+    opening: frozenset[str]
+    """The stems of the capitalised words that it starts with, which may be a name."""
     words: tuple[str, ...]
     """The stems that tell its topic, in order. Numbers, days and months are values instead."""
     stems: str
     """All stems, with a space on both sides of each."""
-    tells_of_change: bool
+    text: str
+
+    @functools.cached_property
+    def change(self) -> float:
+        """1 if it says that something changed, a half if it may, else 0."""
+        return 1 if _CHANGE.search(self.text) else 0.5 if _MAYBE_CHANGE.search(self.text) else 0
 
     def holds(self, word: str) -> bool:
         """Whether it has the word, or a compound that the word is part of or made of."""
@@ -58,6 +75,12 @@ class Wording:
         return word[:_SAME_START] in self.stems or any(
             own in word for own in self.words if len(own) >= _SHORTEST_PART
         )
+
+
+def _opening(text: str) -> str:
+    """A label, as in "Phone: Pixel 6", is a topic and no name."""
+    opening = " ".join(itertools.takewhile(lambda word: word[0].isupper(), text.split()))
+    return "" if ":" in opening else opening
 
 
 def wording_of(subject: str, text: str) -> Wording:
@@ -73,7 +96,8 @@ def _wording(subject: str, text: str) -> Wording:
     return Wording(
         subjects,
         names,
+        frozenset(analyse(_opening(text))[0].split()) - _NO_TOPIC,
         tuple(word for word in dict.fromkeys(words) if word not in names and "·" not in word),
         f"{stems}{' '.join(sorted(names))} ",
-        bool(_CHANGE.search(text)),
+        text,
     )
