@@ -59,7 +59,8 @@ def test_over_stdio(folders):
         with over_stdio("--client", "editor", cwd=folder) as client:
             assert answers(client) == in_view(name)
             assert answers(client, project="shop") == ["shop"]
-            assert {*answers(client, project="*")} == {*MANAGERS}
+            everywhere = answers(client, project="*")
+            assert (everywhere[0], {*everywhere}) == (name, {*MANAGERS})
             assert "billing, parser, shop" in client.refusal("recall", query="x", project="nope")
 
 
@@ -85,6 +86,7 @@ def test_over_http(folders, tmp_path):
         ):
             with over_http(served.url, secret) as client:
                 assert {*answers(client)} == {*answers(client, project="*")} == reach
+                assert answers(client)[0] == "shop"
                 for name in reach:
                     assert answers(client, project=name) == [name]
                 problem = client.refusal("recall", query="x", project="nope")

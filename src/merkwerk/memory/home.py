@@ -57,7 +57,7 @@ class Home:
         access = Database(settings.home / "access.db", SCHEMA, before_open, self._tell_of_access)
         self.tokens = _Tokens(access)
         self._open_index, self.database.on_open = self.database.on_open, self._on_open
-        self.conversations = ConversationStore(settings.home)
+        self.conversations = ConversationStore(settings.home, self.index.vectors)
 
     @property
     def graph(self) -> GraphStore:

@@ -12,6 +12,7 @@ from merkwerk.items import HEADING_SEPARATOR, PINNED, Item, as_timestamp, local_
 from merkwerk.memory.view import View
 from merkwerk.search.analysis import fold
 from merkwerk.search.intent import Plain
+from merkwerk.stores.profile.store import ProfileStore
 from merkwerk.text import composed, counted, listed, quoted
 
 _MOST_NAMED = 20
@@ -188,7 +189,7 @@ def _kind_asked(view: View, words: str) -> set[tuple[int, str | None]]:
     if not (members := {member for member in members if member[0] in filled}):
         return set()
     # A profile file keeps such items under a heading, as in "## Decisions".
-    files = [shelf for shelf in shelves if shelf.source in ("user", "memory")]
+    files = [shelf for shelf in shelves if shelf.source in ProfileStore.sources]
     headings = (about for about in view.index.abouts(files) if _meant(_parts(about), words))
     return members | {(shelf.id, about) for about in headings for shelf in files}
 

@@ -66,7 +66,7 @@ class Profile:
         with self.database.reading():
             items = view.with_ref(require_text("ref", ref))
             store = view.store_of(items[0]) if items else None
-            if not (isinstance(store, ProfileStore) and store.has_pins):
+            if not (store and store.has_pins):
                 raise changed_since("That block of MEMORY.md")
         with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
             editor.set_pinned(items[0], pinned)

@@ -181,7 +181,7 @@ def _search(
     by_meaning = result.mode == "hybrid"
     if question.in_session:
         view = copy.copy(view)
-        view.stores = {place: s for place, s in view.stores.items() if s.source != "user"}
+        view.stores = {place: s for place, s in view.stores.items() if not s.speaks_of_user}
     hits = _hits(view, question, scope, by_meaning)
     for store in view.stores.values() if not question.as_of and scope == Scope() else ():
         found, ends = store.related(question.query, [hit.item.about for hit in hits[:3]])

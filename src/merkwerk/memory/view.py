@@ -83,16 +83,17 @@ class View:
         users = (store for store in self.stores.values() if store.speaks_of_user)
         own = [shelf.id for store in users for shelf in store.shelves(self.caller)]
         hits, kept = rank(self.index, self.shelves(), text, depth, by_meaning, own), []
+        is_at_work = bool(self._near) and not self.caller.all_projects
         for hit in hits:
             item, home = hit.item, self.store_of(hit.item).project
             said = item.project = home or (item.project and self._resolved(item.project))
             if said and said not in self._near and (home or _THIS_PROJECT.search(item.text)):
                 if unasked:
                     continue
-                hit.score -= _MEANS_ANOTHER * self._is_at_work
-            elif said and self._is_at_work and said != self._near[0]:
+                hit.score -= _MEANS_ANOTHER * is_at_work
+            elif said and is_at_work and said != self._near[0]:
                 hit.score -= _SAID_ELSEWHERE
-            elif home and self._is_at_work:
+            elif home and home == self._near[0]:
                 hit.score += _BELONGS_HERE
             kept.append(hit)
         return sorted(kept, key=lambda hit: -hit.score)
@@ -117,10 +118,6 @@ class View:
     def _near(self) -> list[str]:
         """The ids of the caller's project and of those around it."""
         return [known.id for known in self._all.projects.near(self.caller)]
-
-    @property
-    def _is_at_work(self) -> bool:
-        return bool(self._near) and not self.caller.all_projects
 
     def pinned(self) -> list[Fact]:
         """The global pins and those of the project at hand, even with all projects in view."""

@@ -104,6 +104,7 @@ def replacing(
     with stores.changing(caller, change, [*dict.fromkeys([store, old])]) as editors:
         yield (editor := editors[0])
         if editor.successor != item.ref:
+            editors[-1].successor = editor.successor
             editors[-1].retire(item, editor.successor)
     editor.notices[:0] = editor.guard.notices
     for other in editors[1:]:

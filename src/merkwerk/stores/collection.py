@@ -36,7 +36,7 @@ class Stores:
     ) -> None:
         self.settings, self.kinds = settings, kinds
         self.sources = [*dict.fromkeys(source for kind in kinds for source in kind.sources)]
-        self.projects = Projects(settings)
+        self.projects = Projects(settings, self._opened_folders)
         self.journal = Journal(settings.home / "merkwerk.db", before_open)
         schema = "".join(kind.schema for kind in kinds)
         self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
@@ -64,8 +64,7 @@ class Stores:
 
     def everywhere(self, caller: Caller) -> list[Store]:
         """Those at the caller's place, whatever its rights, and all that the home has had."""
-        found = (s for kind in self.kinds for s in (*kind.known(self), *kind.find(self, caller)))
-        return list({store.place: store for store in found}.values())
+        return [store for kind in self.kinds for store in kind.everywhere(self, caller)]
 
     def refresh(self, store: Store, needed: bool = False) -> list[str]:
         """Catch up with the disk for a reader, who gets a notice rather than wait for a writer.
@@ -206,6 +205,10 @@ class Stores:
             store.close()
         self.database.close()
         self.journal.database.close()
+
+    def _opened_folders(self) -> list[Path]:
+        places = (p for source in self.sources for p in self.journal.places(source).values())
+        return [Path(place["boundary"]) for place in places if "boundary" in place]
 
     def _carry_out(self, change: Change, editors: list[Editor]) -> None:
         writes = {editor: list(editor.writes()) for editor in editors}

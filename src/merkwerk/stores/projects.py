@@ -103,7 +103,7 @@ class Projects:
         if caller.entered:
             return self.get(caller.entered)
         root = self._root(caller)
-        return root and self._at(root, not caller.read_only, create)
+        return self._at(root, not caller.read_only, create) if root else None
 
     def at(self, root: Path) -> Known:
         """The project that a folder belongs to now. Nothing is written."""

@@ -71,6 +71,7 @@ class Store(ABC):
     """What a caller needs in order to read or write it."""
     lock: ProcessLock | None = None
     """For files that other homes write too."""
+    has_pins = False
     speaks_of_user = False
     """Whether "I" and "my" in a question point to it."""
     project: str | None = None
@@ -97,6 +98,10 @@ class Store(ABC):
     def known(cls, stores: "Stores") -> Iterable[Self]:
         """Any others that this home has had, which a purge must reach too."""
         return ()
+
+    @classmethod
+    def everywhere(cls, stores: "Stores", caller: Caller) -> list[Self]:
+        return list({s.place: s for s in (*cls.known(stores), *cls.find(stores, caller))}.values())
 
     @abstractmethod
     def is_current(self) -> bool:
@@ -200,7 +205,7 @@ class Editor(ABC):
         self.guard = Guard(refuse_takeover=store.goes_into_prompts)
         self.notices: list[str] = []
         self.successor = ""
-        """The ref of what it has added in place of another item."""
+        """The ref of the item that takes the place of what it removes."""
         self.restored: list[Item] = []
         """Items that get an earlier author back, which no look at the files could tell."""
         self.edits: list[Edit] = []
@@ -212,6 +217,9 @@ class Editor(ABC):
         return self.change.id if self.change and self.edits else None
 
     def placed(self) -> list[Placed]:
+        for edit in self.edits if self.successor else ():
+            if edit.after is None:
+                edit.detail["successor"] = self.successor
         return [Placed(self.store.source, self.store.place, edit) for edit in self.edits]
 
     @abstractmethod

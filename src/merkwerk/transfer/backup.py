@@ -58,7 +58,7 @@ def _owner(project: Path | None) -> Caller:
 def _project_vaults(home: Home, project: Path | None) -> dict[str, Vault]:
     """Those outside the home, by their name in an archive. A vault's folder may be gone."""
     found, root = {}, home.settings.home.resolve()
-    for store in (s for s in home.stores.everywhere(_owner(project)) if isinstance(s, VaultStore)):
+    for store in VaultStore.everywhere(home.stores, _owner(project)):
         if store.vault.scope == "project" and not store.root.is_relative_to(root):
             folder = short_name(store.root.parents[:3][-1].name)
             found[f"{_PROJECT_NOTES}{folder}-{store.handle}"] = store.vault

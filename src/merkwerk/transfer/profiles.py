@@ -37,7 +37,7 @@ def _structure_of(gap: str) -> str:
     kept = []
     for line in map(str.strip, lines_of(gap)):
         if heading := _HEADING.match(line):
-            kept.append(f"{heading[0]} Notes" if takeover_in(line) else line)
+            kept.append(heading[0] if takeover_in(line) else line)
         elif line == "§":
             kept.append(line)
     return "\n\n".join(["", *kept, ""])
