@@ -3,7 +3,7 @@
 LOCOMO is locomo10.json from github.com/snap-research/locomo, a file with one of its conversations,
 or a folder of such files. The data and its labels are the work of Maharana, Lee, Tulyakov, Bansal,
 Barbieri and Fang, "Evaluating Very Long-Term Conversational Memory of LLM Agents", ACL 2024.
-The German set beside this file is our own and model-labelled.
+The German set and the lives beside this file are our own and model-labelled.
 """
 
 import json
@@ -33,10 +33,16 @@ class Case:
     """One store and the questions put to it."""
 
     texts: dict[str, list[str]] = field(default_factory=dict)
-    """By entity."""
+    """By entity, or under "" for MEMORY.md."""
     evidence: dict[str, set[str]] = field(default_factory=dict)
     """By text."""
     questions: list[tuple[str, set[str]]] = field(default_factory=list)
+    replaces: dict[str, str] = field(default_factory=dict)
+    """The id of the fact that each newer one makes untrue."""
+
+    def earlier_versions(self, ids: set[str]) -> set[str]:
+        earlier = {self.replaces[key] for key in ids if key in self.replaces}
+        return earlier and earlier | self.earlier_versions(earlier)
 
     def add(self, entity: str, text: str, evidence: set[str]) -> None:
         self.texts.setdefault(entity, []).append(text)
@@ -75,10 +81,19 @@ def locomo(data: dict[str, Any], setting: str) -> Case:
 
 
 def german() -> Case:
-    data = json.loads(Path(__file__).with_name("recall-de.json").read_text(encoding="utf-8"))
-    case = Case()
+    return _labelled(Path(__file__).with_name("recall-de.json"))
+
+
+def lives() -> list[Case]:
+    return [_labelled(path) for path in sorted(Path(__file__).with_name("lives").glob("*.json"))]
+
+
+def _labelled(path: Path) -> Case:
+    data, case = json.loads(path.read_text(encoding="utf-8")), Case()
     for fact in data["facts"]:
-        case.add(fact["entity"], fact["text"], {fact["id"]})
+        case.add(fact["entity"] or "", fact["text"], {fact["id"]})
+        if fact.get("replaces"):
+            case.replaces[fact["id"]] = fact["replaces"]
     case.questions = [(q["question"], {*q["evidence"]}) for q in data["questions"] if q["evidence"]]
     return case
 
@@ -120,12 +135,15 @@ def filled(case: Case, folder: Path, with_model: bool) -> Memory:
     entities = (
         {"type": "entity", "name": name, "entityType": "thing", "observations": texts}
         for name, texts in case.texts.items()
+        if name
     )
     (folder / "memory.jsonl").write_text("\n".join(map(json.dumps, entities)), encoding="utf-8")
     memory = Memory(folder, project=folder)
     vectors = memory.home.index.vectors
     if not with_model:
         vectors.name = None
+    for text in case.texts.get("", ()):
+        memory.remember(text)
     memory.update_index()
     if with_model:
         vectors.fetch()
@@ -160,7 +178,7 @@ def main(paths: list[str]) -> None:
     sets = {name: [locomo(one, name) for one in data] for name in ("facts", "turns") if data}
     print("| At 5 / at 10 | Questions |", " | ".join(METHODS), "|")
     print("|---" + "|--:" * (len(METHODS) + 1) + "|")
-    for name, cases in (sets | {"German": [german()]}).items():
+    for name, cases in (sets | {"German": [german()], "lives": lives()}).items():
         figures = measure(cases)
         cells = [" / ".join(f"{figures[method, d]:.1f}" for d in DEPTHS) for method in METHODS]
         print(f"| {name} | {sum(len(case.questions) for case in cases)} |", " | ".join(cells), "|")

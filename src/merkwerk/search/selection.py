@@ -7,11 +7,11 @@ from merkwerk.markdown import lead_in
 from merkwerk.search.ranking import Hit
 from merkwerk.search.versions import collapsed
 
-LEAST_SHARE = 0.6
+LEAST_SHARE = 0.62
 # An item that still waits for its vector has only its words to score with.
 _LEAST_SHARE_WITHOUT_VECTOR = 0.3
 # An answer in other words or the other language scores low beside an item with the query's words.
-_NEARLY_AS_CLOSE = 0.85
+_NEARLY_AS_CLOSE = 0.75
 # A paraphrase can be as faint as a chance hit, so the first places are open to faint ones.
 _OPEN_PLACES = 5
 _FAINT = 0.1
