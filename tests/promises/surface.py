@@ -37,6 +37,8 @@ def broken(promised, now):
         f"{key}: was {kind!r}, is {now.get(key, 'gone')!r}"
         for key, kind in promised.items()
         if not key.startswith("needs ") and now.get(key) != kind
+        # An option that takes any text still takes a path.
+        if not (key.startswith("command ") and (kind, now.get(key)) == ("Path", "str"))
     ]
     return found + [
         f"{key}: newly required"
