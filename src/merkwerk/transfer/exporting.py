@@ -38,7 +38,9 @@ def export(memory: Memory, folder: Path) -> Exported:
         own = {p: s for p, s in near.stores.items() if s.project in (None, here and here.id)}
         result = Exported(folder, withheld=list(dict.fromkeys(near.gaps + facts.gaps)))
         result.withheld += filter(None, [stores.projects.fault])
-        if known := [known for known in stores.projects.reachable(caller) if known.keys]:
+        # A project that was merely opened is no memory, and would differ in every home.
+        filed = {store.project for store in facts.stores.values() if store.path.exists()}
+        if known := [k for k in stores.projects.all() if k.keys and k.id in filed]:
             contents[REGISTRY] = projects.dump(sorted(known, key=lambda known: known.id))
         for part in (store.export(caller) for store in (own | facts.stores).values()):
             twins = [f"{n}: Another has the same name." for n in part.files if n in contents]
