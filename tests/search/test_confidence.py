@@ -72,6 +72,12 @@ def test_an_answer_in_other_words_is_not_doubted(hybrid, question):
     assert not hybrid.recall(question).weak
 
 
+def test_a_name_in_the_text_is_no_answer_either(either):
+    either.remember("Lena lives in Hamburg")
+    assert either.recall("Which instrument does Lena play?").weak
+    assert not either.recall("Where does Lena live?").weak
+
+
 def test_a_prompt_gets_the_facts_of_whom_it_names(either):
     assert brought(either, "Paula comes for dinner tomorrow, plan a menu for us") == [THREE[0][1]]
 

@@ -23,18 +23,18 @@ Signals = dict[str, float]
 
 # Above 0, an item answers the question.
 ANSWER = {
-    "base": -8.48,
-    "rest": 17.93,
-    "share": 5.98,
-    "missing": 1.6,
-    "other_subject": -1.6,
-    "crowd": -5.99,
+    "base": -8.56,
+    "rest": 18.03,
+    "share": 6.24,
+    "missing": 1.57,
+    "other_subject": -2.08,
+    "crowd": -5.71,
 }
-ANSWER_BY_WORDS = {"base": -0.83, "share": 3.25, "other_subject": -1.85}
+ANSWER_BY_WORDS = {"base": -0.81, "share": 3.22, "other_subject": -2.21}
 # Above 0, an item may help with the prompt.
-HELP = {"base": -5.0, "cosine": 12.55, "words": 2.24, "subject": 0.28}
+HELP = {"base": -4.93, "cosine": 12.37, "words": 2.2, "subject": 0.37}
 # Above 0, the prompt is one for the memory.
-NEED = {"base": -5.0, "personal": 6.29, "help": 1.09}
+NEED = {"base": -5.02, "personal": 6.29, "help": 1.1}
 
 _JUDGED = 3
 _CONSIDERED = 40
@@ -114,11 +114,13 @@ def strong(hits: Sequence[Hit]) -> list[Hit]:
     chosen = [hit for hit in plain if hit.fit >= _STRONG_SHARE * plain[0].fit]
     helps = [(weighed(signals, HELP), hit) for hit, signals in help_signals(hits)]
     helps.sort(key=lambda pair: -pair[0])
-    if helps and weighed(need_signals(helps[0][1], helps[0][0]), NEED) > 0:
-        least = max(0, helps[0][0] - _HELP_MARGIN)
-        chosen += [hit for value, hit in helps if value > least]
-    else:
-        chosen += [hit for _, hit in helps if len(hit.words) > 1 and _holds_all(hit)]
+    if helps:
+        most, best = helps[0]
+        need = need_signals(best, most)
+        if weighed(need, NEED) > 0:
+            chosen += [hit for value, hit in helps if value > max(0, most - _HELP_MARGIN)]
+        elif _answers_outright(best, need):
+            chosen.append(best)
     # The ranking knows more than these signals, such as which project an item belongs to.
     return sorted(chosen, key=lambda hit: hit is not hits[0])
 
@@ -145,6 +147,12 @@ def weighed(signals: Signals, weights: Signals) -> float:
     return weights["base"] + sum(weights.get(name, 0) * value for name, value in signals.items())
 
 
+def _answers_outright(hit: Hit, need: Signals) -> bool:
+    """A prompt that is a question of the user's own, or a few key words, is a search after all."""
+    is_own_question = need["personal"] > 1 / 2 and hit.query.text.rstrip().endswith("?")
+    return not is_weak([hit]) if is_own_question else len(hit.words) > 1 and _holds_all(hit)
+
+
 def _asked(hit: Hit) -> set[str]:
     words = {word.text for word in hit.query.words}
     return words - _ASKING or words
@@ -155,8 +163,10 @@ def _holds_all(hit: Hit) -> bool:
 
 
 def _subject(hit: Hit) -> list[Word]:
-    """The query's words that name the item's entity, title or heading."""
-    stems = analyse_again(hit.item.about)[0]
+    """The query's words that name the item's entity or heading, or else are a name at its start."""
+    first = hit.item.text[:64].partition(" ")[0]
+    is_name = first.istitle() and f" {first}" in hit.query.text
+    stems = analyse_again(hit.item.about or (first if is_name else ""))[0]
     return [word for word in hit.query.words if any(f" {stem} " in stems for stem in word.stems)]
 
 
