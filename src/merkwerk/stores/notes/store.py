@@ -220,7 +220,7 @@ def _in_view(stores: Stores, caller: Caller) -> Iterator[tuple[Vault, str | None
     """Each vault with the id of its project, nearest first. A vault may come more than once."""
     projects, settings = stores.projects, stores.settings
     own, wanted = projects.current(caller), projects.in_view(caller)
-    yield from ((vault, own and own.id) for vault in vaults_of(caller.project, settings))
+    yield from ((vault, own.id if own else None) for vault in vaults_of(caller.project, settings))
     root = None if caller.entered else caller.project and project_root(caller.project, settings)
     near = [root]
     while root := root and root_around(root, settings):
