@@ -40,7 +40,9 @@ Asked = list[tuple[str, set[object]]]
 # These ask for a whole chat's course, which five passages cannot hold.
 _LEFT_OUT = ("summarization", "event_ordering")
 _UNANSWERABLE = 5
-_DECAY = 0.002
+_DECAY = 0.001
+# The set `answers` is drawn by lot, so it counts less than one that was written as questions.
+_DRAWN_SHARE = 1 / 3
 
 
 @dataclass
@@ -90,7 +92,7 @@ def locomo(path: Path) -> Iterator[tuple[Sittings, dict[str, Asked]]]:
     for data in quality.conversations(path):
         sittings = []
         for key in (key for key in data if re.fullmatch(r"session_\d+", key)):
-            day = datetime.strptime(data[f"{key}_date_time"].split(" on ")[1], "%d %B, %Y")  # noqa: DTZ007
+            day = datetime.strptime(data[f"{key}_date_time"].split(" on ")[1], "%d %B, %Y")
             roles = {data["speaker_a"]: "user", data["speaker_b"]: "assistant"}
             turns = [
                 turn | {"id": turn["dia_id"], "by": roles[turn["speaker"]]} for turn in data[key]
@@ -132,22 +134,23 @@ def _question(
     return Question(rows.reshape(-1, len(WEIGHTS)), np.array([starts[r] for r in refs]), wanted)
 
 
-def fitted(sets: list[list[Question]], without: str = "") -> Numbers:
-    """Newton's method on a softmax over each question's messages. The sets count alike."""
+def fitted(sets: dict[str, list[Question]], without: str = "") -> Numbers:
+    """Newton's method on a softmax over each question's messages."""
     used = np.array([name != without for name in WEIGHTS])
     weights = used * np.array([name in ("words", "bm25") for name in WEIGHTS], float)
     for step in (0.5, 0.5, 0.5, 1, 1, 1):
         slope, curve = _DECAY * weights, _DECAY * np.eye(len(weights))
-        for questions in sets:
+        for name, questions in sets.items():
+            share = (_DRAWN_SHARE if name == "answers" else 1) / len(questions)
             for one in questions:
                 rows = one.best_rows(weights)
                 if (right := np.isin(one.messages[rows], list(one.wanted))).any():
                     signals = one.signals[rows] * used
                     odds = np.exp(signals @ weights - signals[0] @ weights)
                     mean = (chances := odds / odds.sum()) @ signals
-                    slope += (mean - signals[right].mean(axis=0)) / len(questions)
+                    slope += share * (mean - signals[right].mean(axis=0))
                     spread = (signals.T * chances) @ signals - np.outer(mean, mean)
-                    curve += spread / len(questions)
+                    curve += share * spread
         weights = weights - step * np.linalg.solve(curve, slope)
     return weights
 
@@ -174,12 +177,12 @@ def report(beam_path: Path, locomo_path: Path | None) -> None:
         shares = [statistics.mean(one.found(own) for one in some) for some, own in pairs]
         print(f"| {label} |", " | ".join(f"{100 * share:.1f}" for share in shares), "|", flush=True)
 
-    weights = fitted(list(sets.values()))
+    weights = fitted(sets)
     print(json.dumps(dict(zip(WEIGHTS, weights.round(1).tolist(), strict=True))), end="\n\n")
     print("| Chats, at 5 |", " | ".join(f"{name} ({len(sets[name])})" for name in sets), "|")
     print("|---" + "|--:" * len(sets) + "|")
     row("Weights in use", np.array(list(WEIGHTS.values())))
     row("Fitted on all", weights)
-    row("Fitted on the others", *(fitted([sets[n] for n in sets if n != out]) for out in sets))
+    row("Fitted on the others", *(fitted({n: sets[n] for n in sets if n != out}) for out in sets))
     for name in WEIGHTS:
-        row(f"Without `{name}`", fitted(list(sets.values()), without=name))
+        row(f"Without `{name}`", fitted(sets, without=name))

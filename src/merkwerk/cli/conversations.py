@@ -25,6 +25,8 @@ def import_(
     """Import Claude Code and Codex logs, or a claude.ai or ChatGPT export."""
     with open_memory() as memory:
         done = memory.conversations.import_from(paths or (), reread=reread, progress=progress)
+        vectors = memory.home.conversations.index.vectors
+        waiting = vectors.waiting() if vectors.name and done.files else 0
     if as_json:
         say_json(done.as_json())
     else:
@@ -33,6 +35,11 @@ def import_(
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in done.outcomes.items())
         say(f"Found {counted(done.files, 'file')}, {done.unchanged_files:,} of them unchanged.")
         say(f"Conversations: {counts or 'none new'}.")
+        if waiting:
+            say(
+                f"Search goes by words for {counted(waiting, 'passage')} until a running server "
+                "or `merkwerk index` has embedded them."
+            )
     raise Exit(not done.complete)
 
 

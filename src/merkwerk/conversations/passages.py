@@ -33,7 +33,7 @@ class Shelves(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A message: its conversation, the position of its first passage, and that of the next one's."""
+    """A message: its conversation, and the positions at which it and the next one start."""
 
     parent: int
     start: int

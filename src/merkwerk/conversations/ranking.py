@@ -1,7 +1,7 @@
 """The order of the passages that fit a question.
 
 Words and meaning are measured as for the memory. But a chat sets short questions beside long
-answers that repeat their words, so a message's length, speaker and neighbours count too.
+answers that repeat their words, so a message's length and neighbours count too.
 """
 
 import heapq
@@ -13,27 +13,26 @@ from merkwerk.conversations.passages import PLACE, Span
 from merkwerk.items import Item, Shelf, local_day
 from merkwerk.search.analysis import Query
 from merkwerk.search.dates import periods_in, relative_periods_in, today
-from merkwerk.search.index import Index, match_all
+from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
 from merkwerk.search.ranking import LONGEST_QUERY, Hit
 from merkwerk.search.words import WordSearch
-from merkwerk.search.writer import shelf_term, terms_of
+from merkwerk.search.writer import terms_of
 
 Signals = dict[str, float]
 
-# Fitted in benchmarks/. docs/conversations.md says what each one measures.
+# Fitted by benchmarks/fit.py. docs/conversations.md says what each one measures.
 WEIGHTS: Signals = {
-    "words": 3.8,
-    "bm25": 2.3,
-    "meaning": 3.1,
-    "length": -1.1,
-    "user": 0.2,
-    "only_here": 5.5,
-    "borrowed": 1.5,
-    "taken_up": 1.4,
-    "reply": 3.6,
-    "asked_for": 2.0,
-    "date": 2.0,
+    "words": 1.5,
+    "bm25": 3.6,
+    "meaning": 4.3,
+    "length": -1.0,
+    "outstanding": 1.9,
+    "borrowed": 1.6,
+    "taken_up": 1.6,
+    "reply": 3.9,
+    "asked_for": 2.6,
+    "date": 2.5,
 }
 _DEPTH = 200
 _LEADERS = 10
@@ -111,16 +110,12 @@ class _Stems:
     """The query's stems, weighted by how few passages hold them."""
 
     def __init__(self, index: Index, shelves: Sequence[Shelf], query: Query) -> None:
-        select = "SELECT count(*) FROM (SELECT 1 FROM stems WHERE stems MATCH ? LIMIT ?)"
         size = sum(shelf.size for shelf in shelves)
-        talk = [shelf_term(shelf.id) for shelf in shelves if shelf.kind == "talk"]
-        self._weights: dict[str, float] = {}
-        self.not_in_talk = set[str]()
-        for stem in query.stems:
-            holders = index.database.value(select, match_all([stem]), size)
-            self._weights[stem] = math.log(1 + (size - holders + 0.5) / (holders + 0.5))
-            if not index.database.value(select, match_all([stem, *talk]), 1):
-                self.not_in_talk.add(stem)
+        holders = {stem: index.count_holders(stem) for stem in query.stems}
+        self._weights = {
+            stem: math.log(1 + (size - count + 0.5) / (count + 0.5))
+            for stem, count in holders.items()
+        }
 
     def counts(self, item: Item) -> dict[str, int]:
         own = terms_of(item)[0]
@@ -166,15 +161,15 @@ def _with_signals(
         item, (parent, start, end) = hit.item, Span.of(hit.item)
         before, after = ending.get((parent, start), nothing), starting.get((parent, end), nothing)
         days = periods_in(local_day(item.date) or "") if periods else []
+        is_long = end - start > 1
         signals = {
             "words": hit.fit / best_fit,
             "bm25": points / best_bm25,
             "meaning": lift,
             "length": math.log(max(1, end - start)),
-            "user": float(item.by == "user"),
-            "only_here": stems.weight(own.keys() & stems.not_in_talk) / most_weight,
+            "outstanding": is_long * (hit.fit / best_fit) ** 4,
             "borrowed": stems.weight(before.stems - starting[parent, start].stems) / most_weight,
-            "taken_up": after.words,
+            "taken_up": 0.0 if is_long else after.words,
             "reply": before.meaning,
             "asked_for": before.words if wants_answer and item.by == "assistant" else 0.0,
             "date": float(any(period.is_near(day) for period in periods for day in days)),

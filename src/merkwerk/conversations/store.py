@@ -25,7 +25,6 @@ _BATCH_BYTES = 4_000_000
 _READER = 2
 # Raised when a file gives other items, so that the index follows every file once again.
 _LAYOUT = 2
-_NO_VECTOR = "DELETE FROM backlog WHERE item > ? AND ? = (SELECT shelf FROM items WHERE id = item)"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS conversations (
     key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL
@@ -120,12 +119,14 @@ class ConversationStore:
             while done < len(stale):
                 with self.database.writing(), self.index.writer() as writer:
                     shelves, room = Shelves.make(self.index), _BATCH_BYTES
-                    last = self.database.value("SELECT max(id) FROM items") or 0
                     while done < len(stale) and room > 0:
                         room -= self._follow(stale[done], shelves, writer)
                         done += 1
                     writer.flush()
-                    self.database.execute(_NO_VECTOR, last, shelves.prose)
+                    added = filter(None, writer.touched.values())
+                    self.index.leave_without_vectors(
+                        i.id for i in added if i.shelf == shelves.prose
+                    )
                 advance_to(done)
 
     def vectors_to_make(self, rebuild: bool = False) -> list[Vectors]:
@@ -180,13 +181,16 @@ class ConversationStore:
             for item in self.index.under(shelf.id, parent)
         }
         work = signature.size + sum(len(item.text) for item in old.values())
+        new = []
         for item in items_of(self.read(key), shelves, parent):
             if (before := old.get(item.position)) and replace(before, id=0) == item:
                 del old[item.position]
             else:
-                writer.add(item)
+                new.append(item)
         for item in old.values():
             writer.remove(item)
+        for item in new:  # last, so that they stand in `touched` for the refs that they take over
+            writer.add(item)
         if not signature.exists:
             self.database.execute("DELETE FROM conversations WHERE key = ?", parent)
         return work

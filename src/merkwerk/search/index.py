@@ -137,6 +137,14 @@ class Index:
             for row in self.database.execute(f"SELECT * FROM {table}")
         )
 
+    def count_holders(self, stem: str) -> int:
+        """How many items, on whatever shelf, have this stem."""
+        select = "SELECT count(*) FROM stems WHERE stems MATCH ?"
+        return int(self.database.value(select, match_all([stem])))
+
+    def leave_without_vectors(self, ids: Iterable[int]) -> None:
+        self.database.execute(f"DELETE FROM backlog WHERE item {_AMONG}", json.dumps([*ids]))
+
     def get(self, ids: Iterable[int]) -> list[Item]:
         return list(self._select(f"WHERE id {_AMONG}", json.dumps([*ids])))
 
