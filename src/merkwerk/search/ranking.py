@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 LONGEST_QUERY = 10_000
 # The signals and their weights, as benchmarks/fit.py prints them.
-FIT_WEIGHTS = {"words": 1.0, "meaning": 0.99, "contrast": 0.63, "context": 0.53, "reply": 0.68}
-CUE_WEIGHTS = {"subject": 0.2, "date": 0.42, "time": 0.17}
+FIT_WEIGHTS = {"words": 1.0, "meaning": 0.91, "contrast": 0.65, "context": 0.55, "reply": 0.62}
+CUE_WEIGHTS = {"subject": 0.2, "date": 0.43, "time": 0.18, "question": -0.08}
 # None of the benchmarks has a USER.md, so this one is not fitted.
 _OWN_WEIGHT = 0.25
 # Only this many of the best candidates have their neighbours looked up.
@@ -214,7 +214,7 @@ class Cues:
         return _weighted(self.signals(item), CUE_WEIGHTS)
 
     def signals(self, item: Item) -> dict[str, float]:
-        signals: dict[str, float] = {"subject": self._names_subject(item)}
+        signals: dict[str, float] = {"subject": self._names_subject(item), "question": _asks(item)}
         if self._periods or self._asks_when:
             named = periods_in(item.text)
             if self._periods:

@@ -7,7 +7,8 @@ from merkwerk.markdown import lead_in
 from merkwerk.search.ranking import Hit
 from merkwerk.search.versions import collapsed
 
-LEAST_SHARE = 0.62
+# Of the best score, in the first places and after them.
+_LEAST_SHARE, _LEAST_SHARE_LATER = 0.55, 0.8
 # An item that still waits for its vector has only its words to score with.
 _LEAST_SHARE_WITHOUT_VECTOR = 0.3
 # An answer in other words or the other language scores low beside an item with the query's words.
@@ -23,7 +24,9 @@ def good(hits: Sequence[Hit]) -> list[Hit]:
     closest = max((hit.closeness or 0 for hit in hits), default=0)
     for place, hit in enumerate(hits):
         closeness = hit.closeness or 0
-        share = _LEAST_SHARE_WITHOUT_VECTOR if closest and hit.closeness is None else LEAST_SHARE
+        share = _LEAST_SHARE if len(kept) < _OPEN_PLACES else _LEAST_SHARE_LATER
+        if closest and hit.closeness is None:
+            share = _LEAST_SHARE_WITHOUT_VECTOR
         is_close = place < _OPEN_PLACES and closeness >= _NEARLY_AS_CLOSE * closest > 0
         if not kept or is_close or hit.score >= share * kept[0].score:
             is_open = len(kept) < _OPEN_PLACES and closeness >= _FAINT
