@@ -157,7 +157,7 @@ def _with_signals(
 
     periods = periods_in(query.text) + relative_periods_in(query.text, today())
     wants_answer, nothing = bool(_ASKS_FOR_AN_ANSWER.search(query.text)), _Message()
-    for hit, own, lift, points in zip(hits, counts, lifts, bm25, strict=True):
+    for hit, lift, points in zip(hits, lifts, bm25, strict=True):
         item, (parent, start, end) = hit.item, Span.of(hit.item)
         before, after = ending.get((parent, start), nothing), starting.get((parent, end), nothing)
         days = periods_in(local_day(item.date) or "") if periods else []
