@@ -43,8 +43,8 @@ class Signals(NamedTuple):
 
 
 # benchmarks/fit_versions.py prints these.
-BY_MEANING = Signals(-5.67, 6.46, -9.75, -3.01, 4.17, 2.66, 4.13, 1.63, -3.31)
-BY_WORDS = Signals(-5.4, 7.37, -3.56, -4.67, 3.9, 1.35, 1.92, 1.24, -4.64)
+BY_MEANING = Signals(-5.09, 5.7, -10.4, -3.06, 3.99, 2.75, 4.19, 1.45, -3.53)
+BY_WORDS = Signals(-5.13, 7.09, -3.61, -5.07, 3.79, 1.52, 1.94, 1.16, -4.74)
 
 
 def probabilities(
@@ -86,7 +86,7 @@ def signals(
                 behind=alike[0][0] - value,
                 crowd=sum([*others, *[_USUAL_LIKENESS] * _CROWD][:_CROWD]) / _CROWD,
                 change=new.change * min(1, max(0, likeness) / _SAME_MATTER),
-                topic=_topic(new, words, earlier),
+                topic=_topic(new, old, words, earlier),
                 same_words=set(words) == set(new.words) - old.names,
                 same_subject=bool(new.names & old.names),
                 other_subject=not _name_each_other(new, old),
@@ -94,10 +94,13 @@ def signals(
         )
 
 
-def _topic(new: Wording, words: list[str], earlier: Sequence[Neighbour]) -> float:
+def _topic(new: Wording, old: Wording, words: list[str], earlier: Sequence[Neighbour]) -> float:
     if not (words and new.holds(words[0])):
         return 0
-    return 1 / sum(other.holds(words[0]) for other, _ in earlier)
+    name = new.opening & old.opening
+    rest = [word for word in words if word not in name]
+    may_be_a_name = name and rest and not any(map(new.holds, rest))
+    return (0.5 if may_be_a_name else 1) / sum(other.holds(words[0]) for other, _ in earlier)
 
 
 def _beyond_name(new: Wording, old: Wording, closeness: float) -> float:
@@ -106,7 +109,8 @@ def _beyond_name(new: Wording, old: Wording, closeness: float) -> float:
         return closeness
     name = new.opening & old.opening
     length = sum(word not in name for word in (*new.words, *old.words)) / 2
-    by_name = _NAME_WEIGHT / (_NAME_WEIGHT + max(length, _NAME_WEIGHT))
+    weight = _NAME_WEIGHT * math.sqrt(max(1, len(name)))
+    by_name = weight / (weight + max(length, _NAME_WEIGHT))
     return (closeness - by_name) / (1 - by_name)
 
 

@@ -15,6 +15,8 @@ _MOST_SIMILAR = 3
 _WORTH_A_LOOK = 0.065
 _RUNNER_UP = 0.015
 PROBABLE = 0.2
+_RESTATED = 0.48
+_STANDING_OUT = 0.15
 _NEARLY_SURE = 0.5
 _FEW_WORDS = 5
 _STEEPNESS = 4
@@ -72,7 +74,18 @@ def similar(new: Wording, hits: Sequence[Hit]) -> list[Hit]:
     found: dict[str, Hit] = {}
     for place in worth_a_look(chances):
         found.setdefault(hits[place].item.ref, hits[place])
-    return list(found.values())
+    return list(found.values()) or _restated(new, hits)
+
+
+def _restated(new: Wording, hits: Sequence[Hit]) -> list[Hit]:
+    """A statement without a subject may repeat one that was filed under any: it stands out."""
+    if new.names or not hits:
+        return []
+    best, *others = sorted(hits, key=lambda hit: -(hit.closeness or 0))
+    names = wording(best.item).names
+    least = max([_RESTATED, *((hit.closeness or 0) + _STANDING_OUT for hit in others)])
+    is_restated = names and not any(map(new.holds, names)) and (best.closeness or 0) >= least
+    return [best] if is_restated else []
 
 
 def worth_a_look(chances: dict[int, float]) -> list[int]:
