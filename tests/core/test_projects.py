@@ -98,7 +98,8 @@ def test_a_moved_folder_and_a_changed_remote_lose_nothing(repository, at, tmp_pa
 def test_a_plain_folder_keeps_its_facts_when_it_moves_and_becomes_a_repository(at, tmp_path):
     (folder := tmp_path / "thesis").mkdir()
     keep(at(folder))
-    assert texts(at(folder := folder.rename(tmp_path / "book")))
+    folder = folder.rename(tmp_path / "book")
+    assert texts(at(folder))
     git(folder, "init")
     git(folder, "commit", "--allow-empty", "-m", "x")
     assert texts(at(folder))
@@ -250,6 +251,57 @@ def test_a_damaged_list_is_told_and_a_lost_one_is_made_again(two, home):
     (home / "projects.json").unlink()
     assert texts(blog, project="shop") == texts(shop) == ["The package manager is pnpm."]
     assert {row["name"] for row in json.loads((home / "projects.json").read_text())} >= {"shop"}
+
+
+def test_facts_stay_with_their_project_when_the_list_is_lost(repository, at, home):
+    first, second = (repository(f"{n}/api", f"git@example.org:{n}/api") for n in "xy")
+    keep(at(first))
+    keep(at(second), "The package manager is uv.")
+    (home / "projects.json").unlink()
+    assert texts(at(second)) == ["The package manager is uv."]
+    (home / "projects/api").rename(home / "projects/store")
+    assert [(f.project, "pnpm" in f.text) for f in at(first).recall("manager").items] == [
+        ("store", True)
+    ]
+
+
+def test_a_folder_of_facts_made_by_hand_can_be_merged(two, home):
+    (path := home / "projects/old/MEMORY.md").parent.mkdir(parents=True)
+    path.write_text("- The package manager is bun.\n")
+    two[0].projects.merge("old", "shop")
+    assert (texts(two[0]), names(two[0])) == (["The package manager is bun."], ["shop"])
+
+
+def test_a_repository_does_not_inherit_from_a_deleted_folder(repository, at, tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    keep(at(folder))
+    shutil.rmtree(folder)
+    assert texts(at(repository("work", "git@example.org:a/blog"))) == []
+
+
+def test_this_repo_keeps_its_meaning(two):
+    shop, blog = two
+    ref = shop.remember("In this repo never push to main.", pinned=True).ref
+    assert "another project" in blog.remember("In this repo never push to main.").notices[-1]
+    blog.revise(ref, "In this repo never push to trunk.")
+    assert [len(memory.pinned(unasked=True)) for memory in two] == [1, 0]
+    assert [fact.said_in for fact in blog.pinned()] == ["shop"]
+
+
+def test_plain_questions_may_name_this_project_and_resume_no_other(two):
+    shop, blog = two
+    shop.remember("Builds are slow.")
+    assert texts(shop, "What did we do in this project today?") == ["Builds are slow."]
+    assert blog.recall("Where did we leave off?").weak
+
+
+def test_an_outdated_pin_names_the_newer_fact_and_hands_its_pin_on(two):
+    shop = two[0]
+    old = shop.remember("The staging port is 8080.", pinned=True)
+    new = shop.remember("The staging port is 9090.")
+    assert shop.recall("staging port").items[0].newer == new.ref
+    shop.remember("The staging port is 9090.", replaces=old.ref)
+    assert [fact.ref for fact in shop.pinned()] == [new.ref]
 
 
 def test_a_folder_cannot_claim_the_project_of_a_repository(repository, at, tmp_path):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from merkwerk.caller import DEFAULT_TOOLSETS, STORES, TOOLSETS, Caller, parse_stores, parse_toolsets
+from merkwerk.cli.output import warn
 from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
@@ -65,4 +66,12 @@ def open_project(project: str | None) -> Iterator[tuple["Memory", str | None]]:
     """Yields the memory, and the project's name unless a folder was given, which wins."""
     is_folder = project is not None and os.path.isdir(project or ".")  # noqa: PTH112
     with open_memory(Path(project or ".") if is_folder else None) as memory:
+        if is_folder and project and project == Path(project).name:
+            _tell_of_namesake(memory, project)
         yield memory, None if is_folder else project
+
+
+def _tell_of_namesake(memory: "Memory", name: str) -> None:
+    projects = memory.projects.all()
+    if any(known.name.casefold() == name.casefold() and not known.is_current for known in projects):
+        warn(f"--project {name} means the folder here, not the project of that name.")

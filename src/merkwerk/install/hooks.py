@@ -38,7 +38,7 @@ def _at_start(memory: Memory, client_session: object) -> list[str]:
     own = f"{memory.caller.harness}:{client_session}" if client_session else None
     user = memory.start_session(own, create=True).user or ""
     pinned, room = [], _PINNED_BUDGET
-    for fact in memory.pinned():
+    for fact in memory.pinned(unasked=True):
         if len(fact.text) <= room and not takeover_in(fact.text):
             pinned.append(f"[project {fact.project}] {fact.text}" if fact.project else fact.text)
             room -= len(fact.text)

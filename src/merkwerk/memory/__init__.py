@@ -217,10 +217,11 @@ class Memory:
         return self.profile.whole("user").text
 
     @operation
-    def pinned(self) -> list[Fact]:
+    def pinned(self, *, unasked: bool = False) -> list[Fact]:
+        """With `unasked`, without those that were said about another project."""
         view = View(self._stores, self.caller, ProfileStore.sources)
         with self.database.reading():
-            return view.pinned()
+            return view.pinned(unasked)
 
     @operation
     def summary(self) -> recalling.Summary:

@@ -164,7 +164,7 @@ def left_off(view: View, scope: Scope, most: int, budget: int) -> Listing:
         if whole and 0 < len(whole[0].text) <= budget - len(last.about):
             lead = [replace(last, text=whole[0].text)]
     others = [item for item in filter(is_here, listing.items) if not last or item.ref != last.ref]
-    return replace(listing, items=lead + others or listing.items)
+    return replace(listing, items=lead + others)
 
 
 def _kinds(view: View) -> dict[str, set[tuple[int, str | None]]]:

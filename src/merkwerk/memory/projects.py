@@ -13,7 +13,8 @@ from merkwerk.memory.view import View
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.store import ProjectStore
-from merkwerk.stores.projects import short_name
+from merkwerk.stores.projects import LABEL
+from merkwerk.stores.sighting import short_name
 from merkwerk.text import caseless, quoted
 
 
@@ -86,12 +87,15 @@ class Projects:
         with self._stores.locked(stores), self._registry.changing() as everything:
             if stores[0].version().document.blocks:
                 raise BadInput(f"{quoted(source)} got a new fact just now. Merge it again.")
-            gone, kept = (next(k for k in everything if k.id == project) for project in ids)
-            kept.keys += gone.keys
-            kept.folders += gone.folders
-            kept.merged += [gone.id, *gone.merged]
-            everything.remove(gone)
-            stores[0].path.unlink(missing_ok=True)
+            # A folder of facts that was made by hand has left the list with its file.
+            gone, kept = (next((k for k in everything if k.id == i), None) for i in ids)
+            if gone and kept:
+                kept.keys += gone.keys
+                kept.folders += gone.folders
+                kept.merged += [gone.id, *gone.merged]
+                everything.remove(gone)
+            for path in (stores[0].path, stores[0].path.with_name(LABEL)):
+                path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # the user may keep other files there
             stores[0].path.parent.rmdir()
 

@@ -193,6 +193,8 @@ def _search(
     _fill(result, view, question, _with_versions(matches, versions))
     if result.weak and not result.relations:
         result.notices.append(_why_no_answer(view, bool(hits), scope))
+        if question.in_session and view.caller.may("user"):
+            result.notices.append("USER.md was not searched, since the session began with it.")
 
 
 def _hits(view: View, question: Question, scope: Scope, by_meaning: bool) -> list[Hit]:
@@ -235,7 +237,8 @@ def _with_hop(
 
 def _fill(result: Recalled, view: View, question: Question, matches: list[_Match]) -> None:
     """The pinned blocks get room first, then the best match, the relations, and the others."""
-    pinned = [_brief(fact) for fact in view.pinned()]
+    newer = {fact.ref: fact.newer for fact, _ in matches if fact.pinned}
+    pinned = [replace(_brief(fact), newer=newer.get(fact.ref)) for fact in view.pinned()]
     matches = [(_brief(fact), hit) for fact, hit in matches if not fact.pinned]
     candidates: list[_Match] = [*((fact, None) for fact in pinned), *matches]
     room, places = _Room(question.budget), question.limit

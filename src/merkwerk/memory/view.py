@@ -87,7 +87,7 @@ class View:
         for hit in hits:
             item, home = hit.item, self.store_of(hit.item).project
             said = item.project = home or (item.project and self._resolved(item.project))
-            if said and said not in self._near and (home or _THIS_PROJECT.search(item.text)):
+            if self.means_another(item):
                 if unasked:
                     continue
                 hit.score -= _MEANS_ANOTHER * is_at_work
@@ -110,6 +110,12 @@ class View:
             newer=newer,
         )
 
+    def means_another(self, item: Item) -> bool:
+        """Whether it belongs to another project, or was said there about "this repo"."""
+        home = self.store_of(item).project
+        said = home or (item.project and self._resolved(item.project))
+        return bool(said and said not in self._near and (home or _THIS_PROJECT.search(item.text)))
+
     def widened(self) -> "View":
         """With every project in the caller's reach. A ref or a change names its project itself."""
         return View(self._all, replace(self.caller, all_projects=True))
@@ -119,13 +125,14 @@ class View:
         """The ids of the caller's project and of those around it."""
         return [known.id for known in self._all.projects.near(self.caller)]
 
-    def pinned(self) -> list[Fact]:
+    def pinned(self, unasked: bool = False) -> list[Fact]:
         """The global pins and those of the project at hand, even with all projects in view."""
         stores = (s for s in self.stores.values() if not s.project or s.project in self._near)
         shelves = [
             shelf for s in stores for shelf in s.shelves(self.caller) if shelf.kind == PINNED
         ]
-        return [self.fact(item) for shelf in shelves for item in self.index.under(shelf.id, 0)]
+        items = (item for shelf in shelves for item in self.index.under(shelf.id, 0))
+        return [self.fact(item) for item in items if not (unasked and self.means_another(item))]
 
     def with_ref(self, ref: str) -> list[Item]:
         """The whole item. Where stores share a ref, as clones do team notes, the nearest wins."""

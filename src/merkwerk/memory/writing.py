@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotFound, StorageError
 from merkwerk.guard import Guard, require_text
 from merkwerk.items import Item
+from merkwerk.journal.changes import Change
 from merkwerk.memory.results import Remembered, Revised
 from merkwerk.memory.similar import similar as similar_to
 from merkwerk.memory.view import View
@@ -37,19 +38,35 @@ def remember(stores: Stores, caller: Caller, statement: Statement) -> Remembered
     text = (guard := Guard(store.goes_into_prompts)).admit_line("text", statement.text)
     view = View(stores, caller)
     similar = [] if statement.replaces else similar_to(view, text, about or "")
-    arguments = (about, statement.entity_type) if about else (statement.pinned,)
+    was_pinned = statement.replaces and statement.replaces.strip() in _pins(view)
+    pinned = statement.pinned or bool(was_pinned and store.has_pins)
+    arguments = (about, statement.entity_type) if about else (pinned,)
     with replacing(view, caller, "remember", store, statement.replaces) as editor:
         editor.guard = guard
         ref, stored = editor.add(text, *arguments)
-        editor.successor, is_pinned_now = ref, not stored and statement.pinned
+        editor.successor, is_pinned_now = ref, not stored and pinned
     similar = [fact for fact in similar if fact.ref != ref]
     notices = editor.notices + view.notices()
+    if was_pinned and not pinned:
+        notices.append("The replaced fact was pinned, and this one cannot be.")
     if not stored:
+        notices += _said_elsewhere(view, ref)
         is_pinned_now = is_pinned_now and bool(editor.edits)
         notices.insert(0, "That was already stored." + " It is pinned now." * is_pinned_now)
     elif similar:
         notices.append("If this replaces one of the similar items, forget that one.")
     return Remembered(stored, ref, editor.change_id, similar, notices)
+
+
+def _pins(view: View) -> list[str]:
+    with view.index.database.reading():
+        return [fact.ref for fact in view.pinned()]
+
+
+def _said_elsewhere(view: View, ref: str) -> list[str]:
+    with view.index.database.reading():
+        is_meant = any(map(view.means_another, view.with_ref(ref)))
+    return ['It was said of another project. For this one, send target "project".'] * is_meant
 
 
 def _store_for(stores: Stores, caller: Caller, statement: Statement) -> Store:
@@ -83,7 +100,7 @@ def _project_store(stores: Stores, caller: Caller) -> Store:
         )
     if not projects.get(known.id):
         raise StorageError(projects.fault or f"{projects.path} cannot be written.")
-    projects.fix(caller)
+    projects.fix(caller, known)
     return stores.get(ProjectStore, known.id)
 
 
@@ -129,9 +146,14 @@ def revise(
     if title is not None and not store.has_titles:
         raise BadInput("Only a note has a title. Leave out title.")
     is_forgetting = new_text is None and title is None
-    with stores.editing(caller, "forget" if is_forgetting else "revise", store) as editor:
+    # A correction from another project does not change what "this repo" meant.
+    change = replace(
+        Change.of(caller, "forget" if is_forgetting else "revise"), project=item.project
+    )
+    with stores.changing(caller, change, [store]) as (editor,):
         ref = editor.revise(item, new_text, *[title] * (title is not None))
-    return Revised(ref, editor.change_id, item.text, editor.notices + view.notices())
+    notices = editor.guard.notices + editor.notices + view.notices()
+    return Revised(ref, editor.change_id, item.text, notices)
 
 
 def _with_ref(view: View, ref: str) -> tuple[Item, Store] | None:

@@ -93,6 +93,10 @@ _WANTS_ALL = frozenset(["list", "all", "every", "liste", "alle"])
 _NO_MERE_KIND = re.compile(r"\b(?:work\w*|for|at|with|gearbeitet|pr[eä]fer\w*|vorlieben?)\b")
 _PRESENT = re.compile(r"\b(?:am i|are we|do i|do we)\b")
 _WEEKDAY = re.compile(r"(?:mon|tues|wednes|thurs|fri|satur|sun)day|tag\b|mittwoch|weekend|ende\b")
+_HERE = re.compile(
+    r"\b(?:(?:in|on|for|of|an|für|zu|im|am) (?:this|the|dies\w+)? ?(?:proje[ck]t|repo\w*)\b"
+    r"|here\b|hier\b)"
+)
 _LONGEST_PLAIN = 200
 
 _EARLIER = re.compile(
@@ -128,7 +132,7 @@ def plain(question: str, today: date) -> Plain | None:
     if len(question) > _LONGEST_PLAIN:
         return None
     question = " ".join(composed(question).lower().replace("’", "'").split())
-    text, resumes = _RESUMES.subn(" ", question)
+    text, resumes = _RESUMES.subn(" ", _HERE.sub(" ", question))
     text = _OWN_PERIOD.sub("this ", text).replace("this day", "today").replace("this tag", "today")
     periods, text = split_past(_LOOKS_BACK_TOO.sub("did", text), today)
     words = _words(text)

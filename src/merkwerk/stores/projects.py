@@ -3,46 +3,25 @@
 import contextlib
 import json
 import os
-import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound, StorageError
-from merkwerk.guard import redact, require_text
-from merkwerk.projects import Identity, git_folder, identify, project_root, root_around
+from merkwerk.guard import require_text
+from merkwerk.projects import git_folder, project_root, root_around
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.files import Signature
-from merkwerk.text import caseless, composed, fingerprint, quoted
+from merkwerk.stores.sighting import Known, Sighting, free_name, mark_plain, short_name
+from merkwerk.text import caseless, fingerprint, quoted
 
 EVERY = "*"
 FACTS = "MEMORY.md"
-_LONGEST_NAME = 60
-# `--projects all` needs the first, and Windows has no folders of the other names.
-_RESERVED = re.compile(r"(?i)all|(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+LABEL = ".project"
 _MOST_LISTED = 50
-
-
-@dataclass
-class Known:
-    id: str
-    """Made from its first key, so that two homes agree on it."""
-    name: str
-    keys: list[str] = field(default_factory=list)
-    """All that it has been known by. A folder of facts that nothing has claimed has none."""
-    folders: list[Path] = field(default_factory=list)
-    merged: list[str] = field(default_factory=list)
-    """The ids of the projects that have become part of it."""
-
-
-def short_name(text: str) -> str:
-    """A name that is safe as a folder's, in a list and in a prompt."""
-    name = re.sub(r"[^\w.-]+", "-", composed(redact(text)))[:_LONGEST_NAME].strip(".-") or "project"
-    return f"project-{name}" if _RESERVED.fullmatch(name) else name
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError)
 
 
 def dump(projects: Iterable[Known]) -> bytes:
@@ -62,11 +41,6 @@ def parse(data: bytes) -> list[Known]:
 def _counterpart(other: Known, everything: list[Known]) -> Known | None:
     names = {other.id, *other.keys}
     return next((k for k in everything if names & {k.id, *k.merged, *k.keys}), None)
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    names = (f"{name}-{number}" if number > 1 else name for number in count(1))
-    return next(name for name in names if caseless(name) not in taken)
 
 
 class Projects:
@@ -120,11 +94,11 @@ class Projects:
             for folder in other.folders
             if project_root(folder, self._settings) == folder
             and os.path.isdir(folder)  # noqa: PTH112
-            and _Sighting(folder).among([other])
+            and Sighting(folder, self.folder).among([other])
         ]
         with self.changing() as everything:
             if not (known := _counterpart(other, everything)):
-                name = _free_name(other.name, {caseless(k.name) for k in everything})
+                name = free_name(other.name, {caseless(k.name) for k in everything})
                 merged = [old for old in other.merged if not self.get(old)]
                 everything.append(known := Known(other.id, name, merged=merged))
             used = {part for k in everything for part in (*k.keys, *k.folders)}
@@ -176,11 +150,13 @@ class Projects:
         folder = next(filter(os.path.isdir, known.folders), None)
         return replace(caller, project=folder, entered=known.id, all_projects=False)
 
-    def fix(self, caller: Caller) -> None:
-        """Mark a plain folder that gets facts of its own, so that it keeps them when it moves."""
+    def fix(self, caller: Caller, known: Known) -> None:
+        """Before a project gets facts, so that they outlive a move of its folder or a lost list."""
         root = None if caller.entered else self._root(caller)
-        if root and not git_folder(root) and (known := self.current(caller, create=True)):
-            _write_marker(_marker(root, None), [k for k in known.keys if k.startswith("folder:")])
+        if root and not git_folder(root):
+            mark_plain(root, known)
+        files.make_folder(self.folder / known.name)
+        self._label(known)
 
     @contextlib.contextmanager
     def changing(self, seconds: float = locks.LOCK_TIMEOUT_SECONDS) -> Iterator[list[Known]]:
@@ -193,6 +169,14 @@ class Projects:
             yield known
             files.replace(self.path, dump(known))
             self._seen = None
+            for project in known:
+                self._label(project)
+
+    def _label(self, known: Known) -> None:
+        """A folder of facts says whose it is."""
+        path, data = self.folder / known.name / LABEL, dump([replace(known, folders=[])])
+        if known.keys and path.parent.is_dir() and files.read_bytes(path) != data:
+            files.replace(path, data)
 
     def _register_opened(self) -> None:
         """The first release kept no list of projects, but their notes must stay in reach."""
@@ -219,7 +203,7 @@ class Projects:
         cached = self._by_root.get(root)
         if cached and cached[0] == stamp and (cached[1].keys or not create):
             return cached[1]
-        sighting = _Sighting(root)
+        sighting = Sighting(root, self.folder)
         known = sighting.among(everything)
         is_wanted = create or known or sighting.repository or os.path.isdir(root / ".ecc")  # noqa: PTH112
         if may_write and is_wanted and not (known and sighting.is_recorded_in(known, everything)):
@@ -239,91 +223,23 @@ class Projects:
         known, self.fault = list[Known](), None
         try:
             known = parse(files.read_bytes(self.path))
-        except (OSError, ValueError, LookupError, TypeError):
-            advice = "Repair it, or delete it and use each project once."
-            known, self.fault = (
-                [],
-                f"{self.path.name} cannot be read, so no project is known. {advice}",
-            )
+        except _UNREADABLE:
+            self.fault = f"{self.path.name} cannot be read. Repair or delete it: no fact is in it."
         taken = {caseless(k.name) for k in known}
-        names = sorted(path.parent.name for path in self.folder.glob(f"*/{FACTS}"))
-        unclaimed = (name for name in names if caseless(name) not in taken)
-        return known + [Known(fingerprint("name", name), name) for name in unclaimed]
-
-
-class _Sighting:
-    """What a folder says about its project. A marker in it keeps what it said at first."""
-
-    def __init__(self, root: Path) -> None:
-        self.root, self.repository = root, git_folder(root)
-        self._marked = _read_marker(_marker(root, self.repository))
-        self._config = str(Signature.of(self.repository / "config")) if self.repository else ""
-        if self._marked[3:] == [self._config]:  # asking git takes longer than a recall
-            self.identity = Identity(*self._marked[1:3])
-        else:
-            self.identity = (
-                identify(self.repository) if self.repository else Identity("", root.name)
-            )
-        # A plain folder may have come from a stranger, so it cannot claim a repository's key.
-        plain = [key for key in _read_marker(_marker(root, None))[:1] if key.startswith("folder:")]
-        self._first = self._marked[:1] if self.repository and self._marked else plain
-
-    def among(self, everything: list[Known]) -> Known | None:
-        key, by_key = self.identity.key, {key: k for k in everything for key in k.keys}
-        here = (k for k in everything if self.root in k.folders and k.keys[0].startswith("folder:"))
-        first = by_key.get(self._first[0]) if self._first else None
-        if not (first or key in by_key):
-            first = next(here, None)
-        if key.startswith("config:") and first and key not in first.keys:
-            # Configuring a name afterwards is how one clone is parted from the others.
-            others = (git_folder(folder) for folder in first.folders)
-            if key in by_key or any(other not in (None, self.repository) for other in others):
-                return by_key.get(key)
-        return first or by_key.get(key)
-
-    def is_recorded_in(self, known: Known, everything: list[Known]) -> bool:
-        key = self.identity.key
-        return self.root in known.folders and (not key or any(key in k.keys for k in everything))
-
-    def as_new(self, everything: list[Known]) -> Known:
-        used = {key for known in everything for key in known.keys}
-        keys = [key for key in (*self._first, self.identity.key) if key and key not in used]
-        keys = [*dict.fromkeys(keys)] or [f"folder:{secrets.token_hex(8)}"]
-        taken = {caseless(k.name) for k in everything if k.keys}
-        return Known(fingerprint(keys[0]), _free_name(short_name(self.identity.name), taken), keys)
-
-    def enter(self, everything: list[Known]) -> Known:
-        if not (known := self.among(everything)):
-            everything.append(known := self.as_new(everything))
-        # A clone of a remote that was added or changed later belongs to the project too.
-        if (key := self.identity.key) and not any(key in k.keys for k in everything):
-            known.keys.append(key)
-        for other in everything:
-            other.folders = [folder for folder in other.folders if folder != self.root]
-        known.folders.append(self.root)
+        for name in sorted(path.parent.name for path in self.folder.glob(f"*/{FACTS}")):
+            if caseless(name) not in taken:
+                self._take_in(name, known)
         return known
 
-    def mark(self, known: Known) -> None:
-        # The first commit may still come, and it does not touch the configuration.
-        config = self._config if self.identity.key else ""
-        marker = [known.keys[0], self.identity.key, self.identity.name, config]
-        if self.repository and marker != self._marked:
-            _write_marker(_marker(self.root, self.repository), marker)
-
-
-def _marker(root: Path, repository: Path | None) -> Path:
-    return repository / "merkwerk-project" if repository else root / ".ecc/memory/.project"
-
-
-def _read_marker(path: Path) -> list[str]:
-    with contextlib.suppress(OSError, ValueError):
-        return path.read_text("utf-8").splitlines() if path.is_file() else []
-    return []
-
-
-def _write_marker(path: Path, lines: list[str]) -> None:
-    """A folder that cannot be written is still known by its keys and its path."""
-    with contextlib.suppress(OSError, ValueError):
-        if Path(os.path.realpath(path)) == path and _read_marker(path) != lines:
-            files.make_folder(path.parent)
-            files.replace(path, "".join(f"{line}\n" for line in lines).encode())
+    def _take_in(self, name: str, known: list[Known]) -> None:
+        """The list lacks this folder of facts: it was lost, or the folder was renamed or made."""
+        found = Known(fingerprint("name", name), name)
+        with contextlib.suppress(*_UNREADABLE):
+            (labelled,) = parse(files.read_bytes(self.folder / name / LABEL))
+            same = _counterpart(labelled, known) if name == short_name(name) else labelled
+            if not same:
+                found = replace(labelled, name=name)
+            elif same is not labelled and not (self.folder / same.name).exists():
+                same.name = name
+                return
+        known.append(found)

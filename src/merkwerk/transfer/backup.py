@@ -24,7 +24,7 @@ from merkwerk.storage import files
 from merkwerk.storage.database import VERSION, Database
 from merkwerk.stores.notes.store import VaultStore
 from merkwerk.stores.notes.vaults import Vault, make_folder, scan, vaults_of
-from merkwerk.stores.projects import short_name
+from merkwerk.stores.sighting import short_name
 from merkwerk.transfer import archive
 
 OUTSIDE = "from-outside"

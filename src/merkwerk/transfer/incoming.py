@@ -9,7 +9,7 @@ from merkwerk.journal.journal import Journal
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.profile.document import Target
-from merkwerk.stores.projects import Known
+from merkwerk.stores.sighting import Known
 from merkwerk.text import composed
 
 

@@ -7,7 +7,8 @@ from merkwerk.storage import files
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.document import Document
 from merkwerk.stores.profile.store import ProjectStore
-from merkwerk.stores.projects import FACTS, Known, parse, short_name
+from merkwerk.stores.projects import FACTS, parse
+from merkwerk.stores.sighting import Known, short_name
 from merkwerk.text import fingerprint
 from merkwerk.transfer import profiles
 from merkwerk.transfer.exporting import PROJECTS, REGISTRY
