@@ -8,7 +8,7 @@ from merkwerk.search.ranking import Hit
 from merkwerk.search.versions import collapsed
 
 # Of the best score, in the first places and after them.
-_LEAST_SHARE, _LEAST_SHARE_LATER = 0.55, 0.8
+_LEAST_SHARE, _LEAST_SHARE_LATER = 0.6, 0.8
 # An item that still waits for its vector has only its words to score with.
 _LEAST_SHARE_WITHOUT_VECTOR = 0.3
 # An answer in other words or the other language scores low beside an item with the query's words.
