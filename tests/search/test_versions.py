@@ -168,3 +168,9 @@ def test_a_pair_that_is_true_is_listed_no_more(words):
     words.review.keep_both(old, new)
     assert words.review.contradictions().pairs == []
     assert len(words.recall("backups").items) == 2
+
+
+def test_a_prompt_that_names_the_old_value_brings_the_new_one(either):
+    old, new = store(either, "The API is deployed on Heroku", "The API is deployed on Render")
+    hinted = either.hints("restart the API on Heroku")
+    assert [(fact.ref, fact.newer) for fact in hinted] == [(new, None), (old, new)]

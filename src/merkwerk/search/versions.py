@@ -59,12 +59,17 @@ def outdating(chance: float, newer: Item, older: Item) -> float:
 
     A text that says much else is seldom outdated by one fact, nor is one stored along with it.
     """
-    new = wording(newer)
-    untouched = sum(not new.holds(word) for word in wording(older).words)
+    untouched = _untouched(older, newer)
     factor = min(1, _FEW_WORDS / max(1, untouched)) ** _STEEPNESS
     if untouched > 1 and newer.date and newer.date == older.date:
         factor *= _STORED_TOGETHER
     return chance * factor / (1 - chance + chance * factor)
+
+
+def _untouched(older: Item, newer: Item) -> int:
+    """How many words of the older the newer lacks."""
+    new = wording(newer)
+    return sum(not new.holds(word) for word in wording(older).words)
 
 
 def similar(new: Wording, hits: Sequence[Hit]) -> list[Hit]:
@@ -154,7 +159,9 @@ def _successors(hits: Sequence[Hit]) -> dict[int, list[Hit]]:
     """By an item's id, the hits that probably replace it, newest first."""
     found: dict[int, list[Hit]] = {}
     for newer, older, chance in _pairs(hits):
-        if chance >= (_NEARLY_SURE if _is_asked_for(older, newer) else PROBABLE):
+        # Whoever names the one value that has changed is the likeliest to be misled.
+        is_doubtful = _is_asked_for(older, newer) and _untouched(older.item, newer.item) > 1
+        if chance >= (_NEARLY_SURE if is_doubtful else PROBABLE):
             found.setdefault(older.item.id, []).append(newer)
     for later in found.values():
         later.sort(key=lambda hit: age(hit.item), reverse=True)
