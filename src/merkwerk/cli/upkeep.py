@@ -118,11 +118,12 @@ def index(
     with open_memory(project) as memory:
         count, notices = memory.update_index(rebuild, embed=False)
         warn(*notices)
-        vectors = memory.home.index.vectors
+        backlogs = [memory.home.index.vectors, *memory.home.conversations.vectors_to_make()]
         if by_meaning := fetch_model(memory):
-            vectors.get_ready(wait=False)
-            with progress("Embedding", total := vectors.waiting()) as advance_to:
-                work_off(vectors, lambda left: advance_to(total - left))
+            for vectors in backlogs:
+                vectors.get_ready(wait=False)
+                with progress("Embedding", total := vectors.waiting()) as advance_to:
+                    work_off(vectors, lambda left: advance_to(total - left))
     say(f"The index holds {counted(count, 'item')}, found by words{' and meaning' * by_meaning}.")
 
 

@@ -69,7 +69,8 @@ class Service:
         self.writer = self.worker if in_order else Worker()
         self.subscriptions = Subscriptions(memory, self.worker)
         self._identify, self._observe, self._before_call = identify, observe, before_call
-        self._embedder = Embedder(memory.home.index.vectors, download)
+        home = memory.home
+        self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
         self.server: Server[Any] = Server(
             "merkwerk",
             version=__version__,

@@ -250,8 +250,9 @@ class Memory:
         Returns the number of items, and what could not be read.
         """
         result = self._update_terms(rebuild)
-        if embed:
-            work_off(self.home.index.vectors)
+        passages = self.home.conversations.vectors_to_make(rebuild)
+        for vectors in [self.home.index.vectors, *passages] if embed else ():
+            work_off(vectors)
         return result
 
     @operation
