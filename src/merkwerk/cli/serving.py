@@ -141,9 +141,9 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make a token and show it once."""
-    from merkwerk.access.reach import parse_reach
     from merkwerk.access.tokens import Token
     from merkwerk.items import as_deadline
+    from merkwerk.memory.reach import parse_reach
 
     deadline = None if expires is None else as_deadline("--expires", expires)
     with open_memory() as memory:
@@ -165,7 +165,7 @@ def add(
 @token_commands.command("list")
 def list_tokens(as_json: Json = False) -> None:
     """Show the tokens and OAuth grants, without their secrets."""
-    from merkwerk.access.reach import ALL, reach_names
+    from merkwerk.memory.reach import ALL, reach_names
 
     with open_memory() as memory:
         tokens = memory.home.tokens.all()

@@ -160,7 +160,7 @@ def _with_signals(
     for hit, lift, points in zip(hits, lifts, bm25, strict=True):
         item, (parent, start, end) = hit.item, Span.of(hit.item)
         before, after = ending.get((parent, start), nothing), starting.get((parent, end), nothing)
-        days = periods_in(local_day(item.date) or "") if periods else []
+        days = periods_in(local_day(item.date)) if periods and item.date else []
         is_long = end - start > 1
         signals = {
             "words": hit.fit / best_fit,

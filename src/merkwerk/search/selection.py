@@ -9,6 +9,7 @@ from merkwerk.search.versions import collapsed
 
 # Of the best score, in the first places and after them.
 _LEAST_SHARE, _LEAST_SHARE_LATER = 0.6, 0.8
+_LEAST_FIT = 0.65
 # An item that still waits for its vector has only its words to score with.
 _LEAST_SHARE_WITHOUT_VECTOR = 0.3
 # An answer in other words or the other language scores low beside an item with the query's words.
@@ -28,7 +29,9 @@ def good(hits: Sequence[Hit]) -> list[Hit]:
         if closest and hit.closeness is None:
             share = _LEAST_SHARE_WITHOUT_VECTOR
         is_close = place < _OPEN_PLACES and closeness >= _NEARLY_AS_CLOSE * closest > 0
-        if not kept or is_close or hit.score >= share * kept[0].score:
+        # A date or a name lifts the best score, but makes no other answer less likely.
+        fits = place < _OPEN_PLACES and hit.fit >= _LEAST_FIT
+        if not kept or is_close or fits or hit.score >= share * kept[0].score:
             is_open = len(kept) < _OPEN_PLACES and closeness >= _FAINT
             if is_open or hit.is_reply or hit.is_own or hit.matches:
                 kept.append(hit)

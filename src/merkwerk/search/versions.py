@@ -57,12 +57,13 @@ def is_newer(item: Item, other: Item) -> bool:
 def outdating(chance: float, newer: Item, older: Item) -> float:
     """The probability of a replacement, less if the two seem to be parts of one story.
 
-    A text that says much else is seldom outdated by one fact, nor is one stored along with it.
+    A text that says much else is seldom outdated by one fact, nor is one stored along with it,
+    unless that fact speaks of a change.
     """
     untouched = _untouched(older, newer)
     factor = min(1, _FEW_WORDS / max(1, untouched)) ** _STEEPNESS
-    if untouched > 1 and newer.date and newer.date == older.date:
-        factor *= _STORED_TOGETHER
+    if untouched > 1 and newer.date == older.date:
+        factor *= _STORED_TOGETHER * (wording(newer).change >= 1)
     return chance * factor / (1 - chance + chance * factor)
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from merkwerk.access.reach import parse_reach, reach_names
 from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS, SLUG, STORES, Caller, parse_toolsets
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.items import as_deadline, timestamp
+from merkwerk.memory.reach import parse_reach, reach_names
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect
 
 pages = Pages()

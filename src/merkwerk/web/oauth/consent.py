@@ -13,11 +13,11 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from merkwerk.access.reach import parse_reach
 from merkwerk.access.tokens import Token
 from merkwerk.caller import DEFAULT_TOOLSETS, STORES, TOOLSETS, Audience, parse_audience
 from merkwerk.errors import BadInput, BadSetting, NotFound
 from merkwerk.memory import Memory
+from merkwerk.memory.reach import parse_reach
 from merkwerk.web.credentials import Credentials
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
