@@ -18,7 +18,7 @@ _REAL_UP_TO = 5000
 
 def invent_vectors(box: Sandbox) -> None:
     rng = np.random.default_rng(1)
-    with closing(sqlite3.connect(box.home / "merkwerk.db", timeout=60)) as database, database:
+    with closing(sqlite3.connect(box.home / "index.db", timeout=60)) as database, database:
         database.create_function("noise", 0, lambda: rng.bytes(384))
         database.execute(
             "INSERT INTO vectors (item, shelf, vector)"
