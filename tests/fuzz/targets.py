@@ -31,8 +31,8 @@ with instrumented:
     from merkwerk.storage.decoding import decode, encode_like
     from merkwerk.stores.graph.document import Document as Graph
     from merkwerk.stores.notes import format as note_format
-    from merkwerk.stores.notes.passages import passages_of
     from merkwerk.stores.notes.records import Fault
+    from merkwerk.stores.notes.searching import passages_of
     from merkwerk.stores.profile.document import Document as Profile
     from merkwerk.text import pieces
 

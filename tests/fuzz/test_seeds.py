@@ -2,7 +2,7 @@ import pytest
 from fuzz.targets import NOW, SEEDS
 
 from merkwerk.stores.notes.format import with_status
-from merkwerk.stores.notes.passages import passages_of
+from merkwerk.stores.notes.searching import passages_of
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,11 +1,6 @@
 """When `recall` says that it does not know, and what a hook brings unasked."""
 
-from contextlib import closing
-
 import pytest
-
-from merkwerk import model
-from merkwerk.memory import Memory
 
 THREE = [
     ("Paula", "Is allergic to sesame."),
@@ -14,36 +9,20 @@ THREE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def real_model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    model.fetch(model.DEFAULT_MODEL, folder)
-    return model.load(model.DEFAULT_MODEL, folder)
-
-
-def filled(home):
-    with closing(Memory(home)) as memory:
-        for about, text in THREE:
-            memory.remember(text, about=about)
-        yield memory
+def filled(memory):
+    for about, text in THREE:
+        memory.remember(text, about=about)
+    return memory
 
 
 @pytest.fixture
-def words(home):
-    yield from filled(home)
+def words(words):
+    return filled(words)
 
 
 @pytest.fixture
-def hybrid(home, monkeypatch, real_model):
-    monkeypatch.setenv("MERKWERK_MODEL", model.DEFAULT_MODEL)
-    monkeypatch.setattr(model, "is_prepared", lambda *_: True)
-    monkeypatch.setattr(model, "load", lambda *_: real_model)
-    yield from filled(home)
-
-
-@pytest.fixture(params=["words", "hybrid"])
-def either(request):
-    return request.getfixturevalue(request.param)
+def hybrid(hybrid):
+    return filled(hybrid)
 
 
 def brought(memory, prompt, **limits):

@@ -1,47 +1,15 @@
 """Facts that change: their order, `newer`, `similar`, and the contradictions in Review."""
 
-from contextlib import closing
-
 import pytest
 
-from merkwerk import model
 from merkwerk.errors import BadInput, NotFound
 from merkwerk.items import Item
-from merkwerk.memory import Memory
 from merkwerk.search.analysis import Query
 from merkwerk.search.ranking import Hit
 from merkwerk.search.versions import collapsed
 
 OLD, NEW = "Backups are kept 30 days", "Backups are kept 90 days"
 OTHERS = ("Owns a red kayak", "Grows tomatoes", "The printer needs toner")
-
-
-@pytest.fixture(scope="module")
-def real_model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    model.fetch(model.DEFAULT_MODEL, folder)
-    return model.load(model.DEFAULT_MODEL, folder)
-
-
-@pytest.fixture
-def words(home):
-    with closing(Memory(home)) as memory:
-        yield memory
-
-
-@pytest.fixture
-def hybrid(home, monkeypatch, real_model):
-    monkeypatch.setenv("MERKWERK_MODEL", model.DEFAULT_MODEL)
-    monkeypatch.setattr(model, "is_prepared", lambda *_: True)
-    monkeypatch.setattr(model, "load", lambda *_: real_model)
-    with closing(Memory(home)) as memory:
-        assert memory.recall("anything").mode == "hybrid"
-        yield memory
-
-
-@pytest.fixture(params=["words", "hybrid"])
-def either(request):
-    return request.getfixturevalue(request.param)
 
 
 def store(memory, *texts):
