@@ -1,6 +1,7 @@
 """Finding the project that a client works in, and what it is known by on every machine."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -53,13 +54,26 @@ def first_project(names: Iterable[str], settings: Settings) -> Path | None:
 
 def project_root(folder: Path, settings: Settings) -> Path | None:
     """The git root, else the folder itself. The user's home folder and `/` are no project."""
-    folder, user_folder = folder.resolve(), settings.user_folder.resolve()
-    if folder in (user_folder, folder.parent):
-        return None
-    if folder == settings.home.resolve():  # a server's own notes, wherever its home lies
-        return folder
-    candidates = (c for c in (folder, *folder.parents) if c not in (user_folder, c.parent))
-    return next((c for c in candidates if os.path.lexists(c / ".git")), folder)
+    # Each call asks several times, so the paths are taken apart once and only `.git` is looked for.
+    start, candidates = _candidates(os.path.realpath(folder), settings.user_folder, settings.home)
+    return next((root for root, entry in candidates if os.path.lexists(entry)), start)
+
+
+@functools.lru_cache(maxsize=256)
+def _candidates(real: str, user: Path, home: Path) -> tuple[Path | None, list[tuple[Path, str]]]:
+    """The root if there is no repository, and each folder that may be one, with its `.git`."""
+    folder, user = Path(real), real_path(user)
+    if folder in (user, folder.parent):
+        return None, []
+    if folder == real_path(home):  # a server's own notes, wherever its home lies
+        return folder, []
+    above = (c for c in (folder, *folder.parents) if c not in (user, c.parent))
+    return folder, [(root, str(root / ".git")) for root in above]
+
+
+@functools.lru_cache(maxsize=256)
+def real_path(setting: Path) -> Path:
+    return setting.resolve()
 
 
 def git_folder(root: Path) -> Path | None:

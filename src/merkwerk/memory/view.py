@@ -80,14 +80,15 @@ class View:
         self, text: str, depth: int = 100, by_meaning: bool = False, unasked: bool = False
     ) -> list[Hit]:
         """Of items that fit alike, those of this project come first."""
-        users = (store for store in self.stores.values() if store.speaks_of_user)
-        own = [shelf.id for store in users for shelf in store.shelves(self.caller)]
-        hits, kept = rank(self.index, self.shelves(), text, depth, by_meaning, own), []
+        shelves = self.shelves()
+        own = [shelf.id for shelf in shelves if self.stores[shelf.place].speaks_of_user]
+        homes = {shelf.id: self.stores[shelf.place].project for shelf in shelves}
+        hits, kept = rank(self.index, shelves, text, depth, by_meaning, own), []
         is_at_work = bool(self._near) and not self.caller.all_projects
         for hit in hits:
-            item, home = hit.item, self.store_of(hit.item).project
+            item, home = hit.item, homes.get(hit.item.shelf)
             said = item.project = home or (item.project and self._resolved(item.project))
-            if self.means_another(item):
+            if said and said not in self._near and self.means_another(item):
                 if unasked:
                     continue
                 hit.score -= _MEANS_ANOTHER * is_at_work

@@ -27,6 +27,7 @@ _OWN_WEIGHT = 0.25
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
 _NEIGHBOUR_REACH = 2
+_HARDLY_ANY = 0.2
 _SIMILAR_SHARE = 0.5
 _TYPO_LIKENESS = 0.82
 
@@ -73,6 +74,8 @@ class Hit:
 
     @property
     def holds_every_word(self) -> bool:
+        if self.signals.get("words", 1) < _HARDLY_ANY:  # spares most hits the look at each word
+            return False
         stems, folded = terms_of(self.item)
         words = self.query.words
         return bool(words) and all(_holds(word, stems, folded) for word in words)

@@ -10,7 +10,7 @@ from pathlib import Path
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound, StorageError
 from merkwerk.guard import require_text
-from merkwerk.projects import git_folder, project_root, root_around
+from merkwerk.projects import git_folder, project_root, real_path, root_around
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.files import Signature
@@ -188,7 +188,7 @@ class Projects:
     def _root(self, caller: Caller) -> Path | None:
         root = caller.project and project_root(caller.project, self._settings)
         # A server without a project keeps its notes in the home.
-        return None if root == self._settings.home.resolve() else root
+        return None if root == real_path(self._settings.home) else root
 
     def near(self, caller: Caller) -> list[Known]:
         return [known for known in (self.current(caller), *self.around(caller)) if known]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
-from merkwerk.search.analysis import Query, analyse
+from merkwerk.search.analysis import Query, analyse, analyse_again
 from merkwerk.search.words import WordSearch
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.records import Relation
@@ -66,8 +66,11 @@ def relations_asked(
     """
     stems = set(Query.parse(question).stems)
     phrases = (phrase for form in spellings(question) for phrase in _phrases(form))
-    named = {name for name in (*phrases, *likely) if stems & _stems(name)}
-    touching = mirror.relations_touching(named)
+    around = mirror.relations_touching(names := {*phrases, *likely})
+    # Few phrases are names, so only those are stemmed.
+    ends_named = {name for r in around for name in (r.source, r.target)} & names
+    named = {name for name in ends_named if stems & _stems(name)}
+    touching = [r for r in around if r.source in named or r.target in named]
     typed = {kind for kind in {r.relation_type for r in touching} if stems & _stems(kind)}
     asked = [r for r in touching if r.relation_type in typed][:_MOST_RELATIONS]
     between = [r for r in touching if r.source in named and r.target in named and r not in asked]
@@ -87,4 +90,4 @@ def _phrases(question: str) -> Iterator[str]:
 
 
 def _stems(name: str) -> set[str]:
-    return set(analyse(name)[0].split())
+    return set(analyse_again(name)[0].split())
