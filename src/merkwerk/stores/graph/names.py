@@ -66,7 +66,8 @@ def relations_asked(
     """
     stems = set(Query.parse(question).stems)
     phrases = (phrase for form in spellings(question) for phrase in _phrases(form))
-    around = mirror.relations_touching(names := {*phrases, *likely})
+    names = {*phrases, *(name for name in likely if stems & _stems(name))}
+    around = mirror.relations_touching(names)
     # Few phrases are names, so only those are stemmed.
     ends_named = {name for r in around for name in (r.source, r.target)} & names
     named = {name for name in ends_named if stems & _stems(name)}
