@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Generic, Literal, TypeVar
@@ -57,6 +57,11 @@ class Item:
     def origin(self) -> dict[str, Any]:
         said = {"project": self.project} if self.project else {}
         return {"by": self.by, "date": self.date} | said
+
+    def take_origin(self, side: Mapping[str, Any]) -> None:
+        """From a side of an edit, as `origin` put it there. One that names none changes nothing."""
+        if "by" in side:
+            self.by, self.date, self.project = side["by"], side["date"], side.get("project")
 
     @property
     def mark(self) -> str:

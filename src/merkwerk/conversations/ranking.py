@@ -15,7 +15,7 @@ from merkwerk.search.analysis import Query
 from merkwerk.search.dates import periods_in, relative_periods_in, today
 from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
-from merkwerk.search.ranking import LONGEST_QUERY, Hit
+from merkwerk.search.ranking import LONGEST_QUERY, Hit, weighted
 from merkwerk.search.words import WordSearch
 from merkwerk.search.writer import terms_of
 
@@ -64,7 +64,7 @@ def best_passages(index: Index, text: str, limit: int, by_meaning: bool) -> list
 
 
 def score(signals: Signals) -> float:
-    return sum(WEIGHTS[name] * value for name, value in signals.items())
+    return weighted(signals, WEIGHTS)
 
 
 def candidates(index: Index, text: str, by_meaning: bool) -> list[tuple[Hit, Signals]]:

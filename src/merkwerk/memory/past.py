@@ -11,6 +11,7 @@ from merkwerk.memory.view import View
 from merkwerk.search.analysis import Query, analyse
 from merkwerk.search.intent import without_earlier
 from merkwerk.search.ranking import Hit
+from merkwerk.search.writer import searchable
 from merkwerk.stores.notes.values import SUPERSEDED
 
 _REPLACING = ("revise", "replace")
@@ -41,7 +42,7 @@ def versions(view: View, journal: Journal, question: str) -> list[Version]:
     words = Query.parse(without_earlier(question)).words
 
     def share(item: Item) -> float:
-        stems = analyse(f"{item.about} {item.context} {item.text}")[0]
+        stems = analyse(searchable(item))[0]
         return sum(any(f" {s} " in stems for s in w.stems) for w in words) / max(1, len(words))
 
     found: dict[str, Version] = {}
@@ -104,7 +105,6 @@ def _steps(view: View, entry: Entry) -> Iterator[tuple[list[Item], str | None, b
             linking = (n[0].ref for e, _, n in sides if n and edit.about in e.now.get("links", ()))
             only = next(iter(added.values())) if len(added) == 1 else None
             successor = edit.detail.get("successor") or next(linking, only)
-        for item in old if "by" in edit.was else ():
-            item.by, item.date = edit.was["by"], edit.was["date"]
-            item.project = edit.was.get("project")
+        for item in old:
+            item.take_origin(edit.was)
         yield old, successor, is_moved

@@ -184,10 +184,9 @@ class View:
                 for placed in reversed(entry.edits):
                     if store := self.stores.get(placed.place):
                         past |= {(store.place, item.ref): [] for item in store.items(placed.edit)}
-                        items, was = list(store.items(placed.edit.inverse())), placed.edit.was
-                        for item in items if "by" in was else ():
-                            item.by, item.date = was["by"], was["date"]
-                            item.project = was.get("project")
+                        items = list(store.items(placed.edit.inverse()))
+                        for item in items:
+                            item.take_origin(placed.edit.was)
                         past |= {(store.place, item.ref): items for item in items[:1]}
             with index.writer() as writer:
                 for place, ref in past:

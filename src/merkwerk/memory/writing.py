@@ -44,14 +44,14 @@ def remember(stores: Stores, caller: Caller, statement: Statement) -> Remembered
     with replacing(view, caller, "remember", store, statement.replaces) as editor:
         editor.guard = guard
         ref, stored = editor.add(text, *arguments)
-        editor.successor, is_pinned_now = ref, not stored and pinned
+        editor.successor = ref
     similar = [fact for fact in similar if fact.ref != ref]
     notices = editor.notices + view.notices()
     if was_pinned and not pinned:
         notices.append("The replaced fact was pinned, and this one cannot be.")
     if not stored:
         notices += _said_elsewhere(view, ref)
-        is_pinned_now = is_pinned_now and bool(editor.edits)
+        is_pinned_now = pinned and bool(editor.edits)
         notices.insert(0, "That was already stored." + " It is pinned now." * is_pinned_now)
     elif similar:
         notices.append("If this replaces one of the similar items, forget that one.")
@@ -91,7 +91,7 @@ def _store_for(stores: Stores, caller: Caller, statement: Statement) -> Store:
 
 def _project_store(stores: Stores, caller: Caller) -> Store:
     projects = stores.projects
-    caller.require(*ProjectStore.needs)
+    caller.require("memory")
     if not (known := projects.current(caller, create=True)):
         names = ", ".join(known.name for known in projects.reachable(caller))
         advice = f"Name one as project ({names}), or use" if names else "Use"

@@ -129,17 +129,17 @@ def rank(
     for key, contrast in meaning.contrasts(hits).items() if meaning else ():
         hits[key].signals["contrast"] = contrast
     for hit in hits.values():
-        hit.fit = _weighted(hit.signals, FIT_WEIGHTS)
+        hit.fit = weighted(hit.signals, FIT_WEIGHTS)
     best, cues = max((hit.fit for hit in hits.values()), default=0) or 1, Cues(query)
     for hit in hits.values():
         found = cues.signals(hit.item)
         hit.signals |= found
         hit.fit /= best
-        hit.score = hit.fit + _weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
+        hit.score = hit.fit + weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
     return sorted(hits.values(), key=lambda hit: (-hit.score, -hit.item.id))
 
 
-def _weighted(signals: dict[str, float], weights: dict[str, float]) -> float:
+def weighted(signals: dict[str, float], weights: dict[str, float]) -> float:
     total = 0.0
     for name, value in signals.items():
         total += weights[name] * value
@@ -174,7 +174,7 @@ def _add_context(
 ) -> None:
     """Credit the leaders for words that their neighbours hold, and replies for their question."""
     leaders = heapq.nlargest(
-        _LEADERS, hits.values(), key=lambda hit: (_weighted(hit.signals, FIT_WEIGHTS), hit.item.id)
+        _LEADERS, hits.values(), key=lambda hit: (weighted(hit.signals, FIT_WEIGHTS), hit.item.id)
     )
     neighbours = index.neighbours([hit.item for hit in leaders], _NEIGHBOUR_REACH)
     questions = [hit.item for hit in leaders if _asks(hit.item) and hit.matches]
@@ -212,9 +212,6 @@ class Cues:
         self._asks_when = asks_when(query.text)
         self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
-
-    def bonus(self, item: Item) -> float:
-        return _weighted(self.signals(item), CUE_WEIGHTS)
 
     def signals(self, item: Item) -> dict[str, float]:
         signals: dict[str, float] = {"subject": self._names_subject(item), "question": _asks(item)}

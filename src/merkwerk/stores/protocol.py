@@ -255,11 +255,9 @@ class Editor(ABC):
 
     def stamped(self, item: Item, side: Mapping[str, Any]) -> Item:
         """The item with the origin that an edit's side names, else with that of this change."""
-        if "by" in side:
-            item.by, item.date = side["by"], side["date"]
-            item.project = side.get("project")
-        elif self.change:
+        if self.change:
             item.by, item.date, item.project = self.change.by, self.change.at, self.change.project
+        item.take_origin(side)
         return item
 
 

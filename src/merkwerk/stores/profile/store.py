@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
-from merkwerk.caller import Caller, Right
+from merkwerk.caller import Caller
 from merkwerk.erasing import Finding, Needle, Step
 from merkwerk.errors import Conflict, StorageError
 from merkwerk.guard import redact, secret_in, secret_line, takeover_in, without_hidden
@@ -254,7 +254,6 @@ class ProfileStore(Store):
 
 class ProjectStore(ProfileStore):
     sources = ("memory",)
-    needs: tuple[Right, ...] = ("memory",)
     schema = ""
 
     def __init__(self, stores: Stores, project: str) -> None:
