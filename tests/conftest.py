@@ -23,6 +23,7 @@ def user(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(folder))
     monkeypatch.setenv("MERKWERK_MODEL", "off")
+    monkeypatch.setenv("MERKWERK_RESIDENT", "off")
     monkeypatch.chdir(project)
     return folder
 

@@ -42,12 +42,13 @@ class Settings:
         home: str | Path | None = None,
         graph: str | Path | None = None,
         project: Path | None = None,
+        cwd: Path = Path(),
     ) -> "Settings":
         """An argument beats its variable. An empty variable counts as unset."""
-        home_path = _path("MERKWERK_HOME", home or env.get("MERKWERK_HOME") or "~/.merkwerk")
+        home_path = _path("MERKWERK_HOME", home or env.get("MERKWERK_HOME") or "~/.merkwerk", cwd)
         env = {**_adopted(home_path), **{name: value for name, value in env.items() if value}}
         graph = graph or env.get("MEMORY_FILE_PATH") or home_path / "memory.jsonl"
-        graph_path = _path("MEMORY_FILE_PATH", graph)
+        graph_path = _path("MEMORY_FILE_PATH", graph, cwd)
         if os.path.isfile(home_path):  # noqa: PTH113 - Path.is_file raises on a closed folder
             raise BadSetting(f"MERKWERK_HOME must be a folder, but {home_path} is a file.")
         if os.path.exists(graph_path) and not os.path.isfile(graph_path):  # noqa: PTH110, PTH113
@@ -60,14 +61,14 @@ class Settings:
             graph_path=graph_path,
             search_limit=_number("SEARCH_RESULT_LIMIT", env.get("SEARCH_RESULT_LIMIT") or "30"),
             literal_search=search == "literal",
-            model=_model(env.get("MERKWERK_MODEL") or DEFAULT_MODEL),
+            model=_model(env.get("MERKWERK_MODEL") or DEFAULT_MODEL, cwd),
             harness=env.get("ECC_MEMORY_HARNESS") or None,
             user_folder=Path(env.get("HOME") or env.get("USERPROFILE") or Path.home()).absolute(),
             user_scope=env.get("ECC_MEMORY_ALLOW_USER_SCOPE") == "1",
-            notes_project_root=_override(env.get("ECC_MEMORY_PROJECT_ROOT")),
-            notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT")),
+            notes_project_root=_override(env.get("ECC_MEMORY_PROJECT_ROOT"), cwd),
+            notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT"), cwd),
             public_url=_public_url(env),
-            project=project and _path("--project", project),
+            project=project and _path("--project", project, cwd),
         )
 
 
@@ -104,9 +105,9 @@ class HttpSettings:
         )
 
 
-def _path(name: str, value: str | Path) -> Path:
+def _path(name: str, value: str | Path, cwd: Path) -> Path:
     try:
-        return Path(value).expanduser().absolute()
+        return (cwd / Path(value).expanduser()).absolute()
     except (RuntimeError, OSError) as error:
         raise BadSetting(f"{name}: cannot resolve {str(value)!r}: {error}") from error
 
@@ -122,10 +123,10 @@ def _adopted(home: Path) -> dict[str, str]:
         raise BadSetting(f"{home / ADOPTED_FILE} is no JSON object. Mend or delete it.") from error
 
 
-def _model(value: str) -> str | None:
+def _model(value: str, cwd: Path) -> str | None:
     if value.lower() == "off":
         return None
-    folder = _path("MERKWERK_MODEL", value)
+    folder = _path("MERKWERK_MODEL", value, cwd)
     # A folder that is missing, as on an unmounted disk, must not take the memory down.
     if os.path.isdir(folder) or value.startswith(("~", ".")) or Path(value).is_absolute():  # noqa: PTH112
         return str(folder)
@@ -134,9 +135,9 @@ def _model(value: str) -> str | None:
     return value
 
 
-def _override(value: str | None) -> Path | None:
+def _override(value: str | None, cwd: Path) -> Path | None:
     """ecc-memory does not expand `~`, and its notes must be found where it put them."""
-    return Path(value).absolute() if value else None
+    return (cwd / value).absolute() if value else None
 
 
 def _number(name: str, value: str, most: int = 1_000_000) -> int:

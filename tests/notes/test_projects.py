@@ -10,7 +10,7 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.caller import Caller
-from merkwerk.install.hooks import context_for
+from merkwerk.hooks.context import context_for
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from merkwerk.stores.notes.drafts import Draft
