@@ -131,6 +131,17 @@ def identify(repository: Path, depth: int = 0) -> Identity:
     return Identity(first and f"commit:{first}", name)
 
 
+def allows_capture(folder: Path | None, settings: Settings) -> bool:
+    """False if `merkwerk.capture` is, here or around a submodule, or if it is no boolean."""
+    root = folder and project_root(folder, settings)
+    # Git follows a worktree's `.git` itself, and without a repository reads the global files.
+    entry, key = (root or settings.home) / ".git", "merkwerk.capture"
+    if _git(entry, "config", "--type=bool-or-str", "--get", key) not in ("", "true"):
+        return False
+    around = root and root_around(root, settings)
+    return not around or allows_capture(around, settings)
+
+
 def _git(repository: Path, *arguments: str) -> str:
     """Empty if git has no answer, or is not installed."""
     import subprocess
