@@ -1,5 +1,6 @@
 """The real model, and a tiny made-up one in a folder for everything that breaks files."""
 
+import gc
 import hashlib
 import io
 import json
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,6 +19,7 @@ import numpy as np
 import pytest
 from sentencepiece import SentencePieceTrainer
 
+from merkwerk import Memory
 from merkwerk.model import DEFAULT_MODEL, ModelUnavailable, fetch, is_prepared, load
 
 # Made by sentence-transformers in float32 with max_seq_length=256, and rounded.
@@ -254,3 +257,22 @@ def test_without_a_network_it_fails_quickly(cache, home):
     result = subprocess.run(command, capture_output=True, text=True, timeout=15)
     assert "ModelUnavailable" in result.stderr
     assert "could not be downloaded" in result.stderr
+
+
+def test_homes_share_one_model_and_the_last_one_frees_it(folder, home, monkeypatch):
+    fetch(str(folder), home)
+    monkeypatch.setenv("MERKWERK_MODEL", str(folder))
+    monkeypatch.setattr(subprocess, "Popen", None)
+    memories = [Memory(home) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        models = set(pool.map(lambda memory: memory.home.index.vectors.model(), memories))
+    assert len(models) == 1
+    loaded = weakref.ref(models.pop())
+    memories[0].remember("The fox jumps.")
+    assert memories[1].recall("Where does the fox sleep?").mode == "hybrid"
+    memories[2].hints("Where does the fox sleep?")
+    while memories:
+        assert loaded()
+        memories.pop().close()
+    gc.collect()
+    assert not loaded()

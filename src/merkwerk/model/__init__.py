@@ -6,6 +6,8 @@ Importing this package is instant, since the heavy libraries are imported on use
 import os
 import re
 import sys
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -21,6 +23,9 @@ from merkwerk.settings import DEFAULT_MODEL as DEFAULT_MODEL
 _NEEDED = ("numpy", "onnx", "onnxruntime", "sentencepiece")
 _PROBE_SECONDS = 5
 _PROXY_VARIABLES = ("all_proxy", "http_proxy", "https_proxy")
+
+_loaded = weakref.WeakValueDictionary[tuple[Path, str], Model]()
+_loading = threading.Lock()
 
 
 class ModelUnavailable(MerkwerkError):
@@ -74,9 +79,17 @@ def fetch(name: str, home: Path, progress: bool = False) -> None:
 
 
 def load(name: str, home: Path) -> Model:
-    """Open the model without the network, converting it first if its files are at hand."""
+    """Open the model without the network, converting it first if its files are at hand.
+
+    All callers in a process get the same object, which is freed with the last of them.
+    """
     with _explained(name):
-        return Model(*(_find(name, home) or _convert_offline(name, home)))
+        place, manifest = _find(name, home) or _convert_offline(name, home)
+        # A repaired model has the same identity, but not the files that the loaded one has open.
+        key = place, f"{manifest.identity} {manifest.stamps}"
+        with _loading:
+            model = _loaded[key] = _loaded.get(key) or Model(place, manifest)
+        return model
 
 
 class _BrokenSource(ModelUnavailable):

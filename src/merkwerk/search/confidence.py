@@ -7,12 +7,13 @@ No signal depends on the ranking's score, so a change there leaves the weights v
 import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from merkwerk.search.analysis import Word, analyse_again
 from merkwerk.search.languages import ENGLISH, GERMAN
-from merkwerk.search.meaning import Meaning, background
+from merkwerk.search.meaning import Meaning, background, once_per_model
 from merkwerk.search.ranking import Hit
 
 if TYPE_CHECKING:
@@ -190,7 +191,7 @@ def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
     centre = _centre(meaning.model)
     query, item = meaning.nearness.query - centre, vector - centre
     if without:
-        shared = _embedded(meaning.model, without) - centre
+        shared = _embedding(meaning.model)(without) - centre
         query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
     return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
 
@@ -201,18 +202,19 @@ def _crowd(meaning: Meaning) -> float:
     return meaning.closeness(fifth[0][1]) if fifth else 0.0
 
 
-@functools.lru_cache(maxsize=256)
-def _embedded(model: "Model", text: str) -> "Vectors":
-    vector: Vectors = model.embed([text])[0]
-    return vector
+@once_per_model
+def _embedding(model: "Model") -> "Callable[[str], Vectors]":
+    """Questions often share the same few words with their answers, such as a name."""
+    borrowed = weakref.proxy(model)
+    return functools.lru_cache(maxsize=256)(lambda text: borrowed.embed([text])[0])
 
 
-@functools.lru_cache(maxsize=1)
+@once_per_model
 def _centre(model: "Model") -> "Vectors":
     centre: Vectors = background(model).mean(axis=0)
     return centre
 
 
-@functools.lru_cache(maxsize=1)
+@once_per_model
 def _poles(model: "Model") -> "tuple[Vectors, Vectors]":
     return model.embed(_GENERAL).mean(axis=0), model.embed(_PERSONAL).mean(axis=0)

@@ -2,8 +2,9 @@
 
 import functools
 import statistics
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+import weakref
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 from merkwerk.items import Shelf
 from merkwerk.search.index import Index
@@ -11,6 +12,8 @@ from merkwerk.search.index import Index
 if TYPE_CHECKING:
     from merkwerk.model import Model
     from merkwerk.search.matrix import Nearness, Vectors
+
+T = TypeVar("T")
 
 _CROWD = 100
 # The mean of fewer items than this is mostly the answer itself.
@@ -76,7 +79,20 @@ class Meaning:
         return self.closeness(cosine) >= _CLEAR_CLOSENESS and self.lift(cosine) >= _CLEAR_LIFT
 
 
-@functools.lru_cache(maxsize=1)
+def once_per_model(make: Callable[["Model"], T]) -> Callable[["Model"], T]:
+    """A cache that does not keep the model loaded."""
+    made: weakref.WeakKeyDictionary[Model, T] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def get(model: "Model") -> T:
+        if model not in made:
+            made[model] = make(model)
+        return made[model]
+
+    return get
+
+
+@once_per_model
 def background(model: "Model") -> "Vectors":
     """The vectors of sentences that have nothing to do with each other or with most queries."""
     return model.embed(list(_BACKGROUND))
