@@ -1,0 +1,71 @@
+"""When each hook last ran, and last ran out of time: the dates of empty files in the home.
+
+The thin client imports this, so it imports only what Python has loaded anyway.
+"""
+
+# ruff: noqa: PTH
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+FOLDER = "hooks"
+DEFAULT_CLIENT = "claude-code"
+EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "PostCompact", "SessionEnd")
+RAN, LATE = "ran", "late"
+
+
+def event_named(name: str) -> str | None:
+    plain = name.lower().replace("-", "").replace("_", "")
+    return next((event for event in EVENTS if event.lower() == plain), None)
+
+
+def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
+    """For the words after `merkwerk hook`. Never raises."""
+    flags, event, words = {}, None, iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag in ("--home", "--client", "--graph", "--model"):
+            flags[flag] = value if equals else next(words, "")
+        else:
+            event = event or event_named(word)
+    home = flags.get("--home") or env.get("MERKWERK_HOME") or "~/.merkwerk"
+    if event and "\0" not in home:
+        note(os.path.expanduser(home), flags.get("--client") or DEFAULT_CLIENT, event, LATE)
+
+
+def note(home: str | os.PathLike[str], client: str, event: str, what: str = RAN) -> None:
+    """Makes no home, and a home that cannot be written fails no hook."""
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in client.lower()[:64])
+    path = os.path.join(home, FOLDER, f"{name}.{event}.{what}")
+    try:
+        make_folder(os.path.dirname(path))
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        os.utime(path)
+    except OSError:
+        pass
+
+
+def make_folder(folder: str | os.PathLike[str]) -> None:
+    try:  # noqa: SIM105
+        os.mkdir(folder, 0o700)
+    except FileExistsError:
+        pass
+
+
+def last_runs(home: str | os.PathLike[str]) -> dict[tuple[str, str], dict[str, float]]:
+    """By client and event, the times of `RAN` and `LATE` as far as there are any."""
+    found: dict[tuple[str, str], dict[str, float]] = {}
+    try:
+        for entry in sorted(os.scandir(os.path.join(home, FOLDER)), key=lambda entry: entry.name):
+            client, _, rest = entry.name.partition(".")
+            event, _, what = rest.partition(".")
+            if event in EVENTS and what in (RAN, LATE):
+                found.setdefault((client, event), {})[what] = entry.stat().st_mtime
+    except OSError:
+        pass
+    return found
