@@ -18,6 +18,7 @@ from typing import Any, Self
 HOST = "127.0.0.1"
 ROOT = Path(__file__).parents[1]
 MERKWERK = str(Path(sys.executable).with_name("merkwerk"))
+RELEASE = str(ROOT / ".tools/release-288583f/.venv/bin/merkwerk")
 REFERENCE = [
     "node",
     str(ROOT / ".tools/reference/node_modules/@modelcontextprotocol/server-memory/dist/index.js"),
@@ -25,15 +26,18 @@ REFERENCE = [
 
 
 class Sandbox:
-    """An empty home and project. Only the model cache is the real one."""
+    """A home and a project, thrown away unless `kept` names their folder.
 
-    def __init__(self, **settings: str) -> None:
-        self._folder = tempfile.TemporaryDirectory()
-        root = Path(self._folder.name)
+    Only the model cache is the real one.
+    """
+
+    def __init__(self, program: str = MERKWERK, kept: Path | None = None, **settings: str) -> None:
+        self.program, self._folder = program, tempfile.TemporaryDirectory()
+        root = kept or Path(self._folder.name)
         self.home, self.project = root / "home", root / "project"
         self.graph = self.home / "memory.jsonl"
-        self.home.mkdir()
-        (self.project / ".git").mkdir(parents=True)
+        self.home.mkdir(parents=True, exist_ok=True)
+        (self.project / ".git").mkdir(parents=True, exist_ok=True)
         foreign = ("MERKWERK_", "ECC_", "MCP_", "CLAUDE")
         self.env = {
             "HF_HOME": str(Path.home() / ".cache/huggingface"),
@@ -52,14 +56,14 @@ class Sandbox:
 
     def run(self, *args: str, stdin: str = "") -> str:
         return subprocess.check_output(
-            [MERKWERK, *args], input=stdin, env=self.env, cwd=self.project, text=True
+            [self.program, *args], input=stdin, env=self.env, cwd=self.project, text=True
         )
 
     @contextlib.contextmanager
-    def stdio(self, command: Sequence[str] = (MERKWERK, "stdio")) -> Iterator["Client"]:
+    def stdio(self, command: Sequence[str] = ()) -> Iterator["Client"]:
         started, pipe = time.perf_counter(), subprocess.PIPE
         with subprocess.Popen(
-            command,
+            command or (self.program, "stdio"),
             env=self.env,
             cwd=self.project,
             stdin=pipe,
