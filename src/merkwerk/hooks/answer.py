@@ -14,6 +14,7 @@ from merkwerk.memory import Memory
 from merkwerk.memory.homes import Homes
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
+from merkwerk.stores import background
 
 _EVENTS = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}
 
@@ -39,6 +40,7 @@ def answer(
     caller = Caller(harness, project=folder, harness=harness, user_scope=True)
     event = _EVENTS.get(options.event.lower().replace("-", "").replace("_", ""), options.event)
     with homes.borrowed(settings) as home:
+        home.stores.background.patience = background.HOOK_PATIENCE_SECONDS
         context = context_for(Memory.of(home, caller), event, payload)
     output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
     return Answer(json.dumps(output) if context else "")

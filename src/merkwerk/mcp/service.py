@@ -23,6 +23,7 @@ from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
 from merkwerk.mcp.tool import Tool, failure
 from merkwerk.memory import Memory
 from merkwerk.search.backlog import Embedder
+from merkwerk.stores import background
 from merkwerk.text import quoted
 from merkwerk.version import __version__
 
@@ -70,6 +71,7 @@ class Service:
         self.subscriptions = Subscriptions(memory, self.worker)
         self._identify, self._observe, self._before_call = identify, observe, before_call
         home = memory.home
+        home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
         self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
         self.server: Server[Any] = Server(
             "merkwerk",

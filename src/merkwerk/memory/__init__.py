@@ -145,7 +145,8 @@ class Memory:
         with self.database.reading():
             if items := view.with_ref(require_text("id", ref).strip()):
                 return view.fact(items[0])
-        raise NotFound("No item has this id. It changes with the text, so search again.")
+        problem = "No item has this id. It changes with the text, so search again."
+        raise NotFound(" ".join([problem, *view.gaps]))
 
     @operation
     def remember(

@@ -10,6 +10,7 @@ from merkwerk.guard import Guard, require_text, without_hidden
 from merkwerk.journal.changes import Edit
 from merkwerk.memory.results import Outcome
 from merkwerk.storage.database import operation
+from merkwerk.stores.background import Unready
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.graph import listing, records, replies
 from merkwerk.stores.graph.editor import GraphEditor, merge, rename, replace_relations
@@ -174,7 +175,7 @@ class Graph:
     def search_nodes(self, query: str) -> Subgraph:
         """Entities that contain the query, or else those that fit its words best."""
         settings, query = self._stores.settings, require_text("query", query)
-        with self._reading(notices := list[str]()) as mirror:
+        with self._reading(notices := list[str](), may_lack_all=True) as mirror:
             found = replies.search(mirror, query, settings.search_limit, settings.literal_search)
         found.notices += notices
         return found
@@ -185,7 +186,7 @@ class Graph:
     ) -> Subgraph:
         """The named entities and their relations. Unknown names are no error."""
         names = _as_shown("names", names)
-        with self._reading(notices := list[str]()) as mirror:
+        with self._reading(notices := list[str](), may_lack_all=not cursor) as mirror:
             heads = mirror.named(names)
             known = {head.about for head in heads}
             if limit is not None or cursor:
@@ -297,9 +298,16 @@ class Graph:
         return GraphStore.current(self._stores)
 
     @contextlib.contextmanager
-    def _reading(self, notices: list[str] | None = None) -> Iterator[Mirror]:
+    def _reading(
+        self, notices: list[str] | None = None, may_lack_all: bool = False
+    ) -> Iterator[Mirror]:
         store = self._store()
-        stale = self._stores.refresh(store, needed=True)
+        try:
+            stale = self._stores.refresh(store, needed=True)
+        except Unready as error:
+            if not may_lack_all:
+                raise
+            stale = [str(error)]
         with self.database.reading():
             yield store.mirror()
         if notices is not None:

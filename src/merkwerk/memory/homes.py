@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
+from merkwerk.stores import background
 
 
 class Homes:
@@ -15,6 +16,7 @@ class Homes:
     def borrowed(self, settings: Settings) -> Iterator[Home]:
         """A home that no other borrower keeps waiting."""
         home = self._open.pop(settings, None) or Home(settings)
+        home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
         try:
             yield home
         finally:

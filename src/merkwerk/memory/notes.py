@@ -14,6 +14,7 @@ from merkwerk.memory.similar import similar
 from merkwerk.memory.view import View
 from merkwerk.memory.writing import replacing
 from merkwerk.storage.database import operation
+from merkwerk.stores.background import Unready
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.notes import searching, values
 from merkwerk.stores.notes.checkup import Checkup, Diagnostics
@@ -296,13 +297,17 @@ class Notes:
         self, needed: Sequence[str] = (), only: bool = False, notices: list[str] | None = None
     ) -> Mirror:
         """The caller's vaults, caught up. Only those of a needed scope may fail the call."""
-        opened, notices = [], [] if notices is None else notices
+        opened, is_told, notices = [], notices is not None, [] if notices is None else notices
         for store in self._all():
             is_needed = store.vault.scope in needed
             try:
                 if is_needed or not only:
                     notices += self._stores.refresh(store, is_needed)
                     opened.append(store)
+            except Unready as error:
+                if not is_told:
+                    raise
+                notices.append(str(error))
             except MerkwerkError as error:
                 if is_needed and store.vault in self._own():
                     raise

@@ -40,6 +40,8 @@ class Database:
         """Without `on_loss`, which hears what became of it, the database is only a cache."""
         self.path = path
         self.on_open: Callable[[], None] = lambda: None
+        self.began = 0.0
+        """When the running operation did, by `time.monotonic`."""
         self._schema, self._before_open, self._on_loss = schema, before_open, on_loss
         self._turn = threading.Condition()
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
@@ -54,7 +56,7 @@ class Database:
         with self._turn:
             if self._running:
                 return work()
-            self._running = True
+            self._running, self.began = True, time.monotonic()
             try:
                 with self._plain_errors():
                     return self._run_or_rebuild(work)
@@ -63,11 +65,11 @@ class Database:
 
     def pause(self, seconds: float) -> None:
         """Inside an operation but outside a transaction, let other threads' operations in."""
-        self._running = False
+        self._running, began = False, self.began
         try:
             self._turn.wait(seconds)
         finally:
-            self._running = True
+            self._running, self.began = True, began
         self._connect()
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:

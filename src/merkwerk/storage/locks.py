@@ -57,6 +57,6 @@ def holding(
                 yield
                 return
         if time.monotonic() >= deadline:
-            remedy = "Try again, or end that process."
+            remedy = "It may be indexing a large file. Try again, or end that process."
             raise Busy(f"Another process keeps holding {busy.path}. {remedy}")
         pause(_POLL_SECONDS)

@@ -1,6 +1,7 @@
 """The stores of a home, and the one way in: every change to any of them passes through here."""
 
 import contextlib
+import math
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from merkwerk.caller import Caller
-from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.errors import BadInput, MerkwerkError, NotAllowed
 from merkwerk.guard import redact
 from merkwerk.items import Item
 from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss
@@ -18,6 +19,7 @@ from merkwerk.search.index import Index
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.writes import Intent
+from merkwerk.stores.background import Background, Unready
 from merkwerk.stores.losses import note_loss, record_missing
 from merkwerk.stores.projects import Projects
 from merkwerk.stores.protocol import Editor, Store
@@ -43,8 +45,9 @@ class Stores:
         self.database = self.index.database
         self._lock = locks.ProcessLock(settings.home / "write.lock")
         self._intent = Intent(settings.home)
-        self._open: dict[tuple[object, ...], Any] = {}
-        self._was_busy = False
+        self._open: dict[tuple[Any, ...], Any] = {}
+        self._before_open, self._was_busy, self._depth = before_open, False, 0
+        self.background = Background(self.database, self._twin_of)
 
     def get(self, kind: Callable[..., S], *arguments: object) -> S:
         """The one store of this process that these arguments make."""
@@ -71,21 +74,33 @@ class Stores:
 
         Only a `needed` store that was never indexed has nothing to answer from meanwhile.
         """
-        if store.is_current() and not self._intent.exists():
+        background = self.background
+        # A job that may only be waiting for a writer must not hold up what could be answered.
+        if not background.unfinished([store], 0 if store.is_indexed() else math.inf):
+            if store.is_current() and not self._intent.exists():
+                return []
+            seconds = 0.0 if self._was_busy else locks.READER_PATIENCE_SECONDS
+            if _is_unseen(store):
+                seconds = locks.LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
+            try:
+                with self.locked([store], seconds):
+                    return []
+            except locks.Busy:
+                self._was_busy = True
+                if needed and background.patience is None and _is_unseen(store):
+                    raise
+        if _is_unseen(store):
+            if background.patience is None:
+                return [f"Another process is indexing, so all of {store.name} is missing."]
+            background.start([store])
+            if needed:
+                raise Unready(store, "this answer lacks all of it")
+            return [str(Unready(store, "this answer lacks all of it"))]
+        if store.is_current() or not store.is_indexed():
             return []
-        seconds = 0.0 if self._was_busy else locks.READER_PATIENCE_SECONDS
-        if (first := not store.is_indexed()) and store.path.exists():
-            seconds = locks.LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
-        try:
-            with self.locked([store], seconds):
-                return []
-        except locks.Busy:
-            self._was_busy = True
-            if needed and first and store.path.exists():
-                raise
-            if store.is_current() or (first and not store.path.exists()):
-                return []
-            return [f"Another process is writing, so the newest in {store.name} may be missing."]
+        if store.is_far_behind() and background.unfinished([store], 0):
+            return [str(Unready(store, "its newest changes may be missing"))]
+        return [f"Another process is writing, so the newest in {store.name} may be missing."]
 
     def notices(self, caller: Caller, stores: Sequence[Store]) -> list[str]:
         """What a reply that draws on these stores must say."""
@@ -108,15 +123,26 @@ class Stores:
         seconds: float = locks.LOCK_TIMEOUT_SECONDS,
         catch_up: bool = True,
     ) -> Iterator[None]:
-        """Keep all other writers out, with no change half done and the stores caught up."""
-        wanted = [self._lock, *(store.lock for store in stores if store.lock)]
-        wanted = [lock for lock in wanted if _can_make(lock.path)]
-        with locks.holding(wanted, seconds, self.database.pause):
-            self._was_busy = False
-            self._recover()
-            for store in stores if catch_up else ():
-                self.catch_up(store, Change(BY_FILE, "edit"))
-            yield
+        """Keep all other writers out, with no change half done and the stores caught up.
+
+        A server leaves long indexing to the background, and raises `Unready` if it takes too long.
+        """
+        background, wanted = self.background, stores if catch_up else ()
+        # Under a lock that is held already, a job would never get its turn.
+        may_hand_over = background.patience is not None and not self._depth
+        while True:
+            if may_hand_over and (late := background.unfinished(wanted, math.inf)):
+                raise Unready(late, "nothing was done")
+            with self._holding(stores, seconds):
+                self._recover()
+                behind = [store for store in wanted if not store.is_current()]
+                if not (far := [s for s in behind if may_hand_over and s.is_far_behind()]):
+                    for store in behind:
+                        self._catch_up(store, Change(BY_FILE, "edit"))
+                    yield
+                    return
+                self._index_small_stores()
+            background.start(far)
 
     @contextlib.contextmanager
     def changing(
@@ -177,8 +203,10 @@ class Stores:
 
     def catch_up(self, store: Store, change: Change | None) -> None:
         """Under the locks, record what differs as this change. With None it is not recorded."""
-        if store.is_current():
-            return
+        if not store.is_current():
+            self._catch_up(store, change)
+
+    def _catch_up(self, store: Store, change: Change | None) -> None:
         first, refs = not store.is_indexed(), set[str]()
         with self.database.bulk(), self.database.writing():
             for editor in store.catch_up(None if first else change or Change(BY_FILE, "edit")):
@@ -201,10 +229,43 @@ class Stores:
                 self._restore_marks(self.index.reviewable(shelves) if first else touched)
 
     def close(self) -> None:
+        self.background.close()
         for store in list(self._open.values()):
             store.close()
         self.database.close()
         self.journal.database.close()
+
+    @contextlib.contextmanager
+    def _holding(self, stores: Sequence[Store], seconds: float) -> Iterator[None]:
+        wanted = [self._lock, *(store.lock for store in stores if store.lock)]
+        wanted = [lock for lock in wanted if _can_make(lock.path)]
+        left = max(self.background.seconds_left(), locks.READER_PATIENCE_SECONDS)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locks.holding(wanted, min(seconds, left), self.database.pause))
+            except locks.Busy:
+                if left < seconds:  # the job waits on, so that the next calls need not
+                    self.background.start(stores)
+                raise
+            self._was_busy = False
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+
+    def _index_small_stores(self) -> None:
+        """Before a job takes the lock for long, so that there is something to answer from."""
+        for store in dict.fromkeys([*self.of(Caller.owner(BY_FILE, None)), *self._open.values()]):
+            with contextlib.suppress(MerkwerkError, OSError):  # its readers get the reason
+                if _is_unseen(store) and not (store.is_current() or store.is_far_behind()):
+                    with self.locked([store], 0):
+                        pass
+
+    def _twin_of(self, store: Store) -> Store:
+        """The same store with connections and locks of its own."""
+        kind, *arguments = next(key for key, own in self._open.items() if own is store)
+        return Stores(self.settings, self.kinds, self._before_open).get(kind, *arguments)
 
     def _opened_folders(self) -> list[Path]:
         places = (p for source in self.sources for p in self.journal.places(source).values())
@@ -256,6 +317,10 @@ class Stores:
         if pairs := [(item.mark, item) for item in items]:
             marked = self.journal.marked(mark for mark, _ in pairs)
             self.index.set_reviewed(item for mark, item in pairs if mark in marked)
+
+
+def _is_unseen(store: Store) -> bool:
+    return not store.is_indexed() and store.path.exists()
 
 
 def _origins(editor: Editor) -> list[Origin]:

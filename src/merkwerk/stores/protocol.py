@@ -110,6 +110,10 @@ class Store(ABC):
     def distrust(self) -> None:  # noqa: B027
         """Make the next `is_current` look at the disk, if it does not always."""
 
+    def is_far_behind(self) -> bool:
+        """After `is_current` said no: whether catching up may take more than a moment."""
+        return False
+
     def is_indexed(self) -> bool:
         return bool(self.index.shelves(self.source, self.place))
 

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_BEFORE_REPLY_BYTES = 256 * 1024
 _MOST_REPORTED_LINES = 1000
+_QUICKLY_READ_BYTES = 1 << 20
 # A checkpoint can be made later, so a stopped writer must not keep a process from ending.
 _PATIENCE_SECONDS = 5
 
@@ -79,6 +80,10 @@ class GraphStore(Store):
         if not state.revision and self.file.legacy_file():
             return False
         return state.pending_signature == str(pending) and state.describes(Signature.of(self.path))
+
+    def is_far_behind(self) -> bool:
+        signature = Signature.of(self.file.legacy_file() or self.path)
+        return signature.size > _QUICKLY_READ_BYTES and str(signature) != self.state.signature
 
     def catch_up(self, change: Change | None) -> Iterator[GraphEditor]:
         self.state = state = self.state if self.state.id else State.create(self.index, self.place)
@@ -188,6 +193,7 @@ class GraphStore(Store):
     def close(self) -> None:
         self._scheduler.close()
         if Signature.of(self.file.pending).size:
+            self.stores.background.join(self)
             self.try_checkpoint()
 
     def save(self, changed: bool = False) -> None:

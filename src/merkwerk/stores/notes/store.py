@@ -30,6 +30,7 @@ from merkwerk.text import fingerprint
 # A small vault is compared with the disk on every call, a larger one when this much time is up.
 _SMALL_FILES = 500
 _TRUSTED_SECONDS = 0.9
+_QUICKLY_READ_FILES = 200
 
 
 class VaultStore(Store):
@@ -105,6 +106,9 @@ class VaultStore(Store):
         if not self._changed and len(on_disk) > _SMALL_FILES:
             self._trusted_until = started + _TRUSTED_SECONDS
         return bool(self.key) and not self._changed
+
+    def is_far_behind(self) -> bool:
+        return len(self._changed) > _QUICKLY_READ_FILES
 
     def distrust(self) -> None:
         self._trusted_until = 0

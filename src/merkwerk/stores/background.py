@@ -1,0 +1,113 @@
+"""Long indexing on a thread, so that a server answers before its client gives up."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from merkwerk.errors import MerkwerkError
+from merkwerk.storage import locks
+from merkwerk.storage.database import Database
+from merkwerk.stores.protocol import Store
+
+if TYPE_CHECKING:
+    from merkwerk.stores.collection import Stores
+
+# Clients give up after about 60 s, and on a hook after 5.
+SERVER_PATIENCE_SECONDS = 20.0
+HOOK_PATIENCE_SECONDS = 2.0
+_POLL_SECONDS = 0.005
+_LOCK_POLL_SECONDS = 0.05
+
+
+class Unready(locks.Busy):
+    """A store is still being indexed. A read that has room for a notice may go on without it."""
+
+    def __init__(self, store: Store, consequence: str) -> None:
+        super().__init__(
+            f"{store.name} is still being indexed, so {consequence}. "
+            "That goes on by itself. Try again in a minute."
+        )
+
+
+@dataclass(frozen=True)
+class _Job:
+    asked: float
+    """When the call began that started it."""
+    outcome: Future[None] = field(default_factory=Future)
+
+
+class Background:
+    """Each job opens the home anew, so to all others it is one more process that holds the lock."""
+
+    def __init__(self, database: Database, twin_of: Callable[[Store], Store]) -> None:
+        self.patience: float | None = None
+        """The seconds that a call may spend waiting. With None it does all indexing itself."""
+        self._database, self._twin_of = database, twin_of
+        self._jobs: dict[Store, _Job] = {}
+        self._closed = threading.Event()
+
+    def seconds_left(self) -> float:
+        """Calls share the patience while a job runs, or those in a queue would add theirs up."""
+        if self.patience is None:
+            return math.inf
+        running = (job.asked for job in self._jobs.values() if not job.outcome.done())
+        return min([self._database.began, *running]) + self.patience - time.monotonic()
+
+    def start(self, stores: Iterable[Store]) -> None:
+        for store in stores:
+            if store not in self._jobs:
+                self._jobs[store] = job = _Job(self._database.began)
+                work = self._twin_of(store), job.outcome
+                threading.Thread(target=self._run, args=work, name="indexer", daemon=True).start()
+
+    def unfinished(self, stores: Collection[Store], seconds: float) -> Store | None:
+        """Wait for these stores' jobs, and name one that runs on. Raises what a job failed with."""
+        if not self._jobs:
+            return None
+        deadline = time.monotonic() + min(seconds, self.seconds_left())
+        for store in stores:
+            while job := self._jobs.get(store):
+                if job.outcome.done():
+                    self._jobs.pop(store).outcome.result()
+                elif time.monotonic() >= deadline:
+                    return store
+                else:
+                    self._database.pause(_POLL_SECONDS)
+        return None
+
+    def close(self) -> None:
+        """A job that has the lock goes on while the process lives. Its end there loses nothing."""
+        self.patience = None
+        self._closed.set()
+
+    def join(self, store: Store) -> None:
+        """After `close`, wait for the store's job."""
+        if job := self._jobs.pop(store, None):
+            job.outcome.exception()
+
+    def _run(self, store: Store, outcome: Future[None]) -> None:
+        try:
+            while not _catch_up(store.stores, store) and not self._closed.wait(_LOCK_POLL_SECONDS):
+                pass
+        except Exception as error:  # noqa: BLE001 - the next call that needs the store raises it
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+        with contextlib.suppress(MerkwerkError):
+            store.stores.close()
+
+
+def _catch_up(stores: "Stores", store: Store) -> bool:
+    """False if another holds the lock. Should that one be killed, this job takes over."""
+
+    def work() -> bool:
+        with contextlib.suppress(locks.Busy), stores.locked([store], 0):
+            return True
+        return False
+
+    return stores.database.run(work)
