@@ -1,7 +1,7 @@
 """A change is what one call or one hand edit did: a list of edits, each of which can be turned."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from merkwerk.caller import Caller
@@ -54,6 +54,10 @@ class Change:
     @classmethod
     def of(cls, caller: Caller, action: str, undoes: str | None = None) -> "Change":
         return cls(caller.name, action, undoes, identity=caller.identity)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its fields in order. `dataclasses.asdict` would copy each one deeply."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
 
 @dataclass(frozen=True)

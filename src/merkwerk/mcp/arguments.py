@@ -1,12 +1,14 @@
 """A tool's arguments: their schema for the client, and their check with messages for a model."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from merkwerk.errors import BadInput
@@ -57,8 +59,7 @@ class Record(BaseModel):
         if not isinstance(value, dict):
             return value
         mended = dict(value)
-        for name, field in cls.model_fields.items():
-            key = field.alias or name
+        for key, field in _fields(cls).items():
             if key not in value:
                 continue
             sent = value[key]
@@ -79,14 +80,14 @@ class Arguments(Record):
 
     @classmethod
     def unknown(cls, sent: dict[str, Any]) -> list[str]:
-        return [key for key in sent if key not in cls._names() and key not in _ADDED_BY_CLIENTS]
+        return [key for key in sent if key not in _fields(cls) and key not in _ADDED_BY_CLIENTS]
 
     @classmethod
     def parse(cls, sent: dict[str, Any]) -> Self:
         if cls.refuses_unknown and (unknown := cls.unknown(sent)):
             raise BadInput(
                 f"Unknown argument {listed([quoted(key) for key in unknown])}. "
-                f"This tool takes: {', '.join(cls._names())}."
+                f"This tool takes: {', '.join(_fields(cls))}."
             )
         try:
             return cls.model_validate(sent)
@@ -102,9 +103,11 @@ class Arguments(Record):
         closed = {"additionalProperties": False} if cls.refuses_unknown else {}
         return _flatten(schema, schema.pop("$defs", {})) | closed
 
-    @classmethod
-    def _names(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+
+@functools.cache
+def _fields(record: type[Record]) -> dict[str, FieldInfo]:
+    """By the name under which each is sent."""
+    return {field.alias or name: field for name, field in record.model_fields.items()}
 
 
 def choices(allowed: Sequence[str]) -> Any:
@@ -125,6 +128,7 @@ def _split(value: object) -> object:
     return [entry for entry in entries if not _is_blank(entry)]
 
 
+@functools.cache
 def _is_array(annotation: Any) -> bool:
     return any(get_origin(option) is list for option in (annotation, *get_args(annotation)))
 

@@ -58,8 +58,9 @@ class Database:
                 return work()
             self._running, self.began = True, time.monotonic()
             try:
-                with self._plain_errors():
-                    return self._run_or_rebuild(work)
+                return self._run_or_rebuild(work)
+            except (OSError, sqlite3.Error) as error:
+                raise self._plain(error) from error
             finally:
                 self._running = False
 
@@ -205,10 +206,13 @@ class Database:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            raise files.explained(error) from error
-        except sqlite3.Error as error:
-            raise StorageError(f"{self.path}: {error}.") from error
+        except (OSError, sqlite3.Error) as error:
+            raise self._plain(error) from error
+
+    def _plain(self, error: OSError | sqlite3.Error) -> StorageError:
+        if isinstance(error, OSError):
+            return files.explained(error)
+        return StorageError(f"{self.path}: {error}.")
 
     def _run_or_rebuild(self, work: Callable[[], T]) -> T:
         try:

@@ -57,7 +57,7 @@ class Signature(NamedTuple):
         return self.age_seconds > (2.0 if whole_seconds else 0.02)
 
     def __str__(self) -> str:
-        return ":".join(map(str, self))
+        return f"{self.size}:{self.modified_ns}:{self.changed_ns}:{self.inode}"
 
 
 def place_of(path: Path, home: Path) -> str:

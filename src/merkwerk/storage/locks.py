@@ -1,21 +1,20 @@
 """Locks between processes. The system frees them when their holder dies."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from merkwerk.errors import StorageError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from merkwerk.storage import files
 
 # Long enough to wait for another process that is indexing a very large file.
 LOCK_TIMEOUT_SECONDS = 120
 READER_PATIENCE_SECONDS = 0.5
 """An ordinary write is over by then. A reader goes on without a writer that takes longer."""
 _POLL_SECONDS = 0.002
+_FLAGS = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
 
 
 class Busy(StorageError):
@@ -27,22 +26,34 @@ class ProcessLock:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lock: BaseFileLock | None = None
+        self._is_held = False
 
     def take(self, stack: ExitStack) -> bool:
         """Hold the lock until the stack closes, if it is free now."""
-        from filelock import FileLock, Timeout  # slow to import, and most reads need no lock
+        # Slow to import, and most reads need no lock. Its `FileLock` costs as much as a sync.
+        from filelock import lock_descriptor, unlock_descriptor
 
-        self._lock = self._lock or FileLock(self.path, thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            return False
-        stack.callback(self._lock.release)
-        return True
+        def release() -> None:
+            self._is_held = False
+            unlock_descriptor(descriptor)
+
+        if not self._is_held:
+            stack.callback(os.close, descriptor := self._open())
+            if lock_descriptor(descriptor, blocking=False):
+                self._is_held = True
+                stack.callback(release)
+        return self._is_held
 
     def held(self, seconds: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[None]:
         return holding([self], seconds)
+
+    def _open(self) -> int:
+        """Anew each time, since the file may have been deleted. Other users may share it."""
+        try:
+            return os.open(self.path, _FLAGS, 0o666)
+        except FileNotFoundError:
+            files.make_folder(self.path.parent)
+            return os.open(self.path, _FLAGS, 0o666)
 
 
 @contextmanager

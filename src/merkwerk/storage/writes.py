@@ -62,11 +62,10 @@ class Intent:
         """Make the writes durable. `take_back` or `clear` must follow, also after a failure."""
         writes = sorted(writes, key=lambda write: isinstance(write, Append))
         self._steps = [self._plan(write) for write in writes]
-        record = json.dumps([label, self._steps]).encode()
         if len(writes) > 1:
-            files.replace(self.path, record)
+            files.replace(self.path, self._record(label))
         elif writes and isinstance(writes[0], Replacement):
-            self.path.write_bytes(record)  # a power cut could only cost the author
+            self.path.write_bytes(self._record(label))  # a power cut could only cost the author
         for write, step in zip(writes, self._steps, strict=True):
             if isinstance(write, Append):
                 files.append_lines(write.path, write.line, write.like)
@@ -109,10 +108,13 @@ class Intent:
                 files.discard((self._home / step.path).with_name(step.kept))
         self._steps = []
 
+    def _record(self, label: dict[str, Any]) -> bytes:
+        return json.dumps([label, self._steps]).encode()
+
     def _plan(self, write: Write) -> _Step:
         # Relative, so that a copy of the home never touches the original.
-        path, home = write.path, self._home
-        name = str(path.relative_to(home) if path.is_relative_to(home) else path)
+        path = write.path
+        name = str(path).removeprefix(f"{self._home}{os.sep}")
         if isinstance(write, Append):
             digest = files.digest(write.line.strip())
             return _Step(name, digest, None, files.Signature.of(path).size)

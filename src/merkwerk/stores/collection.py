@@ -5,7 +5,7 @@ import math
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -276,7 +276,7 @@ class Stores:
         # A file that other homes write too must name its own changes.
         unnamed = [editor for editor in editors if writes[editor] and not editor.store.lock]
         places = {e.store.place: [*map(_origin, e.restored)] for e in unnamed}
-        label = {"change": astuple(change), "places": places}
+        label = {"change": [*change.as_dict().values()], "places": places}
         self._intent.carry_out([write for own in writes.values() for write in own], label)
         for editor in editors:
             editor.finish()
@@ -334,7 +334,8 @@ def _origin(item: Item) -> Origin:
 
 def _can_make(path: Path) -> bool:
     """Nobody can write in a read-only folder, so it needs no lock."""
-    if not os.access(path.parent, os.W_OK):
-        with contextlib.suppress(OSError):
-            files.make_folder(path.parent)
-    return os.access(path.parent, os.W_OK)
+    if os.access(folder := path.parent, os.W_OK):
+        return True
+    with contextlib.suppress(OSError):
+        files.make_folder(folder)
+    return os.access(folder, os.W_OK)

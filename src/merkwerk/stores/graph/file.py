@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
 from merkwerk.stores.graph.document import Findings
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION
+from merkwerk.text import compact_json
 
 FORMAT = 1
 _NEEDED_DETAIL = {ENTITY: (), OBSERVATION: ("type",), RELATION: ("to",)}
@@ -26,7 +27,7 @@ class PendingChange:
     edits: list[Edit]
 
     def as_line(self) -> bytes:
-        fields = asdict(self.change)
+        fields = self.change.as_dict()
         edits = [[e.kind, e.about, e.before, e.after, e.detail] for e in self.edits]
         return _line(change=fields.pop("id"), at=fields.pop("at"), **fields, edits=edits)
 
@@ -98,7 +99,7 @@ def _edit(fields: object) -> Edit:
 
 def _line(**fields: object) -> bytes:
     record = {"v": FORMAT} | {key: value for key, value in fields.items() if value is not None}
-    return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+    return compact_json(record).encode() + b"\n"
 
 
 log = logging.getLogger(__name__)
@@ -116,6 +117,8 @@ class GraphFile:
         """A single-file bind mount cannot be renamed over."""
 
     def folder_is_writable(self) -> bool:
+        if os.access(self.path.parent, os.W_OK):
+            return True
         folder = next(parent for parent in self.path.parents if parent.exists())
         return os.access(folder, os.W_OK)
 
