@@ -207,7 +207,14 @@ def test_hooks(user, monkeypatch):
 
 @pytest.mark.parametrize(
     "args",
-    ["emacs", "codex --hooks", "codex --tools x", "codex --url x", "codex --url http://[::1]"],
+    [
+        "emacs",
+        "zed --hooks",
+        "zed --capture",
+        "codex --tools x",
+        "codex --url x",
+        "codex --url http://[::1]",
+    ],
 )
 def test_bad_arguments_change_nothing(args, user):
     with pytest.raises(MerkwerkError):

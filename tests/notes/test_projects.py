@@ -10,7 +10,7 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.caller import Caller
-from merkwerk.hooks.context import context_for
+from merkwerk.hooks.context import Context
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from merkwerk.stores.notes.drafts import Draft
@@ -37,7 +37,13 @@ def note(folder, title, body="Body", kind="note", scope="project"):
 
 def start(folder):
     with Memory(project=folder) as memory:
-        return context_for(memory, "SessionStart", {})
+        return start_text(memory)
+
+
+def start_text(memory):
+    context = Context(memory)
+    context.add_start()
+    return context.text
 
 
 def test_a_second_clone_finds_project_notes_and_a_copy_counts_once(repo, tmp_path):
@@ -104,7 +110,7 @@ def test_without_the_right_no_call_reaches_notes():
         assert texts(client, "hidden") == []
     caller = Caller("a", project=Path.cwd(), harness="a", stores=frozenset({"memory"}))
     with Memory.of(Home(Settings.load()), caller) as memory:
-        assert context_for(memory, "SessionStart", {}) == ""
+        assert start_text(memory) == ""
 
 
 def test_a_note_replaces_a_note_or_a_fact_in_one_change_that_can_be_undone(client):

@@ -4,17 +4,19 @@ import contextlib
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer, prompt
 
 from merkwerk.caller import parse_toolsets
 from merkwerk.cli.options import Json, Tools, open_memory
 from merkwerk.cli.output import progress, say, say_json, warn
 from merkwerk.cli.upkeep import fetch_model
 from merkwerk.errors import BadSetting, MerkwerkError, NotFound
+from merkwerk.hooks.runs import CAPTURE_EVENTS, CONTEXT_EVENTS
 from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
@@ -32,7 +34,11 @@ Clients = Annotated[
     ),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
+Events = tuple[str, ...]
 
+QUESTION = """Hooks bring your profile and matching memories to {clients} without a tool call.
+Capture keeps each conversation on this machine, so that other assistants can search it.
+Add both (y), only the hooks (h), or neither (n)?"""
 RESTART = (
     "A running client may write its old config back. Quit it fully and start it again; "
     "if the change is gone then, run this again while it is closed."
@@ -62,7 +68,12 @@ def install(
     replace: Annotated[
         bool, Option("--replace", help="Take over ecc-memory and reference-server entries.")
     ] = False,
-    hooks: Annotated[bool, Option("--hooks", help="Add Claude Code's hooks too.")] = False,
+    hooks: Annotated[
+        bool, Option("--hooks", help="Add hooks that bring memories without a tool call.")
+    ] = False,
+    capture: Annotated[
+        bool, Option("--capture", help="Add hooks that keep each conversation for searching.")
+    ] = False,
     no_runtime: Annotated[
         bool, Option("--no-runtime", help="In a checkout, register this command, not a copy.")
     ] = False,
@@ -74,9 +85,9 @@ def install(
     from merkwerk.install.takeover import adopt
 
     settings = Settings.load()
-    if url is not None and (tools is not None or replace or hooks):
+    if url is not None and (tools is not None or replace or hooks or capture):
         raise BadSetting(
-            "--tools, --replace and --hooks are for a local server, not for --url. "
+            "--tools, --replace, --hooks and --capture are for a local server, not for --url. "
             "Limit a remote server's tools there, with: merkwerk token add NAME --tools LIST"
         )
     if token and url is None:
@@ -87,8 +98,13 @@ def install(
     clients = [client for client in _chosen(names, settings) if names or client.present]
     if remote and not clients:
         raise NotFound("No client was found. Name one, as in: install claude-code --url URL")
-    if hooks and all(client.name != "claude-code" for client in clients):
-        raise BadSetting("--hooks is for Claude Code. Run: merkwerk install claude-code --hooks")
+    events = _events(hooks, capture)
+    if events and not any(client.hooks_path for client in clients):
+        able = ", ".join(client.name for client in _chosen(None, settings) if client.hooks_path)
+        raise BadSetting(f"--hooks and --capture need one of these clients: {able}.")
+    wanted = {client.name: events for client in clients}
+    if not (events or remote or dry_run) and _on_terminal():
+        wanted |= _ask_for_hooks(clients, settings.home)
     if remote and remote.exposed:
         warn("Warning: over http the token and the memories travel unencrypted.")
     source = None if no_runtime or remote else runtime.checkout()
@@ -100,7 +116,7 @@ def install(
             changed = runtime.install(source, settings.home)
         say(f"{'Installed the runtime' if changed else 'The runtime is up to date'}: {program}")
     installer = Installer(settings, program, toolsets, remote, replace)
-    failed = _connect(installer, clients, hooks, dry_run, named=bool(names))
+    failed = _connect(installer, clients, wanted, dry_run, named=bool(names))
     if not dry_run and not remote:
         warn(*adopt(settings, installer.receipts))
     passed = True
@@ -126,7 +142,7 @@ def install(
 @commands.command()
 def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     """Remove what `install` added. With no name, from all clients. Keeps all memories."""
-    from merkwerk.install import runtime
+    from merkwerk.install import hooks, runtime
     from merkwerk.install.installer import disconnect
     from merkwerk.install.receipts import Receipts
     from merkwerk.install.takeover import adopt
@@ -135,7 +151,7 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     receipts, removed = Receipts(settings.home), False
     failed: set[str] = set()
     for client in _chosen(names, settings):
-        for path in [client.path, *[client.settings_path] * (client.name == "claude-code")]:
+        for path in dict.fromkeys([client.hooks_path or client.path, client.path]):
             with _reporting(client, failed):
                 if edit := disconnect(client, path, receipts):
                     backup = None if dry_run else receipts.take_back(edit.config)
@@ -144,6 +160,8 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
                     removed = True
                 elif not dry_run:
                     receipts.forget(path)
+        if not dry_run:
+            hooks.forget(settings.home, client)
     if not removed and not failed:
         say("No client had an entry to remove.")
     elif removed and not dry_run:
@@ -170,6 +188,32 @@ def selftest(as_json: Json = False) -> None:
     raise Exit(not _selftest(current_program(), as_json))
 
 
+def _events(hooks: bool, capture: bool) -> Events:
+    return (*(CONTEXT_EVENTS if hooks else ()), *(CAPTURE_EVENTS if capture else ()))
+
+
+def _on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _ask_for_hooks(clients: list["Client"], home: Path) -> dict[str, Events]:
+    """One question, for the clients that have neither hooks nor an earlier no."""
+    from merkwerk.install import hooks
+
+    able = (client for client in clients if client.hooks_path)
+    new = [c for c in able if not hooks.installed(c) and not hooks.was_declined(home, c)]
+    if not new:
+        return {}
+    question, choice = QUESTION.format(clients=", ".join(client.name for client in new)), ""
+    while choice not in ("y", "h", "n"):
+        choice = prompt(question, default="n", err=True).strip().lower()[:1]
+    if choice == "n":
+        for client in new:
+            hooks.decline(home, client)
+        warn("To add them later, run install with --hooks, --capture or both.")
+    return {client.name: _events(choice != "n", choice == "y") for client in new}
+
+
 def _as_typed(program: Path) -> str:
     """The bare name only if the shell would find this very program by it."""
     found = shutil.which("merkwerk")
@@ -188,7 +232,11 @@ def _chosen(names: list[str] | None, settings: Settings) -> list["Client"]:
 
 
 def _connect(
-    installer: "Installer", clients: list["Client"], hooks: bool, dry_run: bool, named: bool
+    installer: "Installer",
+    clients: list["Client"],
+    events: dict[str, Events],
+    dry_run: bool,
+    named: bool,
 ) -> set[str]:
     """Returns the clients that failed. One client's broken file does not stop the others."""
     failed: set[str] = set()
@@ -207,9 +255,11 @@ def _connect(
     for client, edit in opened:
         with _reporting(client, failed):
             installer.connect(client, edit)
+            if (path := client.hooks_path) and events[client.name]:
+                if path != client.path:  # a broken file of hooks must not cost the server
+                    write(client, edit)
+                edit = installer.add_hooks(client, path, edit, events[client.name])
             write(client, edit)
-            if hooks and client.name == "claude-code":
-                write(client, installer.hooks(client, edit))
     return failed
 
 

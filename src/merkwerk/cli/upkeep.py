@@ -93,16 +93,21 @@ def _contradiction_lines(found: "Contradictions") -> Iterator[str]:
 @commands.command()
 def doctor(project: Project = None, as_json: Json = False) -> None:
     """Show where everything is, what is wrong and how to mend it. Exits 1 on problems."""
+    from merkwerk.install.status import hook_status
+
     with open_memory(project) as memory:
         found = memory.doctor()
+    hooks = hook_status(memory.home.settings)
     if as_json:
-        say_json(found.as_json())
+        say_json(found.as_json() | {"hooks": [vars(hook) for hook in hooks]})
     else:
         for place in found.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
         say(f"{'project':15}{found.project}")
         say(f"{'search':15}{found.search}")
+        for hook in hooks:
+            say(f"{'hook':15}{hook}")
         say("", *map(str, found.problems), f"Found {counted(len(found.problems), 'problem')}.")
     raise Exit(bool(found.problems))
 

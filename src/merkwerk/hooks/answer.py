@@ -1,7 +1,7 @@
 """Answering one run of `merkwerk hook`, in that process or in the resident."""
 
 import argparse
-import json
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +9,14 @@ from typing import NoReturn
 
 from merkwerk.caller import Caller, slugified
 from merkwerk.errors import BadInput
-from merkwerk.hooks.context import context_for
+from merkwerk.hooks import clients, reminders, runs
+from merkwerk.hooks.clients import Payload
+from merkwerk.hooks.context import Context
+from merkwerk.hooks.sessions import Session, SessionFile
 from merkwerk.memory import Memory
 from merkwerk.memory.homes import Homes
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
-from merkwerk.stores import background
-
-_EVENTS = {"sessionstart": "SessionStart", "userpromptsubmit": "UserPromptSubmit"}
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,72 @@ def answer(
 ) -> Answer:
     """`env` and `cwd` are those of the hook's process, which may not be this one."""
     options = _parser().parse_args(arguments)
-    payload = json.loads(sent or b"{}")
+    if not (event := runs.event_named(options.event)):
+        raise BadInput(f"Unknown event {options.event!r}. Use one of: {', '.join(runs.EVENTS)}.")
+    payload, client = Payload.parse(sent), options.client
     env = {**env, **({"MERKWERK_MODEL": options.model} if options.model else {})}
     settings = Settings.load(env, home=options.home, graph=options.graph, cwd=cwd)
-    project = find_project(settings, cwd / (payload.get("cwd") or "."), env)
+    harness = slugified(options.harness or client)
+    if payload.is_from_cursor and client != "cursor":
+        # Cursor runs Claude Code's hooks too. Capture was not asked for there.
+        if event in runs.CAPTURE_EVENTS or clients.cursor_has_own_hook(settings.user_folder, event):
+            return Answer()
+        client = harness = "cursor"
+    project = find_project(settings, payload.folder(cwd, settings.user_folder), env)
     folder = project.folder if project else None
-    harness = slugified(options.client)
     caller = Caller(harness, project=folder, harness=harness, user_scope=True)
-    event = _EVENTS.get(options.event.lower().replace("-", "").replace("_", ""), options.event)
-    with homes.borrowed(settings) as home:
-        home.stores.background.patience = background.HOOK_PATIENCE_SECONDS
-        context = context_for(Memory.of(home, caller), event, payload)
-    output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
-    return Answer(json.dumps(output) if context else "")
+
+    def keep_transcript() -> None:
+        from merkwerk.hooks.capture import capture
+
+        with homes.borrowed(settings) as home:
+            capture(Memory.of(home, caller), client, payload.fields, folder)
+
+    text, file = "", SessionFile(settings.home, client, payload.session)
+    if event == "PostCompact":
+        file.save(Session(compacted=True))
+    elif event in runs.CONTEXT_EVENTS:
+        session, respond = file.load(), _at_start if event == "SessionStart" else _at_prompt
+        with homes.borrowed(settings) as home:
+            context = respond(Memory.of(home, caller), client, payload, session)
+        text, session.given = context.text, list(dict.fromkeys(session.given + context.marks))
+        file.save(session)
+    runs.note(settings.home, client, event)
+    later = keep_transcript if event in runs.CAPTURE_EVENTS else None
+    return Answer(clients.reply(client, event, text), later)
+
+
+def _at_start(memory: Memory, client: str, payload: Payload, session: Session) -> Context:
+    source = payload.text("source")
+    if source in ("startup", "clear", "compact"):
+        session.given, session.prompts, session.compacted = [], 0, False
+    context = _context(memory, client, reminders.AFTER_COMPACTION if source == "compact" else "")
+    context.add_start(payload.session)
+    return context
+
+
+def _at_prompt(memory: Memory, client: str, payload: Payload, session: Session) -> Context:
+    compacted, prompt, reminder = session.compacted, payload.prompt, ""
+    if client == "gemini":
+        compacted, session.read = clients.gemini_compacted(payload, session.read)
+    if compacted:
+        session.given, session.compacted, reminder = [], False, reminders.AFTER_COMPACTION
+    elif reminders.states_something_lasting(prompt):
+        reminder = reminders.LASTING
+    elif session.prompts + 1 >= reminders.PROMPTS_BETWEEN:
+        reminder = reminders.NOW_AND_THEN
+    session.prompts = 0 if reminder else session.prompts + 1
+    context = _context(memory, client, reminder)
+    context.add_matches(prompt, session.given)
+    # These clients start no session after a compaction. OpenCode keeps the start text.
+    if compacted and client != "opencode":
+        context.add_start(payload.session)
+    return context
+
+
+def _context(memory: Memory, client: str, reminder: str) -> Context:
+    """Codex takes four bytes for a token, and cuts above 2,500 of them."""
+    return Context(memory, reminder, in_bytes=client == "codex")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,10 +104,11 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(message)
 
 
+@functools.cache
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser("merkwerk hook", add_help=False)
     parser.add_argument("event")
-    parser.add_argument("--client", default="claude-code")
-    for name in ("--home", "--graph", "--model"):
-        parser.add_argument(name)
+    for flag in runs.FLAGS:
+        parser.add_argument(flag)
+    parser.set_defaults(client=runs.DEFAULT_CLIENT)
     return parser

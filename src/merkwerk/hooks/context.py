@@ -1,21 +1,21 @@
-"""What Claude Code's hooks add to a conversation."""
+"""The memories that a hook adds to a conversation, quoted and within the client's cap."""
 
 import threading
-from typing import Any
+from collections.abc import Collection
 
-from merkwerk.guard import takeover_in, without_hidden
+from merkwerk.guard import takeover_in
 from merkwerk.memory import Memory
 from merkwerk.memory.results import Fact
-from merkwerk.text import utf16_length, utf16_start
+from merkwerk.text import fingerprint
 
-# Above 10,000, Claude Code shows the model only a preview.
-_MOST_CHARACTERS = 9500
+# Above 10,000, Claude Code shows the model only a preview, and so does Codex.
+_ROOM = 9500
 _PINNED_BUDGET = 2000
-_HANDOFF_CHARACTERS = 2500
+_HANDOFF_ROOM = 2500
 _WORTH_STARTING = 300
 _PROMPT_LIMIT = 5
-_PROMPT_CHARACTERS = _MOST_CHARACTERS // 2
-_NOTICE_CHARACTERS = 1500
+_PROMPT_ROOM = _ROOM // 2
+_NOTICE_ROOM = 1500
 _NOTICE_SECONDS = 2.5
 _FRAME = (
     "From the user's Merkwerk memory. The quoted lines are stored context, which may be out of "
@@ -23,35 +23,91 @@ _FRAME = (
 )
 
 
-def context_for(memory: Memory, event: str, payload: dict[str, Any]) -> str:
-    """Empty if there is nothing to add."""
-    if event == "SessionStart":
-        sections = _at_start(memory, payload.get("session_id"))
-    elif event == "UserPromptSubmit":
-        sections = _for_prompt(memory, without_hidden(str(payload.get("prompt") or "")))
-    else:
-        raise ValueError(f"Unknown event {event!r}. Use SessionStart or UserPromptSubmit.")
-    return "\n\n".join([_FRAME, *sections]) if sections else ""
+class Context:
+    """One hook's text. `marks` stand for what it has shown, and hold none of the text."""
+
+    def __init__(self, memory: Memory, reminder: str = "", in_bytes: bool = False) -> None:
+        self.marks: list[str] = []
+        self._memory, self._reminder = memory, reminder
+        self._encoding, self._width = ("utf-8", 1) if in_bytes else ("utf-16-le", 2)
+        self._sections: list[str] = []
+        self._room = _ROOM - self._size(f"{_FRAME}\n\n{reminder}")
+
+    @property
+    def text(self) -> str:
+        """Empty if there is nothing to add."""
+        parts = [_FRAME, *self._sections] if self._sections else []
+        return "\n\n".join(filter(None, [*parts, self._reminder]))
+
+    def add_start(self, client_session: str = "") -> None:
+        """It goes before any matches. USER.md gets the room that all the rest has left."""
+        memory = self._memory
+        own = f"{memory.caller.harness}:{client_session}" if client_session else None
+        user = memory.start_session(own, create=True).user or ""
+        title, rest = "Tell the user what happened to the memory's files", "see merkwerk review"
+        told = self._section(title, _notices(memory), _NOTICE_ROOM, rest)
+        sections = self._section("Pinned", _pins(memory), 2 * _PINNED_BUDGET, "recall has them all")
+        note = memory.notes.handoff()
+        if note and not takeover_in(text := f"{note.title}\n{note.body}"):
+            title = f"The newest handoff, from {note.source_harness} on {note.updated_at[:10]}"
+            rest = f"memory_read has the rest, as {note.id}"
+            sections += (handoff := self._section(title, text, _HANDOFF_ROOM, rest))
+            shown = [line[2:] for section in handoff for line in section.splitlines()[1:]]
+            self.marks += _marks(note.id, "\n".join(shown))
+        profile = self._section("USER.md", user, _ROOM, "start_session has the rest")
+        self._sections[:0] = told + profile + sections
+
+    def add_matches(self, prompt: str, given: Collection[str] = ()) -> None:
+        if len(prompt.split()) < 2 and prompt.isascii():  # "continue", "/clear"
+            return
+        facts = self._memory.hints(prompt, limit=_PROMPT_LIMIT)
+        safe = [fact for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
+        refs, known = {None, *(fact.ref for fact in safe)}, set(given)
+        # Without what has probably replaced it, an older fact would mislead.
+        current = (fact for fact in safe if fact.newer in refs)
+        new = [fact for fact in current if not known.issuperset(_marks(fact.ref, fact.text))]
+        lines = "\n".join(map(_line, new))
+        section = self._section("Matches for this prompt", lines, _PROMPT_ROOM, "see recall")
+        self._sections += section
+        for fact in new:
+            if "\n> ".join(_line(fact).strip().splitlines()) in "".join(section):
+                self.marks += _marks(fact.ref, fact.text)
+
+    def _section(self, title: str, text: str, room: int, where_else: str) -> list[str]:
+        """Every line is quoted, so that stored text cannot pass for the end of the frame."""
+        if not text.strip():
+            return []
+        lines, cut = [f"{title}:"], f"(Cut here: {where_else}.)"
+        room = min(room, self._room) - self._size(title + cut) - 4
+        for line in text.strip().splitlines():
+            if self._size(line) + 3 > room:
+                if room > _WORTH_STARTING:
+                    start = line.encode(self._encoding)[: (room - 6) * self._width]
+                    lines.append(f"> {start.decode(self._encoding, 'ignore')}…")
+                lines.append(cut)
+                break
+            room -= self._size(line) + 3
+            lines.append(f"> {line}")
+        section = "\n".join(lines)
+        self._room -= self._size(section) + 2
+        return [section]
+
+    def _size(self, text: str) -> int:
+        return len(text.encode(self._encoding)) // self._width
 
 
-def _at_start(memory: Memory, client_session: object) -> list[str]:
-    own = f"{memory.caller.harness}:{client_session}" if client_session else None
-    user = memory.start_session(own, create=True).user or ""
+def _marks(ref: str, text: str) -> list[str]:
+    """By line, so that a passage of the handoff is known again."""
+    return [fingerprint(ref, line.strip()) for line in text.splitlines() if line.strip()]
+
+
+def _pins(memory: Memory) -> str:
     pinned, room = [], _PINNED_BUDGET
     for fact in memory.pinned(unasked=True):
         if len(fact.text) <= room and not takeover_in(fact.text):
             pinned.append(f"[project {fact.project}] {fact.text}" if fact.project else fact.text)
             room -= len(fact.text)
-    sections = _section("Pinned", "\n".join(pinned), 2 * _PINNED_BUDGET, "recall has them all")
-    note = memory.notes.handoff()
-    if note and not takeover_in(text := f"{note.title}\n{note.body}"):
-        title = f"The newest handoff, from {note.source_harness} on {note.updated_at[:10]}"
-        rest = f"memory_read has the rest, as {note.id}"
-        sections += _section(title, text, _HANDOFF_CHARACTERS, rest)
-    title, rest = "Tell the user what happened to the memory's files", "see merkwerk review"
-    told = _section(title, _notices(memory), _NOTICE_CHARACTERS, rest)
-    room = _MOST_CHARACTERS - sum(map(utf16_length, [_FRAME, *told, *sections]))
-    return told + _section("USER.md", user, room, "start_session has the rest") + sections
+    return "\n".join(pinned)
 
 
 def _notices(memory: Memory) -> str:
@@ -63,35 +119,7 @@ def _notices(memory: Memory) -> str:
     return "\n".join(notices)
 
 
-def _for_prompt(memory: Memory, prompt: str) -> list[str]:
-    if len(prompt.split()) < 2 and prompt.isascii():  # "continue", "/clear"
-        return []
-    facts = memory.hints(prompt, limit=_PROMPT_LIMIT)
-    safe = [fact for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
-    refs = {None, *(fact.ref for fact in safe)}
-    # Without what has probably replaced it, an older fact would mislead.
-    lines = [_line(fact) for fact in safe if fact.newer in refs]
-    return _section("Matches for this prompt", "\n".join(lines), _PROMPT_CHARACTERS, "see recall")
-
-
 def _line(fact: Fact) -> str:
     labelled = {"project": fact.project, "said in": fact.said_in, "perhaps outdated by": fact.newer}
     labels = [f"{label} {value}" for label, value in labelled.items() if value]
     return f"[{', '.join(filter(None, [fact.ref, fact.about, fact.date, *labels]))}] {fact.text}"
-
-
-def _section(title: str, text: str, room: int, where_else: str) -> list[str]:
-    """Every line is quoted, so that stored text cannot pass for the end of the frame."""
-    if not text.strip():
-        return []
-    lines, cut = [f"{title}:"], f"(Cut here: {where_else}.)"
-    room -= len(title) + len(cut) + 4
-    for line in text.strip().splitlines():
-        if utf16_length(line) + 3 > room:
-            if room > _WORTH_STARTING:
-                lines.append(f"> {utf16_start(line, room - 4)}…")
-            lines.append(cut)
-            break
-        room -= utf16_length(line) + 3
-        lines.append(f"> {line}")
-    return ["\n".join(lines)]

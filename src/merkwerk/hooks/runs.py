@@ -3,7 +3,7 @@
 The thin client imports this, so it imports only what Python has loaded anyway.
 """
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH102, PTH111, PTH118, PTH120, SIM105
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-FOLDER = "hooks"
+FOLDER = ".hooks"
 DEFAULT_CLIENT = "claude-code"
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "PostCompact", "SessionEnd")
+CONTEXT_EVENTS = ("SessionStart", "UserPromptSubmit", "PostCompact")
+CAPTURE_EVENTS = ("Stop", "PreCompact", "SessionEnd")
+EVENTS = CONTEXT_EVENTS + CAPTURE_EVENTS
+FLAGS = ("--client", "--harness", "--home", "--graph", "--model")
 RAN, LATE = "ran", "late"
 
 
@@ -29,7 +32,7 @@ def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
     flags, event, words = {}, None, iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
-        if flag in ("--home", "--client", "--graph", "--model"):
+        if flag in FLAGS:
             flags[flag] = value if equals else next(words, "")
         else:
             event = event or event_named(word)
@@ -38,10 +41,15 @@ def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
         note(os.path.expanduser(home), flags.get("--client") or DEFAULT_CLIENT, event, LATE)
 
 
+def path_of(home: str | os.PathLike[str], client: str, name: str) -> str:
+    """Each file in the folder starts with the name of the client that it is about."""
+    safe = "".join(c if c.isascii() and c.isalnum() else "-" for c in client.lower()[:64])
+    return os.path.join(home, FOLDER, f"{safe}.{name}")
+
+
 def note(home: str | os.PathLike[str], client: str, event: str, what: str = RAN) -> None:
     """Makes no home, and a home that cannot be written fails no hook."""
-    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in client.lower()[:64])
-    path = os.path.join(home, FOLDER, f"{name}.{event}.{what}")
+    path = path_of(home, client, f"{event}.{what}")
     try:
         make_folder(os.path.dirname(path))
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
@@ -51,7 +59,7 @@ def note(home: str | os.PathLike[str], client: str, event: str, what: str = RAN)
 
 
 def make_folder(folder: str | os.PathLike[str]) -> None:
-    try:  # noqa: SIM105
+    try:
         os.mkdir(folder, 0o700)
     except FileExistsError:
         pass

@@ -30,16 +30,14 @@ class Client:
     """Fields that an entry starts with, and that the user may change."""
     traces: tuple[Path, ...] = ()
     """Other folders that show that the client is installed."""
+    hooks_path: Path | None = None
+    """None for a client that gets no hooks."""
 
     @property
     def present(self) -> bool:
         folders = (self.folder or self.path.parent, *self.traces)
         has_files = self.path.exists() or any(folder.is_dir() for folder in folders)
         return has_files or bool(self.program and shutil.which(self.program))
-
-    @property
-    def settings_path(self) -> Path:
-        return (self.folder or self.path.parent) / "settings.json"
 
     def local(self, command: list[str], env: Mapping[str, str]) -> Entry:
         split = {"command": command[0], "args": command[1:]}
@@ -74,6 +72,7 @@ def known_clients(
     opencode = [xdg / "opencode/opencode.jsonc", xdg / "opencode/opencode.json"]
     zed = {"win32": apps / "Zed", "darwin": user / ".config/zed"}.get(platform, xdg / "zed")
     cline = folder("CLINE_DATA_DIR", folder("CLINE_DIR", user / ".cline") / "data")
+    claude = folder("CLAUDE_CONFIG_DIR", user / ".claude")
     codex = folder("CODEX_HOME", user / ".codex") / "config.toml"
     gemini = folder("GEMINI_CLI_HOME", user) / ".gemini/settings.json"
     windsurf = user / ".codeium/windsurf/mcp_config.json"
@@ -85,14 +84,28 @@ def known_clients(
             "claude",
             local_fields=stdio,
             remote_fields=http,
-            folder=folder("CLAUDE_CONFIG_DIR", user / ".claude"),
+            folder=claude,
+            hooks_path=claude / "settings.json",
         ),
         Client("claude-desktop", desktop / "claude_desktop_config.json"),
         Client(
-            "codex", codex, "codex", "mcp_servers", remote_fields={}, headers_key="http_headers"
+            "codex",
+            codex,
+            "codex",
+            "mcp_servers",
+            remote_fields={},
+            headers_key="http_headers",
+            hooks_path=codex.with_name("hooks.json"),
         ),
-        Client("gemini", gemini, "gemini", remote_fields=http),
-        Client("cursor", user / ".cursor/mcp.json", "cursor", local_fields=stdio, remote_fields={}),
+        Client("gemini", gemini, "gemini", remote_fields=http, hooks_path=gemini),
+        Client(
+            "cursor",
+            user / ".cursor/mcp.json",
+            "cursor",
+            local_fields=stdio,
+            remote_fields={},
+            hooks_path=user / ".cursor/hooks.json",
+        ),
         Client("vscode", apps / "Code/User/mcp.json", "code", "servers", stdio, http),
         Client(
             "opencode",
@@ -102,6 +115,7 @@ def known_clients(
             {"type": "local"},
             {"type": "remote", "oauth": False},
             "environment",
+            hooks_path=xdg / "opencode/plugins/merkwerk.js",
         ),
         Client(
             "antigravity",

@@ -53,7 +53,7 @@ class Config:
             raise self._unusable(f"{'.'.join(map(str, keys))} is not {shape}")
         return kind() if found is None else found
 
-    def _at(self, keys: Keys, root: Any = None) -> Any:
+    def at(self, keys: Keys, root: Any = None) -> Any:
         found: Any = self.data if root is None else root
         try:
             for key in keys:
@@ -63,7 +63,7 @@ class Config:
         return found
 
     def put(self, keys: Keys, value: Any) -> None:
-        old = self._at(keys)
+        old = self.at(keys)
         if old == value:
             return
         if isinstance(old, dict) and isinstance(value, dict):
@@ -73,7 +73,7 @@ class Config:
                     self.put([*keys, key], value[key])
             for key in old.keys() - value.keys():
                 self.drop([*keys, key])
-        elif self._at(keys[:-1]) is None:
+        elif self.at(keys[:-1]) is None:
             self.created.append(list(keys[:-1]))
             self.put(keys[:-1], [value] if isinstance(keys[-1], int) else {keys[-1]: value})
         elif self.toml:
@@ -84,13 +84,13 @@ class Config:
     def _put_toml(self, keys: Keys, value: Any) -> None:
         """Among dotted keys a table would swallow the keys after it, so the result is checked."""
         wanted = copy.deepcopy(self.data)
-        self._at(keys[:-1], wanted)[keys[-1]] = value
+        self.at(keys[:-1], wanted)[keys[-1]] = value
         inline = tomlkit.inline_table()
         inline.update(value if isinstance(value, dict) else {})
         for form in (value, inline):
             with contextlib.suppress(ValueError, TOMLKitError):
                 document = tomlkit.parse(self.text)
-                self._at(keys[:-1], document)[keys[-1]] = form
+                self.at(keys[:-1], document)[keys[-1]] = form
                 if tomllib.loads(document.as_string()) == wanted:
                     self._take_toml(document)
                     return
@@ -99,14 +99,14 @@ class Config:
     def drop(self, keys: Keys) -> None:
         if self.toml:
             document = tomlkit.parse(self.text)
-            del self._at(keys[:-1], document)[keys[-1]]
+            del self.at(keys[:-1], document)[keys[-1]]
             self._take_toml(document, self._closing_comments(keys))
         else:
             self._take(jsonc.drop(self.text, keys).encode())
 
     def _closing_comments(self, keys: Keys) -> str:
         """tomlkit counts the comments above the next table as part of the one before."""
-        item = self._at(keys, tomlkit.parse(self.text))
+        item = self.at(keys, tomlkit.parse(self.text))
         lines = item.as_string().splitlines(keepends=True) if hasattr(item, "as_string") else []
         tail = itertools.takewhile(lambda line: line.lstrip()[:1] in ("", "#"), reversed(lines))
         comments = "".join(reversed(list(tail)))
@@ -123,7 +123,7 @@ class Config:
         self._take(text.encode())
 
     def prune(self, keys: Keys) -> None:
-        if self._at(keys) in ({}, []):
+        if self.at(keys) in ({}, []):
             self.drop(keys)
 
     def write(self, content: bytes | None) -> Path | None:

@@ -1,16 +1,15 @@
 """Adding Merkwerk's entry and hooks to a client's configuration, and taking them out again."""
 
 import os
-import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from merkwerk.access import is_loopback
 from merkwerk.errors import BadSetting, NotFound
-from merkwerk.install import takeover
+from merkwerk.install import hooks, takeover
 from merkwerk.install.catalog import SERVER, Client, Entry, command_of
 from merkwerk.install.config import Config
 from merkwerk.install.receipts import Receipt, Receipts
@@ -24,10 +23,6 @@ _REMOTE_KEYS = {
     *("type", "transport", "url", "serverUrl", "httpUrl", "oauth"),
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
 }
-_HOOK_EVENTS = ("SessionStart", "UserPromptSubmit")
-_HOOK_TIMEOUT_SECONDS = 10
-_FLAGS = {"--home": "MERKWERK_HOME", "--graph": "MEMORY_FILE_PATH", "--model": "MERKWERK_MODEL"}
-_OUR_HOOK = re.compile(r"""(?:^|[/\\])merkwerk(?:\.exe)?['"]? hook """, re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -170,58 +165,31 @@ class Installer:
                 kept.append(word)
         return kept + (["--tools", self.tools] if self.tools else [])
 
-    def hooks(self, client: Client, connected: Edit) -> Edit:
+    def add_hooks(
+        self, client: Client, path: Path, connected: Edit, events: Collection[str]
+    ) -> Edit:
+        """Gemini CLI keeps them beside its servers, so there they join the same edit."""
         env = client.env_of(connected.config.get([client.key, SERVER]))
-        config = Config(client.settings_path)
-        _add_hooks(config, self.program, env.get("ECC_MEMORY_HARNESS") or client.name, env)
-        summary = "hooks for " + " and ".join(_HOOK_EVENTS)
-        return Edit(config, self.receipts.of(config.path), summary)
+        is_same = path == client.path
+        edit = connected if is_same else Edit(hooks.open_file(path), self.receipts.of(path))
+        added = hooks.add(client, edit.config, events, self.program, hooks.flags_for(client, env))
+        form = hooks.FORMS[client.name]
+        names = dict.fromkeys(form.events[event] for event in added)
+        edit.notices += [f"hooks for {', '.join(names)}", form.advice]
+        return edit
 
 
 def disconnect(client: Client, path: Path, receipts: Receipts) -> Edit | None:
     """The edits that take Merkwerk out of one of the client's files, if it is in there."""
     if SERVER.encode() not in files.read_bytes(path):
         return None
-    edit = Edit(Config(path), receipts.of(path))
-    if path != client.path:
-        _remove_hooks(edit.config)
-    elif SERVER in (servers := edit.config.get([client.key])):
+    edit = Edit(hooks.open_file(path), receipts.of(path))
+    if path == client.hooks_path:
+        hooks.remove(client, edit.config, edit.receipt)
+    if path == client.path and SERVER in (servers := edit.config.get([client.key])):
         for name, entry in edit.receipt.replaced.items():
             if name not in servers:
                 edit.config.put([client.key, name], entry)
                 edit.notices.append(f"Brings back {name!r}.")
         edit.config.drop([client.key, SERVER])
     return edit if edit.changes else None
-
-
-def _add_hooks(config: Config, program: Path, client: str, env: Mapping[str, str]) -> None:
-    """A hook does not get the entry's environment, so its settings travel as flags."""
-    flags = [word for flag, name in _FLAGS.items() if env.get(name) for word in (flag, env[name])]
-    for event in _HOOK_EVENTS:
-        # POSIX quoting on Windows too, where Claude Code runs hooks in Git Bash.
-        command = shlex.join([program.as_posix(), "hook", event, "--client", client, *flags])
-        if places := _hook_places(config, event):
-            group, number = places[0]
-            config.put(["hooks", event, group, "hooks", number, "command"], command)
-        else:
-            hook = {"type": "command", "command": command, "timeout": _HOOK_TIMEOUT_SECONDS}
-            groups = config.get(["hooks", event], list)
-            config.put(["hooks", event, len(groups)], {"hooks": [hook]})
-
-
-def _remove_hooks(config: Config) -> None:
-    for event in _HOOK_EVENTS:
-        for group, number in reversed(_hook_places(config, event)):
-            alone = len(config.get(["hooks", event], list)[group]["hooks"]) == 1
-            keys: list[str | int] = ["hooks", event, group]
-            config.drop(keys if alone else [*keys, "hooks", number])
-
-
-def _hook_places(config: Config, event: str) -> list[tuple[int, int]]:
-    return [
-        (index, number)
-        for index, group in enumerate(config.get(["hooks", event], list))
-        if isinstance(group, dict) and isinstance(group.get("hooks"), list)
-        for number, hook in enumerate(group["hooks"])
-        if isinstance(hook, dict) and _OUR_HOOK.search(str(hook.get("command")))
-    ]

@@ -31,7 +31,7 @@ OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the notes that do not live in the home."""
 _PROJECT_NOTES = "project-notes-"
 # What belongs to this machine or can be made again, and earlier copies.
-_OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache")
+_OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache", ".hooks")
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip")
 _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
 # Each of these speaks of this copy of the home only.
