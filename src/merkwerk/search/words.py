@@ -20,6 +20,12 @@ _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
+_SELECT = {
+    (table, order): f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
+    f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
+    for table in _MOST_READ
+    for order in ("ASC", "DESC")
+}
 
 
 @dataclass
@@ -40,18 +46,19 @@ class WordSearch:
     def __init__(self, index: Index, shelves: Collection[Shelf], query: Query) -> None:
         self._index = index
         self._size = sum(shelf.size for shelf in shelves)
-        self._within = _within(shelves, index.all_shelves())
+        self._narrow_to(shelves)
         self._terms = self._weigh("stems", query.stems) + self._weigh("trigrams", query.trigrams)
         # Bit n of an item's mask says that it holds term n.
         self._masks: defaultdict[int, int] = defaultdict(int)
         self._rough: defaultdict[int, float] = defaultdict(float)
+        masks, rough = self._masks, self._rough
         for number, term in enumerate(self._terms):
             if term.common and term.table == "trigrams":
                 continue
             bit, weight = 1 << number, term.weight
             for item_id in term.ids:
-                self._masks[item_id] |= bit
-                self._rough[item_id] += weight
+                masks[item_id] |= bit
+                rough[item_id] += weight
 
     def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
@@ -80,6 +87,18 @@ class WordSearch:
     def is_partial(self) -> bool:
         """Whether an item's terms are fully known only after `coverage` has seen it."""
         return any(term.common for term in self._terms)
+
+    def _narrow_to(self, shelves: Collection[Shelf]) -> None:
+        """FTS5 skips along the shorter list, so a small shelf costs little beside a large one."""
+        ids = {shelf.id for shelf in shelves}
+        others = [s for s in self._index.all_shelves() if s.size and s.id not in ids]
+        elsewhere = sum(shelf.size for shelf in others)
+        is_most = elsewhere <= self._size
+        clause = f" NOT {_any_of(others)}" if is_most else f" AND {_any_of(shelves)}"
+        self._within = clause if others else ""
+        self._others = {shelf.id for shelf in others if is_most}
+        self._shelf_of = self._index.shelving.including(self._others) if self._others else ()
+        self._surplus = 1 + elsewhere / max(1, self._size)
 
     def _look_for_common_terms(self, items: list[Item]) -> None:
         common = [(1 << number, term) for number, term in enumerate(self._terms) if term.common]
@@ -128,20 +147,20 @@ class WordSearch:
         return _Term(text, table, ids, min(self._size, holders), common=True)
 
     def _read(self, table: Table, terms: list[str], most: int, order: str = "DESC") -> list[int]:
-        select = (
-            f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
-            f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
-        )
-        expression = f"({match_all(terms)}){self._within}"
-        ids: list[int] = json.loads(self._index.database.value(select, expression, most))
+        select, expression = _SELECT[table, order], match_all(terms)
+        value, shelf_of, others = self._index.database.value, self._shelf_of, self._others
+        if others:
+            # Reading a few too many and dropping them here is quicker than a NOT in FTS5.
+            more = int(most * self._surplus) + 8
+            read: list[int] = json.loads(value(select, expression, more))
+            if not read or max(read[0], read[-1]) < len(shelf_of):
+                ids = [key for key in read if shelf_of[key] not in others]
+                if len(ids) >= most or len(read) < more:
+                    return ids[:most]
+        ids = json.loads(value(select, f"({expression}){self._within}", most))
         return ids
 
 
-def _within(shelves: Collection[Shelf], everything: list[Shelf]) -> str:
-    """FTS5 skips along the shorter list, so a small shelf costs little beside a large one."""
-    ids = {shelf.id for shelf in shelves}
-    others = [shelf for shelf in everything if shelf.size and shelf.id not in ids]
-    is_most = sum(shelf.size for shelf in shelves) > sum(shelf.size for shelf in others)
-    named = others if is_most else [shelf for shelf in shelves if shelf.size]
-    either = " OR ".join(f'"{shelf_term(shelf.id)}"' for shelf in named) or f'"{shelf_term(0)}"'
-    return f" {'NOT' if is_most else 'AND'} ({either})" if others else ""
+def _any_of(shelves: Iterable[Shelf]) -> str:
+    either = " OR ".join(f'"{shelf_term(shelf.id)}"' for shelf in shelves if shelf.size)
+    return f"({either})" if either else f'"{shelf_term(0)}"'

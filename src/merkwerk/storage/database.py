@@ -42,6 +42,8 @@ class Database:
         self.on_open: Callable[[], None] = lambda: None
         self.began = 0.0
         """When the running operation did, by `time.monotonic`."""
+        self.epoch = 0
+        """Grows whenever rows that were read may have been taken back or replaced."""
         self._schema, self._before_open, self._on_loss = schema, before_open, on_loss
         self._turn = threading.Condition()
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
@@ -116,7 +118,10 @@ class Database:
                 shared.backup(self._open)
                 self.execute("BEGIN")
             stack.callback(self._connection.rollback)
-            yield
+            try:
+                yield
+            finally:
+                self.epoch += 1
 
     @contextlib.contextmanager
     def bulk(self) -> Iterator[None]:
@@ -171,6 +176,7 @@ class Database:
     def close(self) -> None:
         with self._turn:
             if self._open:
+                self.epoch += 1
                 self._open.close()
                 self._open = None
 
@@ -186,8 +192,12 @@ class Database:
             yield
             return
         connection.execute(begin)
-        with connection:  # commits, or rolls back if the block or the commit fails
-            yield
+        try:
+            with connection:  # commits, or rolls back if the block or the commit fails
+                yield
+        except BaseException:
+            self.epoch += begin != "BEGIN"
+            raise
 
     def _begin_if_free(self) -> bool:
         patience = 0 if self._contended else READER_PATIENCE_SECONDS

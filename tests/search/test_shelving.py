@@ -1,0 +1,63 @@
+"""Word search keeps to its shelves while items come, go and are taken back."""
+
+from contextlib import closing, suppress
+
+import pytest
+
+from merkwerk.items import Item
+from merkwerk.search.analysis import Query
+from merkwerk.search.index import Index
+from merkwerk.search.words import WordSearch
+
+
+@pytest.fixture
+def index(home):
+    index = Index(home / "index.db")
+    with closing(index.database):
+        yield index
+
+
+def add(index, place, text, count=1):
+    with index.database.writing(), index.writer() as writer:
+        shelf = index.make_shelf("graph", place, "observation")
+        return {writer.add(Item(shelf, 0, n, f"r{n}", "", text)).id for n in range(count)}
+
+
+def found(index, text):
+    return WordSearch(index, index.shelves("graph", "own"), Query.parse(text)).candidates(10_000)
+
+
+def test_newer_items_elsewhere_hide_nothing(index):
+    def work():
+        add(index, "own", "filler", 4000)
+        wanted = add(index, "own", "zebra", 3)
+        add(index, "other", "zebra")
+        assert found(index, "zebra") == wanted
+        add(index, "other", "zebra", 3000)
+        assert found(index, "zebra") == wanted
+
+    index.database.run(work)
+
+
+@pytest.mark.parametrize("ending", ["trial", "failure", "new database"])
+@pytest.mark.parametrize(("first", "second"), [("own", "other"), ("other", "own")])
+def test_an_id_that_is_given_out_again_gets_its_new_shelf(index, ending, first, second):
+    def fill():
+        add(index, "own", "filler", 5)
+        add(index, "other", "filler")
+
+    def work():
+        fill()
+        transaction = index.database.trial if ending == "trial" else index.database.writing
+        with suppress(KeyError), transaction():
+            ids = add(index, first, "zebra")
+            assert found(index, "zebra") == (ids if first == "own" else set())
+            if ending == "failure":
+                raise KeyError
+        if ending == "new database":
+            index.database.replace(None)
+            fill()
+        assert add(index, second, "zebra") == ids
+        assert found(index, "zebra") == (ids if second == "own" else set())
+
+    index.database.run(work)
