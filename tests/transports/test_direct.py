@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.requests import Request
 
-from merkwerk.web.endpoint import PlainCall
+from merkwerk.web.endpoint import plain_call
 from support.clients import BEARER, rpc, serving
 from support.graphs import entity, write_graph
 
@@ -21,7 +21,7 @@ CALL = rpc(1, "read_graph", {})
 def is_direct(message, headers=PLAIN, method="POST"):
     raw = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
     request = Request({"type": "http", "method": method, "headers": raw})
-    return PlainCall.of(request, json.dumps(message)) is not None
+    return plain_call(request, json.dumps(message)) is not None
 
 
 def test_both_ways_give_the_same_reply(graph_file):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 import mcp_types as types
@@ -22,8 +22,8 @@ from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
 from merkwerk.mcp.tool import Tool, failure
 from merkwerk.memory import Memory
-from merkwerk.search.backlog import Embedder
-from merkwerk.stores import background
+from merkwerk.memory.home import Home
+from merkwerk.memory.homes import Served
 from merkwerk.text import quoted
 from merkwerk.version import __version__
 
@@ -31,6 +31,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 Context = ServerRequestContext[Any]
+Borrow = Callable[[], contextlib.AbstractContextManager[Home]]
 _RESOURCE_NOT_FOUND = -32002
 _POLL_SECONDS = 1.0
 # The SDK serves 1,024 in all.
@@ -42,6 +43,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(1, "worker")
+        self.submit = self._executor.submit
 
     async def run(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._executor, work)
@@ -59,20 +61,21 @@ class Service:
         observe: Callable[[Any, str, bool], None] = lambda *_: None,
         before_call: Callable[[], Awaitable[None]] | None = None,
         in_order: bool = False,
+        borrow: Borrow | None = None,
     ) -> None:
         """`memory` is the view of the process itself; `identify` names each request's caller.
 
         Writes have a thread of their own, so that one that waits for another process holds up no
-        read. With `in_order`, for a single client, all calls share one.
+        read. With `in_order`, for a single client, all calls share one. With `borrow`, each call
+        gets a home from there, which the lender embeds for and closes.
         """
         self.memory = memory
         self.worker = Worker()
         self.writer = self.worker if in_order else Worker()
-        self.subscriptions = Subscriptions(memory, self.worker)
+        self.subscriptions = Subscriptions(partial(self._on_worker, memory.caller))
         self._identify, self._observe, self._before_call = identify, observe, before_call
-        home = memory.home
-        home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
-        self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
+        self._own = None if borrow else Served(memory.home, download)
+        self._borrow = borrow or cast(Served, self._own).in_use
         self.server: Server[Any] = Server(
             "merkwerk",
             version=__version__,
@@ -94,8 +97,8 @@ class Service:
     def close(self) -> None:
         self.writer.close()
         self.worker.close()
-        self._embedder.close()
-        self.memory.close()
+        if self._own:
+            self._own.close()
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         caller = self._identify(context)
@@ -118,20 +121,30 @@ class Service:
 
     async def call(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         """Run a tool from one of the caller's toolsets."""
-        memory = Memory.of(self.memory.home, caller)
         worker = self.worker if tool.effect == "reads" else self.writer
+        result = await worker.run(lambda: self.call_now(caller, tool, sent))
+        if tool.effect != "reads":
+            await self.subscriptions.announce_changes()
+        return result
+
+    def call_now(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
+        """`call` for who is on the right thread already."""
         try:
-            with self._embedder.making_way():
-                result = await worker.run(lambda: tool.call(memory, sent))
+            with self._borrow() as home:
+                return tool.call(Memory.of(home, caller), sent)
         except Exception as error:  # noqa: BLE001
             # Without the exception's text, which could quote a memory.
             trace = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s failed with %s.\n%s", tool.name, type(error).__name__, trace)
             problem = f"{tool.name} failed ({type(error).__name__}). See the server's log."
-            result = failure(problem, MerkwerkError.code)
-        if tool.effect != "reads":
-            await self.subscriptions.announce_changes()
-        return result
+            return failure(problem, MerkwerkError.code)
+
+    async def _on_worker(self, caller: Caller, read: Callable[[Memory], T]) -> T:
+        def work() -> T:
+            with self._borrow() as home:
+                return read(Memory.of(home, caller))
+
+        return await self.worker.run(work)
 
     async def _list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
         caller = self._identify(context)
@@ -148,9 +161,8 @@ class Service:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         resource = self._resource(context, params.uri)
-        memory = Memory.of(self.memory.home, self._identify(context))
         try:
-            text = await self.worker.run(lambda: resource.read(memory))
+            text = await self._on_worker(self._identify(context), resource.read)
         except MerkwerkError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error), {"code": error.code}) from error
         mime_type = resource.listing.mime_type
@@ -183,9 +195,8 @@ class Service:
 class Subscriptions:
     """Tells subscribers of a change, whoever made it. It looks only while there are any."""
 
-    def __init__(self, memory: Memory, worker: Worker) -> None:
-        self._memory = memory
-        self._worker = worker
+    def __init__(self, read: Callable[[Callable[[Memory], object]], Awaitable[object]]) -> None:
+        self._read = read
         self._bus = InMemorySubscriptionBus()
         self._listen = ListenHandler(self._bus)
         self._watchers: Counter[str] = Counter()
@@ -193,6 +204,9 @@ class Subscriptions:
         self._revisions: dict[str, object] = {}
         # 2025 clients: only stdio can reach them unasked, so there is at most one.
         self._direct: dict[str, Callable[[str], Awaitable[None]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._watchers)
 
     async def subscribe(self, uri: str, notify: Callable[[str], Awaitable[None]]) -> None:
         if uri not in self._direct:
@@ -253,7 +267,7 @@ class Subscriptions:
 
     async def _has_changed(self, uri: str) -> bool:
         try:
-            revision = await self._worker.run(partial(RESOURCES[uri].revision, self._memory))
+            revision = await self._read(RESOURCES[uri].revision)
         except MerkwerkError:
             return False  # whoever reads the resource gets the reason
         changed = revision != self._revisions.get(uri)

@@ -74,6 +74,17 @@ class Home:
             return str(error)
         return self.graph.stuck
 
+    def renew(self) -> None:
+        """Be to a new client what a home would be that was opened for it."""
+        for store in self.stores.opened():
+            store.renew()
+        self.index.vectors.renew()
+
+    def flush(self) -> None:
+        """Bring the files up to date."""
+        for store in (self.graph, *self.stores.opened()):
+            store.flush()
+
     def close(self) -> None:
         """Bring the files up to date and let go of them."""
         self.stores.close()

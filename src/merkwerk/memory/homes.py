@@ -1,23 +1,106 @@
-"""The open homes of a process that serves several callers at once."""
+"""The open homes of a process that serves for long, and perhaps several callers at once."""
 
 import contextlib
+import threading
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from merkwerk.memory.home import Home
+from merkwerk.search.backlog import Embedder
 from merkwerk.settings import Settings
 from merkwerk.stores import background
 
+# Most calls are over by then, and a further home must fill its caches first.
+_PATIENCE_SECONDS = 0.25
+
+
+class Served:
+    """A home whose items get their vectors in the background, between calls."""
+
+    def __init__(self, home: Home, download: bool = False) -> None:
+        self.home = _impatient(home)
+        self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[Home]:
+        with self._embedder.making_way():
+            yield self.home
+
+    def close(self) -> None:
+        self._embedder.close()
+        self.home.close()
+
+
+@dataclass
+class _Pool:
+    first: Served
+    idle: list[Home]
+    used: float = field(default_factory=time.monotonic)
+    borrowers: int = 0
+
 
 class Homes:
+    """Callers with the same settings share a home, and so its caches.
+
+    A home does one operation at a time. While it is busy for long, the next caller gets another,
+    and the two get along as two processes do.
+    """
+
     def __init__(self) -> None:
-        self._open: dict[Settings, Home] = {}
+        self._pools: dict[Settings, _Pool] = {}
+        self._changed = threading.Condition()
+
+    def first(self, settings: Settings) -> Home:
+        """The home that most calls get. Another caller may be using it."""
+        with self._changed:
+            return self._pool(settings).first.home
 
     @contextlib.contextmanager
     def borrowed(self, settings: Settings) -> Iterator[Home]:
-        """A home that no other borrower keeps waiting."""
-        home = self._open.pop(settings, None) or Home(settings)
-        home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
+        with self._changed:
+            pool = self._pool(settings)
+            pool.borrowers += 1
+            self._changed.wait_for(lambda: pool.idle, _PATIENCE_SECONDS)
+            home = pool.idle.pop() if pool.idle else _impatient(Home(pool.first.home.settings))
         try:
-            yield home
+            with pool.first.in_use():
+                yield home
         finally:
-            self._open[settings] = home
+            with self._changed:
+                pool.idle.insert(len(pool.idle) if home is pool.first.home else 0, home)
+                pool.borrowers, pool.used = pool.borrowers - 1, time.monotonic()
+                self._changed.notify_all()
+
+    def close_spare(self, idle_seconds: float) -> None:
+        """Give back the memory of the further homes, once calls have paused."""
+        spare: list[Home] = []
+        with self._changed:
+            for pool in self._pools.values():
+                if not pool.borrowers and time.monotonic() - pool.used > idle_seconds:
+                    spare += pool.idle[:-1]
+                    del pool.idle[:-1]
+        for home in spare:
+            home.close()
+
+    def close(self) -> None:
+        """Those that are still borrowed are left as a killed process would leave them."""
+        with self._changed:
+            pools, self._pools = self._pools.values(), {}
+        for pool in pools:
+            for home in list(pool.idle):
+                (pool.first if home is pool.first.home else home).close()
+
+    def _pool(self, settings: Settings) -> _Pool:
+        # These three only say who the caller is.
+        shared = replace(settings, harness=None, user_scope=False, project=None)
+        if shared not in self._pools:
+            home = Home(shared)
+            self._pools[shared] = _Pool(Served(home), [home])
+        return self._pools[shared]
+
+
+def _impatient(home: Home) -> Home:
+    """A client would give up on a call that waits for a long indexing."""
+    home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
+    return home

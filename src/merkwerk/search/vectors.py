@@ -59,6 +59,10 @@ class Vectors:
                     log.warning("Searching by words only. %s", error)
         return self._model
 
+    def renew(self) -> None:
+        """Try a model again that had failed, and count as the newest process to choose one."""
+        self.trouble, self._started = None, timestamp()
+
     def fetch(self, progress: bool = False) -> None:
         if self.name:
             models.fetch(self.name, self.home, progress)

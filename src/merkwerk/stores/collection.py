@@ -228,9 +228,12 @@ class Stores:
                 touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
                 self._restore_marks(self.index.reviewable(shelves) if first else touched)
 
+    def opened(self) -> list[Store]:
+        return list(self._open.values())
+
     def close(self) -> None:
         self.background.close()
-        for store in list(self._open.values()):
+        for store in self.opened():
             store.close()
         self.database.close()
         self.journal.database.close()

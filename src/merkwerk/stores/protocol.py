@@ -192,8 +192,14 @@ class Store(ABC):
     def after_change(self) -> None:  # noqa: B027
         """Called under the locks once a change is safe. It must not fail."""
 
-    def close(self) -> None:  # noqa: B027
+    def flush(self) -> None:  # noqa: B027
         """Bring the files up to date."""
+
+    def close(self) -> None:
+        self.flush()
+
+    def renew(self) -> None:  # noqa: B027
+        """Tell again what is told only once, since a new client has come."""
 
 
 class Editor(ABC):

@@ -52,7 +52,7 @@ class GraphStore(Store):
         self.state = State(0)
         self.stuck: str | None = None
         """Why the last checkpoint failed, until one succeeds."""
-        self._scheduler = Scheduler(self.try_checkpoint)
+        self._scheduler = Scheduler(self._checkpoint_if_pending)
         self._unreadable: tuple[str | None, list[int]] = None, []
         """The digest of the last file with unreadable lines, and those not yet told."""
 
@@ -190,11 +190,17 @@ class GraphStore(Store):
         if not ((small or self.file.in_place) and self.try_checkpoint()):
             self._scheduler.request()
 
-    def close(self) -> None:
-        self._scheduler.close()
+    def flush(self) -> None:
         if Signature.of(self.file.pending).size:
             self.stores.background.join(self)
             self.try_checkpoint()
+
+    def close(self) -> None:
+        self._scheduler.close()
+        self.flush()
+
+    def renew(self) -> None:
+        self._unreadable = None, []
 
     def save(self, changed: bool = False) -> None:
         self.state.revision += changed
@@ -222,6 +228,10 @@ class GraphStore(Store):
             return False
         self.stuck = None
         return True
+
+    def _checkpoint_if_pending(self) -> bool:
+        """Looks first, since a checkpoint would make a home anew that was deleted meanwhile."""
+        return not (self.stuck or Signature.of(self.file.pending).size) or self.try_checkpoint()
 
     def _pending(self) -> Pending:
         """Without what a checkpoint has taken before: a sync tool may bring an old file back."""
