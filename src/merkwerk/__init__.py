@@ -1,12 +1,12 @@
 """Merkwerk: one memory for all of a person's AI assistants."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from merkwerk.errors import MerkwerkError
 from merkwerk.version import __version__
 
+TYPE_CHECKING = False  # `typing` would cost every hook some milliseconds
 if TYPE_CHECKING:
+    from typing import Any
+
     from merkwerk.memory import Memory
     from merkwerk.memory.results import Fact, Recalled, Session
     from merkwerk.stores.graph.records import Entity, Relation
@@ -33,7 +33,9 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     if name not in _MODULES:
         raise AttributeError(f"module 'merkwerk' has no attribute {name!r}")
     return getattr(import_module(f"merkwerk.{_MODULES[name]}"), name)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from merkwerk import git
 from merkwerk.settings import Settings
 
 # Cursor joins its folders with commas, which a folder's name may hold too.
@@ -143,13 +144,4 @@ def allows_capture(folder: Path | None, settings: Settings) -> bool:
 
 
 def _git(repository: Path, *arguments: str) -> str:
-    """Empty if git has no answer, or is not installed."""
-    import subprocess
-
-    command = ["git", "--git-dir", str(repository), *arguments]
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False
-        )
-        return "" if done.returncode else done.stdout.decode(errors="replace").strip()
-    return ""
+    return git.ask("--git-dir", str(repository), *arguments)

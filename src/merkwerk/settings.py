@@ -56,6 +56,8 @@ class Settings:
         search = env.get("MERKWERK_SEARCH") or "ranked"
         if search not in ("ranked", "literal"):
             raise BadSetting(f"MERKWERK_SEARCH must be 'ranked' or 'literal', not {search!r}.")
+        if (resident := env.get("MERKWERK_RESIDENT", "on")).lower() not in ("on", "off"):
+            raise BadSetting(f"MERKWERK_RESIDENT must be 'on' or 'off', not {resident!r}.")
         return cls(
             home=home_path,
             graph_path=graph_path,

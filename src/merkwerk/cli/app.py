@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from merkwerk.cli import conversations, core, install, notes, projects, serving, transfer, upkeep
+from merkwerk.cli import (
+    conversations,
+    core,
+    install,
+    notes,
+    projects,
+    resident,
+    serving,
+    transfer,
+    upkeep,
+)
 from merkwerk.cli.output import harmless
 from merkwerk.errors import BadInput, MerkwerkError, StorageError
 from merkwerk.version import __version__
@@ -26,6 +36,7 @@ app.add_typer(projects.commands, name="project")
 app.add_typer(conversations.commands, name="conversations")
 app.add_typer(transfer.commands)
 app.add_typer(serving.token_commands, name="token")
+app.add_typer(resident.commands, name="resident")
 app.add_typer(upkeep.commands)
 
 

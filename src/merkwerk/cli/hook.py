@@ -1,29 +1,72 @@
-"""`merkwerk hook`. It runs before every prompt, so it goes around Typer, which is slow to import.
+"""`merkwerk hook`, as a thin client if it can be. It runs before every prompt.
 
 Whatever happens it exits 0: with 2, Claude Code would block the user's prompt.
 """
 
+import contextlib
 import os
 import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
+
+from merkwerk.hooks import runs
+from merkwerk.resident.address import home_of, is_wanted
+from merkwerk.resident.link import DONE, INPUT
+from merkwerk.resident.reaching import Request, do_errand
 
 _GIVE_UP_SECONDS = 5
+# These leave the time to do without the resident.
+_TO_ANSWER_SECONDS = 1
+_TO_START_SECONDS = 2
 
 
 def run_hook(arguments: Sequence[str]) -> None:
-    watchdog = threading.Timer(_GIVE_UP_SECONDS, os._exit, [0])
-    watchdog.daemon = True
-    watchdog.start()
-    try:
-        from merkwerk.hooks.answer import answer
-        from merkwerk.memory.homes import Homes
+    """Ends the process, or the user's prompt would wait for the model to be unloaded."""
 
-        answered = answer(arguments, sys.stdin.buffer.read(), os.environ, Path.cwd(), Homes())
-        if answered.output:
-            print(answered.output, flush=True)
-        if answered.later:
-            answered.later()
+    def give_up() -> None:
+        runs.note_late(arguments, os.environ)
+        os._exit(0)
+
+    try:
+        threading.Timer(_GIVE_UP_SECONDS, give_up).start()
+        sent = sys.stdin.buffer.read()
+        if not (is_wanted(os.environ) and _ask_the_resident(arguments, sent)):
+            _answer_here(arguments, sent)
     except Exception as error:  # noqa: BLE001
-        print(f"merkwerk hook: {error}", file=sys.stderr)
+        print(f"merkwerk hook: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(0)
+
+
+def _ask_the_resident(arguments: Sequence[str], sent: bytes) -> bool:
+    """False if there is none, or it ended meanwhile."""
+    with contextlib.suppress(OSError):
+        home = home_of(os.environ, runs.skim(arguments)[1].get("--home"))
+        if link := Request("hook", arguments, home).reach(_TO_ANSWER_SECONDS, _TO_START_SECONDS):
+            link.send(INPUT, sent)
+            while (frame := link.receive())[0] != DONE:
+                do_errand(link, *frame)
+            _print(frame[1].decode())
+            return True
+    return False
+
+
+def _answer_here(arguments: Sequence[str], sent: bytes) -> None:
+    from pathlib import Path
+
+    from merkwerk.cli import prepare
+
+    prepare()
+    from merkwerk.hooks.answer import answer
+    from merkwerk.memory.homes import Homes
+
+    answered = answer(arguments, sent, os.environ, Path.cwd(), Homes())
+    _print(answered.output)
+    if answered.later:
+        answered.later()
+
+
+def _print(output: str) -> None:
+    if output:
+        with contextlib.suppress(OSError):  # the client has stopped waiting
+            print(output, flush=True)

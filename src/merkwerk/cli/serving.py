@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.caller import SLUG, SLUG_RULE, STORES, TOOLSETS, Caller, parse_audience, slugified
+from merkwerk.caller import STORES, TOOLSETS, Caller, parse_audience
 from merkwerk.cli import options
 from merkwerk.cli.options import Audience, Json, Project, ReadOnly, Stores, Tools, open_memory
 from merkwerk.cli.output import report, say, say_json, warn
-from merkwerk.errors import BadInput, BadSetting
-from merkwerk.projects import find_project
+from merkwerk.errors import BadInput
+from merkwerk.mcp.launch import Flags, caller_for, harness_of, window_caller
 from merkwerk.settings import HttpSettings, Settings
 
 if TYPE_CHECKING:
@@ -36,13 +36,13 @@ def serve(
 ) -> None:
     """Serve MCP over HTTP."""
     settings, http = Settings.load(project=project), HttpSettings.load(host=host, port=port)
-    name = _harness(settings) or "owner"
-    caller = _caller(name, settings, tools, audience, read_only)
+    flags = Flags(None, tools, audience, read_only, project, stores)
+    caller = caller_for(harness_of(settings) or "owner", flags, settings)
     caller = replace(caller, project=settings.project or settings.home)
     from merkwerk.access.tokens import hosted
     from merkwerk.web.app import serve_http
 
-    caller = hosted(replace(caller, stores=options.stores(stores)), reach=None)
+    caller = hosted(caller, reach=None)
     # Without --tools, a token may also have a toolset that is off by default.
     most = replace(caller, toolsets=frozenset(TOOLSETS)) if tools is None else caller
     serve_http(_open(most, settings), http, caller.toolsets)
@@ -61,14 +61,11 @@ def stdio(
 ) -> None:
     """Serve MCP to the client that started this process."""
     settings = Settings.load(project=project)
-    name = client or _harness(settings)
-    caller = _caller(name or "unknown", settings, tools, audience, read_only)
-    caller = replace(caller, stores=options.stores(stores))
-    if not name:
-        caller = _without_notes(caller, asked_for=tools is not None)
+    flags = Flags(client, tools, audience, read_only, project, stores)
+    caller, named = window_caller(flags, settings, warn)
     from merkwerk.mcp.stdio import serve_stdio
 
-    serve_stdio(_open(caller, settings), named=bool(name))
+    serve_stdio(_open(caller, settings), named)
 
 
 @commands.command()
@@ -90,33 +87,9 @@ def dashboard(
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     settings = Settings.load(project=project)
-    caller = _caller("owner", settings, ",".join(TOOLSETS), "private", False)
+    caller = caller_for("owner", Flags(tools=",".join(TOOLSETS)), settings)
     memory = _open(caller, settings)
     serve_dashboard(memory, HttpSettings(port=port, token=HttpSettings.load().token), visit)
-
-
-def _harness(settings: Settings) -> str | None:
-    if settings.harness and not SLUG.fullmatch(settings.harness):
-        raise BadSetting(f"ECC_MEMORY_HARNESS must be {SLUG_RULE}.")
-    return settings.harness
-
-
-def _caller(
-    name: str, settings: Settings, tools: str | None, audience: str, read_only: bool
-) -> Caller:
-    project = found.folder if (found := find_project(settings)) else None
-    caller = Caller(name, parse_audience(audience), read_only, project, options.toolsets(tools))
-    return replace(caller, harness=slugified(name), user_scope=settings.user_scope)
-
-
-def _without_notes(caller: Caller, asked_for: bool) -> Caller:
-    """Who sees a note depends on the client's name, and a client could claim any."""
-    if "notes" in caller.toolsets and caller.may("notes"):
-        problem = "The notes tools need a name for this client: set --client or ECC_MEMORY_HARNESS."
-        if asked_for:
-            raise BadSetting(problem)
-        warn(problem)
-    return replace(caller, harness=None, toolsets=caller.toolsets - {"notes"})
 
 
 def _open(caller: Caller, settings: Settings) -> "Memory":

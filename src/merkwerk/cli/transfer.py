@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 
 from merkwerk.cli.options import Json, Project, open_memory
 from merkwerk.cli.output import say, say_json
+from merkwerk.cli.resident import out_of_the_way
 from merkwerk.text import counted
 
 commands = Typer()
@@ -91,7 +92,7 @@ def restore(source: _Archive) -> None:
     from merkwerk.transfer.backup import is_project_notes
     from merkwerk.transfer.backup import restore as restore_from
 
-    with open_memory() as memory:
+    with open_memory() as memory, out_of_the_way(memory.home.settings.home):
         done = restore_from(memory.home, source, memory.caller.project)
     say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
     for vault, count in done.returned.items():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer, confirm
 
+from merkwerk.cli import resident
 from merkwerk.cli.options import Json, Project, open_memory
 from merkwerk.cli.output import describe, progress, report, say, say_json, warn
 from merkwerk.text import counted, shortened
@@ -97,15 +98,19 @@ def doctor(project: Project = None, as_json: Json = False) -> None:
 
     with open_memory(project) as memory:
         found = memory.doctor()
-    hooks = hook_status(memory.home.settings)
+    hooks, standing = (
+        hook_status(memory.home.settings),
+        resident.Standing(memory.home.settings.home),
+    )
     if as_json:
-        say_json(found.as_json() | {"hooks": [vars(hook) for hook in hooks]})
+        say_json(found.as_json() | {"hooks": [*map(vars, hooks)], "resident": standing.as_json()})
     else:
         for place in found.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
         say(f"{'project':15}{found.project}")
         say(f"{'search':15}{found.search}")
+        say(*(f"{'resident':15}{line}" for line in standing.lines()))
         for hook in hooks:
             say(f"{'hook':15}{hook}")
         say("", *map(str, found.problems), f"Found {counted(len(found.problems), 'problem')}.")
@@ -169,7 +174,8 @@ def purge(
                     say_json(erased.as_json())
                 warn("Nothing was changed." + ("" if can_ask else " Add --yes to erase."))
                 raise Exit(1)
-        erased = memory.purge(text)
+        with resident.out_of_the_way(memory.home.settings.home):
+            erased = memory.purge(text)
     if as_json:
         say_json(erased.as_json())
     else:

@@ -27,8 +27,8 @@ def event_named(name: str) -> str | None:
     return next((event for event in EVENTS if event.lower() == plain), None)
 
 
-def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
-    """For the words after `merkwerk hook`. Never raises."""
+def skim(arguments: Sequence[str]) -> tuple[str | None, dict[str, str]]:
+    """The event and the flags among the words after `merkwerk hook`, unchecked."""
     flags, event, words = {}, None, iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
@@ -36,6 +36,12 @@ def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
             flags[flag] = value if equals else next(words, "")
         else:
             event = event or event_named(word)
+    return event, flags
+
+
+def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
+    """Never raises."""
+    event, flags = skim(arguments)
     home = flags.get("--home") or env.get("MERKWERK_HOME") or "~/.merkwerk"
     if event and "\0" not in home:
         note(os.path.expanduser(home), flags.get("--client") or DEFAULT_CLIENT, event, LATE)

@@ -67,7 +67,7 @@ def _server(program: Path, folder: Path) -> StdioServerParameters:
     user, project = folder / "user", folder / "project"
     (project / ".git").mkdir(parents=True)
     env = {"HOME": str(user), "USERPROFILE": str(user), "MERKWERK_MODEL": "off"}
-    env["MERKWERK_HOME"] = str(user / ".merkwerk")
+    env |= {"MERKWERK_HOME": str(user / ".merkwerk"), "MERKWERK_RESIDENT": "off"}
     installer = Installer(Settings.load(env), program, env=env)
     client = known_clients(user, env)["claude-code"]
     installer.connect(client, edit := installer.open(client))

@@ -5,10 +5,9 @@ import os
 import signal
 import threading
 
-from mcp.os.win32.utilities import rebind_std_handle_to_fd
-
 from merkwerk.mcp.window import Key, Window
 from merkwerk.memory import Memory
+from merkwerk.streams import take_input
 
 
 class _Output:
@@ -33,7 +32,7 @@ class _Output:
 def serve_stdio(memory: Memory, named: bool) -> None:
     """Serve until the input ends or a signal comes."""
     # First of all, since the service starts a thread that imports numpy.
-    pipe = _take_input()
+    pipe = take_input()
     with contextlib.closing(_Output()) as output:
         window = Window(memory, named, output)
 
@@ -48,12 +47,3 @@ def serve_stdio(memory: Memory, named: bool) -> None:
         # A daemon, since a blocked read would keep a signal from ending the process.
         threading.Thread(target=read, name="stdin", daemon=True).start()
         window.serve()
-
-
-def _take_input() -> int:
-    """Move the input off descriptor 0. While that is being read, Windows cannot load numpy."""
-    pipe = os.dup(0)
-    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
-        os.dup2(nothing.fileno(), 0)
-    rebind_std_handle_to_fd(0)
-    return pipe
