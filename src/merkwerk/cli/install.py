@@ -146,6 +146,7 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
     from merkwerk.install.installer import disconnect
     from merkwerk.install.receipts import Receipts
     from merkwerk.install.takeover import adopt
+    from merkwerk.resident import control
 
     settings = Settings.load()
     receipts, removed = Receipts(settings.home), False
@@ -169,6 +170,8 @@ def uninstall(names: Clients = None, dry_run: DryRun = False) -> None:
         warn(RESTART)
     # A receipt that is left belongs to a config elsewhere, as under another CODEX_HOME.
     in_use = names or failed or (receipts.all and not dry_run)
+    if not (in_use or dry_run) and control.stop(settings.home):
+        say("Stopped the resident.")
     if not in_use and (folder := settings.home / "runtime").exists():
         if dry_run:
             say(f"Would remove the runtime: {folder}")

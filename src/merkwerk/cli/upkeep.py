@@ -98,10 +98,8 @@ def doctor(project: Project = None, as_json: Json = False) -> None:
 
     with open_memory(project) as memory:
         found = memory.doctor()
-    hooks, standing = (
-        hook_status(memory.home.settings),
-        resident.Standing(memory.home.settings.home),
-    )
+    settings = memory.home.settings
+    hooks, standing = hook_status(settings), resident.Standing(settings.home)
     if as_json:
         say_json(found.as_json() | {"hooks": [*map(vars, hooks)], "resident": standing.as_json()})
     else:

@@ -17,6 +17,7 @@ from merkwerk.memory import Memory
 from merkwerk.memory.homes import Homes
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
+from merkwerk.stores.background import HOOK_PATIENCE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def answer(
         file.save(Session(compacted=True))
     elif event in runs.CONTEXT_EVENTS:
         session, respond = file.load(), _at_start if event == "SessionStart" else _at_prompt
-        with homes.borrowed(settings) as home:
+        with homes.borrowed(settings, HOOK_PATIENCE_SECONDS) as home:
             context = respond(Memory.of(home, caller), client, payload, session)
         text, session.given = context.text, list(dict.fromkeys(session.given + context.marks))
         file.save(session)

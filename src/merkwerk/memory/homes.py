@@ -9,17 +9,18 @@ from dataclasses import dataclass, field, replace
 from merkwerk.memory.home import Home
 from merkwerk.search.backlog import Embedder
 from merkwerk.settings import Settings
-from merkwerk.stores import background
+from merkwerk.stores.background import SERVER_PATIENCE_SECONDS
 
 # Most calls are over by then, and a further home must fill its caches first.
-_PATIENCE_SECONDS = 0.25
+_WAIT_SECONDS = 0.25
 
 
 class Served:
     """A home whose items get their vectors in the background, between calls."""
 
     def __init__(self, home: Home, download: bool = False) -> None:
-        self.home = _impatient(home)
+        self.home = home
+        home.stores.background.patience = SERVER_PATIENCE_SECONDS
         self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
 
     @contextlib.contextmanager
@@ -57,12 +58,16 @@ class Homes:
             return self._pool(settings).first.home
 
     @contextlib.contextmanager
-    def borrowed(self, settings: Settings) -> Iterator[Home]:
+    def borrowed(
+        self, settings: Settings, patience: float = SERVER_PATIENCE_SECONDS
+    ) -> Iterator[Home]:
+        """`patience` is how long a call may wait for an indexing."""
         with self._changed:
             pool = self._pool(settings)
             pool.borrowers += 1
-            self._changed.wait_for(lambda: pool.idle, _PATIENCE_SECONDS)
-            home = pool.idle.pop() if pool.idle else _impatient(Home(pool.first.home.settings))
+            self._changed.wait_for(lambda: pool.idle, _WAIT_SECONDS)
+            home = pool.idle.pop() if pool.idle else Home(pool.first.home.settings)
+        home.stores.background.patience = patience
         try:
             with pool.first.in_use():
                 yield home
@@ -98,9 +103,3 @@ class Homes:
             home = Home(shared)
             self._pools[shared] = _Pool(Served(home), [home])
         return self._pools[shared]
-
-
-def _impatient(home: Home) -> Home:
-    """A client would give up on a call that waits for a long indexing."""
-    home.stores.background.patience = background.SERVER_PATIENCE_SECONDS
-    return home

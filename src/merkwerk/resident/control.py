@@ -1,13 +1,13 @@
 """Looking at the residents of a home, of whatever version, and ending them."""
 
 import contextlib
+import json
 import os
 import signal
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from merkwerk.resident import address as addresses
 from merkwerk.resident.address import Address, full_path, is_wanted, key_of
@@ -74,9 +74,8 @@ def _addresses(home: Path) -> Iterator[Address]:
 
 def _ask(address: Address, home: Path, command: str) -> Running | None:
     hello = {"home": full_path(str(home)), "command": command}
-    status: dict[str, Any]
     try:
-        link, status = greet(address, hello, PATIENCE_SECONDS)
+        link, said = greet(address, hello, PATIENCE_SECONDS)
     except (TimeoutError, BlockingIOError):
         with contextlib.suppress(OSError):
             return Running(int(address.read_card()["pid"]), answers=False)
@@ -86,6 +85,7 @@ def _ask(address: Address, home: Path, command: str) -> Running | None:
     with contextlib.closing(link), contextlib.suppress(OSError):
         if command == "stop":
             link.receive(_ENDING_SECONDS)
+    status = json.loads(said)
     return Running(status["pid"], True, status["version"], status["windows"], status["warnings"])
 
 

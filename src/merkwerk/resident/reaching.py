@@ -19,8 +19,8 @@ class Request:
 
     def __init__(self, command: str, arguments: Sequence[str], home: str) -> None:
         self._home = home
-        self.hello = {"home": home, "command": command, "arguments": list(arguments)}
-        self.hello |= {"env": dict(os.environ), "cwd": os.getcwd()}  # type: ignore[dict-item]
+        process = {"arguments": list(arguments), "env": dict(os.environ), "cwd": os.getcwd()}
+        self.hello = {"home": home, "command": command, **process}
         self._address: Address | None = None
 
     def reach(self, to_answer: float, to_start: float) -> Link | None:
@@ -89,15 +89,15 @@ class Request:
         raise TimeoutError("it did not start")
 
 
-def greet(address: Address, hello: object, patience: float) -> tuple[Link, dict[str, object]]:
-    """Returns the link and the resident's status."""
+def greet(address: Address, hello: object, patience: float) -> tuple[Link, bytes]:
+    """Returns the link and the resident's status as JSON."""
     link = address.connect(patience)
     try:
         link.send_json(HELLO, hello)
         tag, data = link.receive(patience)
         if tag != READY:
             raise OSError(data.decode(errors="replace"))
-        return link, json.loads(data)
+        return link, data
     except BaseException:
         link.close()
         raise
