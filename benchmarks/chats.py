@@ -128,7 +128,9 @@ def measured(sittings: Sittings, sets: dict[str, Asked]) -> Iterator[tuple[str, 
 def _question(
     store: ConversationStore, text: str, starts: dict[str, int], wanted: set[int]
 ) -> Question:
-    found = store.database.run(lambda: candidates(store.index, text, by_meaning=True))
+    found = store.database.run(
+        lambda: candidates(store.index, store.index.all_shelves(), text, by_meaning=True)
+    )
     rows = np.array([[signals[name] for name in WEIGHTS] for _, signals in found])
     refs = [f"{hit.item.ref.partition(':')[0]}:{Span.of(hit.item).start}" for hit, _ in found]
     return Question(rows.reshape(-1, len(WEIGHTS)), np.array([starts[r] for r in refs]), wanted)

@@ -73,7 +73,8 @@ def test_only_the_dialogue_of_logs_is_imported(user, home, log, client):
         assert secret.encode() not in path.read_bytes()
     assert os.name == "nt" or {p.stat().st_mode & 0o777 for p in home.glob("*/*.jsonl")} == {0o600}
     [item] = client.call("search_conversations", query="glaze")["items"]
-    assert (item["source"], item["about"], item["date"]) == ("codex", "studio", "2026-03-04")
+    assert (item["source"], item["date"]) == ("codex", "2026-03-04")
+    assert item["about"].startswith("studio (2026-03-0")
     assert client.call("recall", query="glaze")["items"] == []
 
 

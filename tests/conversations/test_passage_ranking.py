@@ -92,7 +92,7 @@ def test_an_index_of_another_layout_is_followed_anew(imported):
     with Memory() as memory:
         database = memory.home.conversations.database
         database.run(lambda: database.execute("UPDATE items SET detail = NULL"))
-        database.run(lambda: database.execute("UPDATE conversations SET signature = 'old'"))
+        database.run(lambda: database.execute("UPDATE followed SET signature = 0, crc = 0"))
     assert search("kiln") == before
 
 

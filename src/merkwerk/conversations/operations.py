@@ -1,10 +1,10 @@
 """What a caller may do with past conversations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from merkwerk.caller import Caller
 from merkwerk.conversations.records import SOURCES, Conversation, Passage, id_of, source_of
@@ -16,6 +16,19 @@ from merkwerk.text import quoted
 
 DEFAULT_LIMIT = 5
 _MOST_PASSAGES = 50
+_KEPT_OUT = "conversation in a project with merkwerk.capture off, so name its file to import it"
+
+
+class Projects(Protocol):
+    """The home's projects, as one caller may see them."""
+
+    def at(self, folder: Path) -> str | None:
+        """The id of a folder's project."""
+
+    def allows_capture(self, folder: Path) -> bool: ...
+
+    def in_view(self, ids: Iterable[str | None], name: str | None) -> dict[str | None, str | None]:
+        """Those in reach, or those that are the named one, each with its short name."""
 
 
 @dataclass
@@ -38,50 +51,71 @@ class Imported:
 
 
 class Conversations:
-    def __init__(self, store: ConversationStore, caller: Caller) -> None:
-        self._store, self._caller = store, caller
+    def __init__(self, store: ConversationStore, caller: Caller, projects: Projects) -> None:
+        self._store, self._caller, self._projects = store, caller, projects
 
-    def search(self, query: str, limit: int = DEFAULT_LIMIT) -> list[Passage]:
+    def search(
+        self, query: str, limit: int = DEFAULT_LIMIT, project: str | None = None
+    ) -> list[Passage]:
+        """In all projects that the caller may reach, unless it names one."""
         self._caller.require("conversations")
         if not require_text("query", query).strip():
             raise BadInput("query is empty. Send a question or a few words.")
         if limit < 0:
             raise BadInput("limit must be 0 or more. Leave it out for the default.")
-        if not self._store.folder.is_dir():
+        if not (names := self._projects.in_view(self._stored().values(), project)):
             return []
-        return self._store.search(query, min(limit, _MOST_PASSAGES))
+        return self._store.search(query, min(limit, _MOST_PASSAGES), names)
 
-    def latest(self, start: int, count: int) -> tuple[list[Conversation], int]:
+    def latest(
+        self, start: int, count: int, project: str | None = None
+    ) -> tuple[list[Conversation], int]:
         """One page, the last imported first, and how many there are."""
         self._caller.require("conversations")
-        store = self._store
-        keys = sorted(store.ids(), key=lambda key: -Signature.of(store.path(key)).modified_ns)
-        return [store.read(key) for key in keys[start : start + count]], len(keys)
+        store, names = self._store, self._in_view(project)
+        keys = sorted(names, key=lambda key: (-Signature.of(store.path(key)).modified_ns, key))
+        return [self._shown(key, names[key]) for key in keys[start : start + count]], len(keys)
 
     def read(self, key: str) -> Conversation:
         self._caller.require("conversations")
-        if key not in self._store.ids():
+        if key not in (names := self._in_view()):
             raise NotFound(f"There is no conversation {quoted(key)}.")
-        return self._store.read(key)
+        return self._shown(key, names[key])
+
+    def capture(
+        self, transcript: Path | Mapping[str, Any], session: str, folder: Path | None
+    ) -> None:
+        """Keep what is new in a live session: in its log, or in the object of OpenCode's export."""
+        from merkwerk.conversations import following, logs
+
+        self._caller.require("conversations", "write")
+        project, name = (self._projects.at(folder), folder.name) if folder else (None, "")
+        if isinstance(transcript, Path):
+            following.follow(self._store, transcript, session, name, project)
+            return
+        log = logs.Log(session, lambda _: None)
+        log.add({**transcript})
+        if found := log.take():
+            self._store.extend(replace(found, folder=found.folder or name, project=project))
 
     def import_from(
         self, paths: Iterable[Path] = (), *, reread: bool = False, progress: Progress = silent
     ) -> Imported:
-        """Without paths, from the usual folders of Claude Code and Codex."""
+        """Without paths, from the usual folders of Claude Code, Codex and Gemini CLI."""
         from merkwerk.conversations import reading  # a server never needs ijson or zipfile
 
         self._caller.require("conversations", "write")
-        report, store = Imported(), self._store
-        found = reading.files_in(list(paths) or reading.usual_folders(), report.skip)
+        report, store, named = Imported(), self._store, list(paths)
+        found = reading.files_in(named or reading.usual_folders(), report.skip)
         signatures = {path: Signature.of(path) for path in found}
         new = {p: s for p, s in signatures.items() if reread or not store.was_imported(p, s)}
         report.files, report.unchanged_files = len(signatures), len(signatures) - len(new)
         with progress("Reading", sum(signature.size for signature in new.values())) as advance_to:
             done = 0
             for path, signature in new.items():
-                if not self._read(path, report, done, advance_to):
+                if not self._read(path, bool(named), report, done, advance_to):
                     report.complete = False
-                elif signature.settled:
+                elif signature.settled and str(path) not in report.skipped.get(_KEPT_OUT, ()):
                     store.mark_imported(path, signature)
                 advance_to(done := done + signature.size)
         if signatures:
@@ -95,7 +129,7 @@ class Conversations:
         self._caller.require("conversations", "write")
         if source is not None and source not in SOURCES:
             raise BadInput(f"The source must be one of: {', '.join(SOURCES)}.")
-        stored = set(self._store.ids())
+        stored = set(self._in_view())
         keys = {key for key in stored if everything or source_of(key) == source}
         for name in names:
             meant = stored & {name.partition(":")[0], *(id_of(s, name) for s in SOURCES)}
@@ -111,8 +145,25 @@ class Conversations:
                 self._store.scrub()
         return len(keys)
 
+    def _stored(self) -> dict[str, str | None]:
+        return self._store.projects() if self._store.folder.is_dir() else {}
+
+    def _in_view(self, project: str | None = None) -> dict[str, str | None]:
+        """The conversations that the caller may see, each with its project's name."""
+        stored = self._stored()
+        names = self._projects.in_view(stored.values(), project)
+        return {key: names[own] for key, own in stored.items() if own in names}
+
+    def _shown(self, key: str, project: str | None) -> Conversation:
+        return replace(self._store.read(key), title=self._store.title(key), project=project)
+
     def _read(
-        self, path: Path, report: Imported, start: int, advance_to: Callable[[int], None]
+        self,
+        path: Path,
+        is_named: bool,
+        report: Imported,
+        start: int,
+        advance_to: Callable[[int], None],
     ) -> bool:
         """Whether all of it could be read."""
         from merkwerk.conversations.reading import DAMAGED, conversations_in
@@ -121,10 +172,15 @@ class Conversations:
         try:
             with path.open("rb") as file:
                 for conversation in conversations_in(file, str(path), report.skip):
-                    if conversation.messages:
-                        report.outcomes[self._store.keep(conversation)] += 1
-                    else:
+                    # A relative one would be taken for a folder below this process's own.
+                    cwd = Path(conversation.cwd) if Path(conversation.cwd).is_absolute() else None
+                    if not conversation.messages:
                         report.skip("conversation without dialogue", str(path))
+                    elif cwd and not (is_named or self._projects.allows_capture(cwd)):
+                        report.skip(_KEPT_OUT, str(path))
+                    else:
+                        conversation.project = self._projects.at(cwd) if cwd else None
+                        report.outcomes[self._store.keep(conversation)] += 1
                     advance_to(start + file.tell())
         except OSError as error:
             report.skip(str(error.strerror or error), str(path))

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from merkwerk.model import Model
 
 PLACE = "conversations", "conversations"
+NO_PROJECT = "all"
+"""A shelf's `readers` are its project's id, or this."""
 _LONGEST_PASSAGE = 600
 # What a user writes beyond this many passages is mostly pasted.
 _MOST_TYPED = 4
@@ -28,8 +30,8 @@ class Shelves(NamedTuple):
     """Long answers and pasted text, which are about nine tenths of a chat."""
 
     @classmethod
-    def make(cls, index: Index) -> "Shelves":
-        return cls(*(index.make_shelf(*PLACE, kind) for kind in cls._fields))
+    def make(cls, index: Index, project: str | None) -> "Shelves":
+        return cls(*(index.make_shelf(*PLACE, kind, project or NO_PROJECT) for kind in cls._fields))
 
 
 class Span(NamedTuple):
@@ -44,16 +46,16 @@ class Span(NamedTuple):
         return cls(item.parent, *map(int, (item.detail or "0 0").split()))
 
 
-def items_of(conversation: Conversation, shelves: Shelves, parent: int) -> Iterator[Item]:
-    # Redacted again, since the file may have been edited by hand.
-    title, start = safe(conversation.title), 1
+def items_of(
+    conversation: Conversation, about: str, shelves: Shelves, parent: int, start: int
+) -> Iterator[Item]:
     for message in conversation.messages:
         texts, by = list(pieces(safe(message.text), _LONGEST_PASSAGE)), safe(message.by)
         span = f"{start} {start + len(texts)}"
         for position, text in enumerate(texts, start):
             is_talk = len(texts) == 1 or (by == "user" and position - start < _MOST_TYPED)
             shelf, ref = shelves.talk if is_talk else shelves.prose, f"{conversation.id}:{position}"
-            yield Item(shelf, parent, position, ref, title, text, message.date, by, span)
+            yield Item(shelf, parent, position, ref, about, text, message.date, by, span)
         start += len(texts)
 
 

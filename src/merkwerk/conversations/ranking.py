@@ -48,9 +48,11 @@ _ASKS_FOR_AN_ANSWER = re.compile(
 )
 
 
-def best_passages(index: Index, text: str, limit: int, by_meaning: bool) -> list[Item]:
+def best_passages(
+    index: Index, shelves: Sequence[Shelf], text: str, limit: int, by_meaning: bool
+) -> list[Item]:
     """At most one of each message, and no text twice."""
-    found = candidates(index, text, by_meaning)
+    found = candidates(index, shelves, text, by_meaning)
     found.sort(key=lambda pair: (-score(pair[1]), -pair[0].item.id))
     kept: dict[Span, Item] = {}
     for hit, _ in found:
@@ -67,9 +69,11 @@ def score(signals: Signals) -> float:
     return weighted(signals, WEIGHTS)
 
 
-def candidates(index: Index, text: str, by_meaning: bool) -> list[tuple[Hit, Signals]]:
+def candidates(
+    index: Index, shelves: Sequence[Shelf], text: str, by_meaning: bool
+) -> list[tuple[Hit, Signals]]:
     """The passages worth scoring. Needs a transaction."""
-    query, shelves = Query.parse(text[:LONGEST_QUERY]), index.shelves(*PLACE)
+    query = Query.parse(text[:LONGEST_QUERY])
     words = WordSearch(index, shelves, query)
     talk = [shelf for shelf in shelves if shelf.kind == "talk"]
     meaning = Meaning.of(index, talk, query.text, _DEPTH // 2) if by_meaning else None
@@ -81,7 +85,7 @@ def candidates(index: Index, text: str, by_meaning: bool) -> list[tuple[Hit, Sig
     hits |= _measured([replies[key] for key in replies.keys() - hits.keys()], query, words, meaning)
     for key in replies:
         hits[key].is_reply = True
-    stems = _Stems(index, shelves, query)
+    stems = _Stems(index, query)
     return list(_with_signals(list(hits.values()), query, stems, meaning))
 
 
@@ -109,8 +113,8 @@ def _replies(index: Index, shelves: Sequence[Shelf], hits: list[Hit]) -> Iterato
 class _Stems:
     """The query's stems, weighted by how few passages hold them."""
 
-    def __init__(self, index: Index, shelves: Sequence[Shelf], query: Query) -> None:
-        size = sum(shelf.size for shelf in shelves)
+    def __init__(self, index: Index, query: Query) -> None:
+        size = sum(shelf.size for shelf in index.shelves(*PLACE))
         holders = {stem: index.count_holders(stem) for stem in query.stems}
         self._weights = {
             stem: math.log(1 + (size - count + 0.5) / (count + 0.5))

@@ -1,6 +1,7 @@
 """Finding logs and exports, and streaming their conversations one at a time."""
 
 import codecs
+import contextlib
 import os
 import re
 import zlib
@@ -12,7 +13,7 @@ from zipfile import BadZipFile, ZipFile
 import ijson
 
 from merkwerk.conversations import exports, logs
-from merkwerk.conversations.records import Conversation, json_object
+from merkwerk.conversations.records import Conversation, LeftOut, json_object
 from merkwerk.errors import NotFound
 
 Skip = Callable[[str, str], None]
@@ -20,6 +21,7 @@ Skip = Callable[[str, str], None]
 
 DAMAGED = "damaged or cut off"
 _FOREIGN = "no conversations in a known format"
+_TOO_LARGE = "JSON object over 64 MB"
 _BESIDE = "upload or other file beside an export's conversations"
 _SKIPPED_FOLDERS = {
     "subagents": "folder of subagents' logs",
@@ -28,6 +30,7 @@ _SKIPPED_FOLDERS = {
 _CONVERSATIONS = re.compile(r"conversations.*\.(?:json|zip)", re.IGNORECASE)
 _UPLOAD = re.compile(r"file[-_][A-Za-z0-9]{16}")
 _LONGEST_LINE = 16 * 1024 * 1024
+_LARGEST_DOCUMENT = 4 * _LONGEST_LINE
 _DEEPEST_ZIP = 2
 _DEEPEST_JSON = 200
 # Real exports pack to about a tenth.
@@ -40,7 +43,9 @@ _FAULTS = (ijson.JSONError, BadZipFile, zlib.error, EOFError, ValueError, Runtim
 def usual_folders() -> list[Path]:
     claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    gemini = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
     folders = [claude / "projects", codex / "sessions", codex / "archived_sessions"]
+    folders += sorted(gemini.glob("tmp/*/chats"))
     return [folder for folder in folders if folder.is_dir()]
 
 
@@ -134,21 +139,45 @@ def _entries(file: IO[bytes]) -> Iterator[Any]:
 
 def _log(file: IO[bytes], place: str, skip: Skip) -> Iterator[Conversation]:
     faults: list[str] = []
-
-    def rows() -> Iterator[dict[str, Any]]:
-        while line := file.readline(_LONGEST_LINE):
-            if len(line) == _LONGEST_LINE:
-                while line and not line.endswith(b"\n"):
-                    line = file.readline(_LONGEST_LINE)
-                faults.append("line over 16 MB")
-            elif (row := json_object(line)) is not None:
-                yield row
-            elif line.strip():
-                faults.append("unreadable line")
-
-    if found := logs.from_log(rows(), Path(place).stem, faults.append):
+    log = logs.Log(Path(place).stem, faults.append)
+    for row in (document_in if is_document(file) else rows_in)(file, faults.append):
+        log.add(row)
+    if found := log.take():
         for reason in faults:
             skip(reason, place)
+        if log.state.source == "gemini":  # it names the folder beside its chats
+            with contextlib.suppress(OSError):
+                found.cwd = (Path(place).parent.parent / ".project_root").read_text("utf-8").strip()
+                found.folder = Path(found.cwd).name
         yield found
     else:
-        skip(logs.SUBAGENT if logs.SUBAGENT in faults else _FOREIGN, place)
+        skip(next((why for why in (logs.SUBAGENT, _TOO_LARGE) if why in faults), _FOREIGN), place)
+
+
+def is_document(file: IO[bytes]) -> bool:
+    """Whether one object spans the lines, as in OpenCode's exports and Gemini's older logs."""
+    start = file.tell()
+    first, second = file.readline(4), file.readline(4)
+    file.seek(start)
+    return first.strip() == b"{" and second.startswith((b" ", b"\t"))
+
+
+def document_in(file: IO[bytes], left_out: LeftOut) -> Iterator[dict[str, Any]]:
+    if len(data := file.read(_LARGEST_DOCUMENT)) == _LARGEST_DOCUMENT:
+        left_out(_TOO_LARGE)
+    elif row := json_object(data):
+        yield row
+
+
+def rows_in(file: IO[bytes], left_out: LeftOut) -> Iterator[dict[str, Any]]:
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            while line and not line.endswith(b"\n"):
+                line = file.readline(_LONGEST_LINE)
+            left_out("line over 16 MB")
+        elif (row := json_object(line)) is not None:
+            yield row
+        elif line.strip():
+            left_out("unreadable line")
+        if not line.endswith(b"\n"):
+            return  # it is being written, and its rest must not pass for the next line

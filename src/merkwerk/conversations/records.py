@@ -3,16 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from merkwerk.guard import redact, without_hidden
 from merkwerk.items import timestamp
-from merkwerk.text import shortened
+from merkwerk.text import fingerprint, shortened
 
-SOURCES = ("claude-code", "codex", "claude-ai", "chatgpt")
+SOURCES = ("claude-code", "codex", "gemini", "opencode", "cursor", "claude-ai", "chatgpt")
 LeftOut = Callable[[str], None]
 """Takes the reason."""
 
@@ -33,6 +33,20 @@ class Message:
     date: str | None
     text: str
 
+    @property
+    def mark(self) -> bytes:
+        """The same words of one speaker at one time are one message, in whatever copy of a log."""
+        said = f"{self.by}\0{self.date}\0{self.text}".encode(errors="replace")
+        return hashlib.blake2b(said, digest_size=12).digest()
+
+    @property
+    def trace(self) -> str:
+        """Finds it again by its time. One byte stands for the text, too little to guess it by."""
+        return fingerprint(self.by, self.date or "", self.mark[:1].hex())
+
+    def redacted(self) -> "Message":
+        return Message(self.by, self.date, safe(self.text))
+
 
 @dataclass
 class Conversation:
@@ -41,27 +55,51 @@ class Conversation:
     messages: list[Message]
     unreadable: list[str] = field(default_factory=list)
     """Lines of its file that are no message."""
+    folder: str | None = None
+    """The name of a log's working folder. An export has None."""
+    project: str | None = None
+    """The id in a file, and the short name for a caller."""
+    cwd: str = field(default="", compare=False)
+    """The working folder, as a log names it. It is never stored."""
+    earlier_titles: list[str] = field(default_factory=list, compare=False)
+    copy_of: str = field(default="", compare=False)
+    """The id of the session whose turns it begins with, under new dates."""
 
     @classmethod
     def parse(cls, key: str, data: bytes) -> "Conversation":
+        """A later title replaces the first, so that a file can grow by appending alone."""
         found = cls(key, "", [])
-        for line in filter(bytes.strip, data.splitlines()):
+        for number, line in enumerate(filter(bytes.strip, data.splitlines())):
             row = json_object(line) or {}
             if isinstance(text := row.get("text"), str):
                 found.messages.append(Message(str(row.get("by")), moment(row.get("date")), text))
             elif isinstance(title := row.get("title"), str):
+                found.earlier_titles.append(found.title)
                 found.title = title
+                if not number:
+                    found.folder = as_text(row["folder"]) if "folder" in row else None
+                    found.project = as_text(row.get("project")) or None
             else:
                 found.unreadable.append(line.decode(errors="replace"))
         return found
 
     def as_bytes(self) -> bytes:
-        rows = [{"title": self.title}, *map(vars, self.messages)]
-        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+        head = {"title": self.title, "folder": self.folder, "project": self.project}
+        return as_lines(
+            [{k: v for k, v in head.items() if v is not None}, *map(vars, self.messages)]
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """Its line in a list."""
+        date, count = self.progress
+        row = {"id": self.id, "source": source_of(self.id), "title": self.title}
+        fields = row | {"project": self.project, "date": date, "messages": count}
+        return {key: value for key, value in fields.items() if value}
 
     def redacted(self) -> "Conversation":
-        messages = [Message(m.by, m.date, safe(m.text)) for m in self.messages]
-        return Conversation(self.id, shortened(safe(self.title)), messages)
+        messages = [message.redacted() for message in self.messages]
+        title, folder = shortened(safe(self.title)), self.folder and shortened(safe(self.folder))
+        return replace(self, title=title, messages=messages, unreadable=[], folder=folder)
 
     @property
     def progress(self) -> tuple[str, int]:
@@ -84,6 +122,7 @@ class Passage:
     about: str
     date: str | None
     by: str | None
+    project: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value}
@@ -101,6 +140,10 @@ def source_of(key: str) -> str:
 
 def safe(text: str) -> str:
     return without_hidden(redact(text))
+
+
+def as_lines(rows: Iterable[dict[str, Any]]) -> bytes:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
 def json_object(line: bytes) -> dict[str, Any] | None:

@@ -2,17 +2,21 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
-from merkwerk.conversations.passages import PassageVectors, Shelves, items_of
+from merkwerk.conversations import mirror
+from merkwerk.conversations.forgotten import Forgotten
+from merkwerk.conversations.mirror import Followed, Mirror
+from merkwerk.conversations.passages import NO_PROJECT, PLACE, PassageVectors
 from merkwerk.conversations.ranking import best_passages
-from merkwerk.conversations.records import Conversation, Passage, source_of
+from merkwerk.conversations.records import Conversation, Message, Passage, as_lines, source_of
+from merkwerk.conversations.titles import title_from
 from merkwerk.erasing import Finding, Needle, Step
 from merkwerk.search.index import Index
 from merkwerk.search.vectors import Vectors
-from merkwerk.search.writer import Writer
 from merkwerk.storage import files
 from merkwerk.storage.database import operation
 
@@ -22,12 +26,10 @@ Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int]
 _SUFFIX = ".jsonl"
 _BATCH_BYTES = 4_000_000
 # Raised when the readers find more in a file, so that unchanged files are read once again.
-_READER = 2
-# Raised when a file gives other items, so that the index follows every file once again.
-_LAYOUT = 2
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS conversations (
-    key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, signature TEXT NOT NULL
+_READER = 3
+_SCHEMA = f"""{mirror.SCHEMA}
+CREATE TABLE IF NOT EXISTS bookmarks (
+    path_digest TEXT PRIMARY KEY, id TEXT NOT NULL, bookmark TEXT NOT NULL
 );
 CREATE TABLE IF NOT EXISTS imported (path_digest TEXT PRIMARY KEY, signature TEXT NOT NULL);
 """
@@ -44,11 +46,10 @@ class ConversationStore:
         """`lender` has the model. Without one, search goes by words."""
         self.folder = home / "conversations"
         self.index = Index(self.folder / "index.db", schema=_SCHEMA)
-        self.database = self.index.database
+        self.database, self._mirror = self.index.database, Mirror(self.index)
         if lender:
             self.index.vectors = PassageVectors(self.database, lender)
-        self._forgotten_file = self.folder / "forgotten.txt"
-        self._forgotten = files.Signature(), frozenset[bytes]()
+        self._forgotten = Forgotten(self.folder / "forgotten.txt")
 
     def path(self, key: str) -> Path:
         return self.folder / f"{key}{_SUFFIX}"
@@ -67,20 +68,64 @@ class ConversationStore:
         """Says what became of it: added, updated, unchanged or forgotten."""
         key, conversation = conversation.id, conversation.redacted()
         with self.database.writing():  # so that no other process forgets it meanwhile
-            if self._is_forgotten(key):
+            conversation.messages = self._forgotten.without_repeats(conversation)
+            if self._is_forgotten(conversation) or not conversation.messages:
                 return "forgotten"
             old = self.read(key)
+            if conversation.folder is not None:
+                conversation = _joined(old, conversation)
             if old == conversation or conversation.is_behind(old):
                 return "unchanged"
             files.replace(self.path(key), conversation.as_bytes())
         return "updated" if old.messages else "added"
 
+    def extend(self, part: Conversation) -> bool:
+        """Append and index those of a log's messages that are new. False if it is forgotten."""
+        if self._is_forgotten(part):
+            return False
+        batch, size = list[Message](), 0
+        for message in self._missing(part):
+            batch.append(message)
+            if (size := size + len(message.text)) >= mirror.STEP_BYTES:
+                self._append(replace(part, messages=batch).redacted())
+                batch, size = [], 0
+        self._append(replace(part, messages=batch).redacted())
+        return True
+
+    @operation
+    def bookmark(self, transcript: Path) -> str | None:
+        """Where reading it has stopped. None if what was read from it is no longer stored."""
+        select = "SELECT id, bookmark FROM bookmarks WHERE path_digest = ?"
+        rows = self.database.rows(select, _digest(transcript))
+        return next((bookmark for key, bookmark in rows if self.path(key).exists()), None)
+
+    @operation
+    def set_bookmark(self, transcript: Path, key: str, bookmark: str) -> None:
+        insert = "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?)"
+        self.database.execute(insert, _digest(transcript), key, bookmark)
+
+    @operation
+    def projects(self) -> dict[str, str | None]:
+        """Each conversation's project."""
+        self.catch_up()
+        return dict(self.database.execute("SELECT id, project FROM followed"))
+
+    @operation
+    def title(self, key: str) -> str:
+        """As it is shown. A log that its words do not tell from the others has its start too."""
+        found = self._mirror.get(key)
+        if found.folder is None or (found.title and not self._mirror.shares_title(found)):
+            return found.title
+        title = found.title or found.folder or source_of(key)
+        with contextlib.suppress(ValueError, OverflowError, OSError):
+            title += f" ({datetime.fromisoformat(found.started or '').astimezone():%Y-%m-%d %H:%M})"
+        return title
+
     @operation
     def forget(self, keys: Collection[str]) -> None:
         with self.database.writing():
             # Noted first: after a crash a file may be left, but none can come back.
-            lines = "".join(f"{key}\n" for key in keys).encode()
-            files.append_lines(self._forgotten_file, lines, self._forgotten_file)
+            self._forgotten.add(map(self.read, keys))
             for key in keys:
                 for path in (self.path(key), *files.temporaries(self.path(key))):
                     path.unlink(missing_ok=True)
@@ -98,35 +143,40 @@ class ConversationStore:
         self.database.execute(insert, _digest(path), f"{signature} {_READER}")
 
     @operation
-    def search(self, query: str, limit: int) -> list[Passage]:
-        self.catch_up()
+    def search(
+        self, query: str, limit: int, projects: Mapping[str | None, str | None]
+    ) -> list[Passage]:
+        """In these projects, each with the name to show. `projects()` has caught up before."""
         by_meaning = self.index.vectors.get_ready()
+        names = {project or NO_PROJECT: name for project, name in projects.items()}
         with self.database.reading():
-            items = best_passages(self.index, query, limit, by_meaning)
-        return [
-            Passage(i.ref, source_of(i.ref), i.text, i.about, i.date and i.date[:10], i.by)
-            for i in items
-        ]
+            shelves = {s.id: s for s in self.index.shelves(*PLACE) if s.readers in names}
+            items = best_passages(self.index, [*shelves.values()], query, limit, by_meaning)
+            return [
+                Passage(
+                    *(i.ref, source_of(i.ref), i.text, self.title(i.ref.partition(":")[0])),
+                    *(i.date and i.date[:10], i.by, names[shelves[i.shelf].readers]),
+                )
+                for i in items
+            ]
 
     @operation
     def catch_up(self, progress: Progress = silent) -> None:
         """In batches, which bound the memory and let other processes in between."""
-        known = dict(self.database.execute("SELECT id, signature FROM conversations"))
-        now = {key: files.Signature.of(self.path(key)) for key in {*self.ids(), *known}}
-        stale = sorted(key for key in now if f"{now[key]} {_LAYOUT}" != known.get(key))
+        known = {followed.id: followed for followed in self._mirror.all()}
+        stale = sorted(
+            key
+            for key in {*self.ids(), *known}
+            if not (key in known and self._is_current(known[key]))
+        )
         with progress("Indexing", len(stale)) as advance_to:
             done = 0
             while done < len(stale):
-                with self.database.writing(), self.index.writer() as writer:
-                    shelves, room = Shelves.make(self.index), _BATCH_BYTES
+                with self.database.writing():
+                    room = _BATCH_BYTES
                     while done < len(stale) and room > 0:
-                        room -= self._follow(stale[done], shelves, writer)
-                        done += 1
-                    writer.flush()
-                    added = filter(None, writer.touched.values())
-                    self.index.leave_without_vectors(
-                        i.id for i in added if i.shelf == shelves.prose
-                    )
+                        work, is_whole = self._step(stale[done])
+                        room, done = room - work, done + is_whole
                 advance_to(done)
 
     def vectors_to_make(self, rebuild: bool = False) -> list[Vectors]:
@@ -151,7 +201,8 @@ class ConversationStore:
 
         def holding() -> Iterator[tuple[str, str]]:
             for found in map(self.read, self.ids()):
-                texts = [found.title, *(m.text for m in found.messages), *found.unreadable]
+                texts = [found.title, found.folder or "", *(m.text for m in found.messages)]
+                texts += [*found.unreadable, *found.earlier_titles]
                 if text := next(filter(needle.in_text, texts), None):
                     yield found.id, text
 
@@ -167,38 +218,73 @@ class ConversationStore:
             yield needle.in_temporaries(self.folder.glob(".*.tmp"))
             yield Step([self.folder], find, erase)
 
-    def _follow(self, key: str, shelves: Shelves, writer: Writer) -> int:
-        """Index what differs in one file. Returns the size of the work."""
-        signature = files.Signature.of(self.path(key))
-        parent = self.database.value(
-            "INSERT INTO conversations (id, signature) VALUES (?1, ?2)"
-            " ON CONFLICT DO UPDATE SET signature = ?2 RETURNING key",
-            *(key, f"{signature} {_LAYOUT}"),
-        )
-        old = {
-            item.position: item
-            for shelf in self.index.all_shelves()
-            for item in self.index.under(shelf.id, parent)
-        }
-        work = signature.size + sum(len(item.text) for item in old.values())
-        new = []
-        for item in items_of(self.read(key), shelves, parent):
-            if (before := old.get(item.position)) and replace(before, id=0) == item:
-                del old[item.position]
-            else:
-                new.append(item)
-        for item in old.values():
-            writer.remove(item)
-        for item in new:  # last, so that they stand in `touched` for the refs that they take over
-            writer.add(item)
-        if not signature.exists:
-            self.database.execute("DELETE FROM conversations WHERE key = ?", parent)
-        return work
+    def _step(self, key: str) -> tuple[int, bool]:
+        work, is_whole = self._mirror.step(key, self.path(key))
+        if not self.path(key).exists():
+            self.database.execute("DELETE FROM bookmarks WHERE id = ?", key)
+        return work, is_whole
 
-    def _is_forgotten(self, key: str) -> bool:
-        if (signature := files.Signature.of(self._forgotten_file)) != self._forgotten[0]:
-            self._forgotten = signature, frozenset(files.read_bytes(self._forgotten_file).split())
-        return key.encode() in self._forgotten[1]
+    def _is_current(self, followed: Followed) -> bool:
+        signature = files.Signature.of(self.path(followed.id))
+        return followed.is_current(signature) if followed.key else not signature.exists
+
+    @contextlib.contextmanager
+    def _caught_up(self, key: str) -> Iterator[Followed]:
+        """A writing transaction, in which the index has all of this file."""
+        while True:
+            with self.database.writing():
+                if self._is_current(followed := self._mirror.get(key)):
+                    yield followed
+                    return
+                self._step(key)
+
+    @operation
+    def _missing(self, part: Conversation) -> list[Message]:
+        """Asked before the redaction, which takes far longer and changes few messages."""
+        with self._caught_up(part.id) as followed:
+            return [m for m in part.messages if not self._mirror.holds(followed, m)]
+
+    @operation
+    def _append(self, part: Conversation) -> None:
+        path = self.path(part.id)
+        with self._caught_up(part.id) as followed:
+            if self._is_forgotten(part):
+                return
+            said = dict.fromkeys(self._forgotten.without_repeats(part))
+            new = [m for m in said if not self._mirror.holds(followed, m)]
+            if followed.folder is None or (part.project and not followed.project):
+                if not (new or followed.key):
+                    return
+                old = self.read(part.id)  # its first line is missing, or must change
+                whole = _joined(old, replace(part, messages=[*old.messages, *new]))
+                files.replace(path, whole.as_bytes())
+            else:
+                title = part.title or followed.title or title_from(new)
+                if rows := [{"title": title}] * (title != followed.title) + [*map(vars, new)]:
+                    files.append_lines(path, as_lines(rows), path)
+                    self._mirror.note_appended(followed, files.Signature.of(path))
+        with self._caught_up(part.id):
+            pass
+
+    def _is_forgotten(self, conversation: Conversation) -> bool:
+        is_new_copy = conversation.copy_of and not self.path(conversation.id).exists()
+        return self._forgotten.has(conversation.id) or bool(
+            is_new_copy and self._forgotten.has(conversation.copy_of)
+        )
+
+
+def _joined(old: Conversation, log: Conversation) -> Conversation:
+    """A log may have lost turns that were captured. What the first release read is replaced."""
+    messages, title = dict.fromkeys(log.messages), log.title
+    if old.folder is not None:
+        title = title or old.title
+        # Redacted anew, since the guard may know more secrets by now.
+        if not messages.keys() >= {*old.messages}:
+            kept = dict.fromkeys(m if m in messages else m.redacted() for m in old.messages)
+            messages = messages if messages.keys() >= kept.keys() else kept | messages
+    joined = replace(log, title=title or title_from(messages), messages=[*messages])
+    joined.folder, joined.project = old.folder or log.folder, old.project or log.project
+    return joined
 
 
 def _digest(path: Path) -> str:

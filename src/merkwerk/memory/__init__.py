@@ -15,6 +15,7 @@ from merkwerk.guard import require_text
 from merkwerk.items import Moment, as_timestamp
 from merkwerk.journal.changes import Entry, Filter
 from merkwerk.memory import history, recalling, writing
+from merkwerk.memory.conversations import ConversationProjects
 from merkwerk.memory.doctor import Diagnosis, examine
 from merkwerk.memory.graph import Graph
 from merkwerk.memory.hints import hints
@@ -68,7 +69,9 @@ class Memory:
         self._stores = stores = home.stores
         self.graph, self.notes = Graph(stores, caller), Notes(stores, caller)
         self.profile, self.review = Profile(stores, caller), Review(stores, caller)
-        self.conversations = Conversations(home.conversations, caller)
+        self.conversations = Conversations(
+            home.conversations, caller, ConversationProjects(stores, caller)
+        )
         self.projects = Projects(stores, caller)
 
     @operation
@@ -134,9 +137,11 @@ class Memory:
         """What the user should be told about the files, such as a loss from outside."""
         return View(self._stores, self.caller).notices()
 
-    def search_conversations(self, query: str, *, limit: int = DEFAULT_PASSAGES) -> list[Passage]:
+    def search_conversations(
+        self, query: str, *, limit: int = DEFAULT_PASSAGES, project: str | None = None
+    ) -> list[Passage]:
         """Passages of imported conversations, which `recall` never returns."""
-        return self.conversations.search(query, limit)
+        return self.conversations.search(query, limit, project)
 
     @operation
     def fetch(self, ref: str) -> Fact:
