@@ -182,11 +182,13 @@ def _search(
     if question.in_session:
         view = copy.copy(view)
         view.stores = {place: s for place, s in view.stores.items() if not s.speaks_of_user}
-    hits = _hits(view, question, scope, by_meaning)
-    for store in view.stores.values() if not question.as_of and scope == Scope() else ():
-        found, ends = store.related(question.query, [hit.item.about for hit in hits[:3]])
-        hits = _with_hop(view, store, question.query, hits, ends, by_meaning)
-        result.relations += found if question.budget and question.limit else []
+    ranking = _ranking(view, question, scope, by_meaning)
+    with confidence.preparing(ranking):
+        hits = selection.good(ranking)
+        for store in view.stores.values() if not question.as_of and scope == Scope() else ():
+            found, ends = store.related(question.query, [hit.item.about for hit in hits[:3]])
+            hits = _with_hop(view, store, question.query, hits, ends, by_meaning)
+            result.relations += found if question.budget and question.limit else []
     versions = past.fitting([version for version in versions if scope.holds(version.item)], hits)
     result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
     matches: list[_Match] = [(view.fact(hit.item, hit.newer), hit) for hit in hits]
@@ -197,7 +199,7 @@ def _search(
             result.notices.append("USER.md was not searched, since the session began with it.")
 
 
-def _hits(view: View, question: Question, scope: Scope, by_meaning: bool) -> list[Hit]:
+def _ranking(view: View, question: Question, scope: Scope, by_meaning: bool) -> list[Hit]:
     """Items out of scope can fill a shallow search, so it deepens as needed."""
     depth = min(_DEEPEST, max(100, 2 * question.limit))
     while True:
@@ -205,7 +207,7 @@ def _hits(view: View, question: Question, scope: Scope, by_meaning: bool) -> lis
         hits = [hit for hit in ranked if scope.holds(hit.item)]
         is_enough = len(hits) == len(ranked) or len(hits) >= question.limit
         if is_enough or len(ranked) < depth or depth >= _DEEPEST_IN_SCOPE:
-            return selection.good(hits)
+            return hits
         depth *= 8
 
 

@@ -49,14 +49,23 @@ class Model:
         vectors = np.empty((len(texts), self.dimensions), np.float32)
         # Text by text: no padding, no quantisation scale shared with others, and flat memory.
         for index, text in enumerate(texts):
-            clean = text.strip()[: self._max_characters].encode(errors="replace").decode()
-            tokens = self._tokenize(clean)
-            with self._lock:
-                rows = np.frombuffer(b"".join(map(self._read_word, tokens)), self._row)
-            words = rows["values"] * rows["scale"][:, None]
-            vector = self._session.run(None, {"words": words[None]})[0].ravel()
-            vectors[index] = vector / max(float(np.linalg.norm(vector)), 1e-12)
+            vectors[index] = self.prepared(text)()
         return vectors
+
+    def prepared(self, text: str) -> "Callable[[], NDArray[np.float32]]":
+        """What is left of embedding the text. It hardly needs the interpreter."""
+        import numpy as np
+
+        def run() -> "NDArray[np.float32]":
+            vector: NDArray[np.float32] = self._session.run(None, {"words": words})[0].ravel()
+            return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+        clean = text.strip()[: self._max_characters].encode(errors="replace").decode()
+        tokens = self._tokenize(clean)
+        with self._lock:
+            rows = np.frombuffer(b"".join(map(self._read_word, tokens)), self._row)
+        words = (rows["values"] * rows["scale"][:, None])[None]
+        return run
 
     def _read_word(self, token: int) -> bytes:
         self._words.seek(token * self._row.itemsize)

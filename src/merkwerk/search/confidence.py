@@ -4,11 +4,11 @@ Each judgement is a sum of named signals, with weights that `benchmarks/fit_conf
 No signal depends on the ranking's score, so a change there leaves the weights valid.
 """
 
-import functools
+import contextlib
 import math
 import re
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from merkwerk.search.analysis import Word, analyse_again
@@ -43,6 +43,7 @@ _CROWD = 5
 # What falls this far behind the most helpful item would only distract from it.
 _HELP_MARGIN = 5.0
 _STRONG_SHARE = 0.6
+_MOST_RECENT = 256
 # In "What do you know about Lena?", no item needs to hold "know".
 _ASKING = frozenset(
     """
@@ -83,6 +84,20 @@ def is_weak(hits: Sequence[Hit]) -> bool:
         weighed(signals, ANSWER if "rest" in signals else ANSWER_BY_WORDS) > 0
         for signals in answer_signals(hits)
     )
+
+
+@contextlib.contextmanager
+def preparing(ranking: Sequence[Hit]) -> Iterator[None]:
+    """While the block selects from the ranking, embed what `is_weak` will probably need."""
+    meaning = None if not ranking or is_settled(ranking) else ranking[0].meaning
+    text = _shared_text(ranking[0]) if meaning else ""
+    if not (meaning and text) or text in _recent(meaning.model):
+        yield
+        return
+    with ThreadPoolExecutor(1, "meaning") as pool:
+        vector = pool.submit(meaning.model.prepared(text))
+        yield
+        _keep(meaning.model, text, vector.result())
 
 
 def is_settled(hits: Sequence[Hit]) -> bool:
@@ -191,7 +206,7 @@ def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
     centre = _centre(meaning.model)
     query, item = meaning.nearness.query - centre, vector - centre
     if without:
-        shared = _embedding(meaning.model)(without) - centre
+        shared = _embedded(meaning.model, without) - centre
         query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
     return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
 
@@ -202,11 +217,23 @@ def _crowd(meaning: Meaning) -> float:
     return meaning.closeness(fifth[0][1]) if fifth else 0.0
 
 
+def _embedded(model: "Model", text: str) -> "Vectors":
+    if (vector := _recent(model).get(text)) is None:
+        vector = _keep(model, text, model.embed([text])[0])
+    return vector
+
+
+def _keep(model: "Model", text: str, vector: "Vectors") -> "Vectors":
+    if len(recent := _recent(model)) >= _MOST_RECENT:
+        recent.clear()
+    recent[text] = vector
+    return vector
+
+
 @once_per_model
-def _embedding(model: "Model") -> "Callable[[str], Vectors]":
+def _recent(_: "Model") -> "dict[str, Vectors]":
     """Questions often share the same few words with their answers, such as a name."""
-    borrowed = weakref.proxy(model)
-    return functools.lru_cache(maxsize=256)(lambda text: borrowed.embed([text])[0])
+    return {}
 
 
 @once_per_model

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ Vectors = NDArray[np.float32]
 # Rescoring this many of the nearest by bits keeps about 98% of the exact top 30.
 _RESCORED = 300
 _CHUNK = 4096
+_STRIDE = 16
 
 
 def pack(vectors: Vectors) -> list[bytes]:
@@ -28,6 +30,14 @@ def unpack(blobs: Sequence[bytes]) -> Vectors:
     return vectors
 
 
+def _least(values: NDArray[np.uint16], count: int) -> NDArray[np.intp]:
+    """The places of the `count` least. Among very many, a sample first rules out nearly all."""
+    if len(values) < 4 * _STRIDE * count:
+        return np.argpartition(values, count)[:count]
+    places = np.flatnonzero(values <= np.partition(values[::_STRIDE], count)[count])
+    return places[np.argpartition(values[places], count)[:count]]
+
+
 class Matrix:
     """Follows the vectors table by its serial numbers."""
 
@@ -40,30 +50,35 @@ class Matrix:
         self._clear()
 
     def nearest(self, query: Vectors, shelves: Collection[Shelf], count: int) -> list[int]:
-        """Ids of items on these shelves, among which the `count` nearest very likely are."""
-        self._catch_up()
-        if not self._size:
-            return []
-        wanted, ids = max(_RESCORED, 2 * count), self._ids[: self._size]
-        allowed = np.zeros(max([self._last_shelf, *(shelf.id for shelf in shelves)]) + 1, bool)
-        allowed[[shelf.id for shelf in shelves]] = True
-        rows = np.flatnonzero(allowed[self._shelves[: self._size]])
-        if len(rows) > wanted:
-            distances = np.zeros(self._size, np.uint16)
+        """Ids of items on these shelves, among which the `count` nearest very likely are.
+
+        It knows what `catch_up` has read, and uses no database, so any thread may call it.
+        """
+        wanted, size, ids = max(_RESCORED, 2 * count), self._size, self._ids[: self._size]
+        rows: NDArray[np.intp] | slice = slice(None)
+        if hidden := self._all_shelves - {shelf.id for shelf in shelves}:
+            allowed = np.ones(max(self._all_shelves) + 1, bool)
+            allowed[list(hidden)] = False
+            rows = np.flatnonzero(allowed[self._shelves[:size]])
+        if len(ids := ids[rows]) > wanted:
+            distances = np.zeros(size, np.uint16)
             for words, own in zip(self._bits, self._signs(query[None]), strict=True):
-                distances += np.bitwise_count(words[: self._size] ^ own)
-            rows = rows[np.argpartition(distances[rows], wanted)[:wanted]]
-        found: list[int] = ids[rows].tolist()
+                distances += np.bitwise_count(words[:size] ^ own)
+            ids = ids[_least(distances[rows], wanted)]
+        found: list[int] = ids.tolist()
         return found
 
-    def note_deleted(self, count: int, asked: int) -> None:
-        """Deleted items stay in the matrix until they crowd out the others."""
-        if count > _RESCORED // 10 and 2 * count > asked:
+    def rescored(
+        self, query: Vectors, shelves: Collection[Shelf], count: int, ids: list[int]
+    ) -> "Nearness":
+        """For the `ids` from `nearest`. Deleted items stay here until they crowd out the others."""
+        nearness = Nearness(self.database, query, ids, count)
+        deleted = len(ids) - len(nearness.vectors)
+        if deleted > _RESCORED // 10 and 2 * deleted > len(ids):
             self._clear()
-
-    @property
-    def loaded(self) -> bool:
-        return bool(self._size)
+            self.catch_up()
+            return Nearness(self.database, query, self.nearest(query, shelves, count), count)
+        return nearness
 
     def forget_after(self, serial: int) -> None:
         """After a rollback, which gives out the same numbers again."""
@@ -71,13 +86,14 @@ class Matrix:
         self._serial = min(self._serial, serial)
 
     def _clear(self) -> None:
-        self._size = self._serial = self._last_shelf = self._centred_on = 0
+        self._size = self._serial = self._centred_on = 0
+        self._all_shelves: set[int] = set()
         self._ids, self._serials = np.empty(0, np.int64), np.empty(0, np.int64)
         self._shelves = np.empty(0, np.int32)
         self._bits = np.empty((0, 0), np.uint64)
         self._mean = np.zeros(1, np.float32)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         if 0 < 4 * self._centred_on < min(self._size, _CHUNK):
             self._clear()  # the mean of a few first items says little
         rows = self.database.execute(
@@ -96,12 +112,14 @@ class Matrix:
             self._bits[:, new], self._ids[new] = bits, ids
             self._shelves[new], self._serials[new] = shelves, serials
             self._size, self._serial = end, serials[-1]
-            self._last_shelf = max(self._last_shelf, *shelves)
+            self._all_shelves.update(shelves)
 
     def _signs(self, vectors: Vectors) -> NDArray[np.uint64]:
         """A row for each 64 dimensions, so that a query reads memory in order."""
-        packed = np.packbits(vectors > self._mean, axis=1)
-        return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64).T
+        count, dimensions = vectors.shape
+        signs = np.zeros((count, dimensions + -dimensions % 64), bool)
+        np.greater(vectors, self._mean, out=signs[:, :dimensions])
+        return np.packbits(signs, axis=1).view(np.uint64).T
 
     def _reserve(self, size: int, words: int) -> None:
         if size > len(self._ids):
@@ -117,35 +135,28 @@ class Matrix:
 class Nearness:
     """How near in meaning the items are to one query."""
 
-    def __init__(
-        self, matrix: Matrix, query: Vectors, shelves: Collection[Shelf], count: int
-    ) -> None:
+    def __init__(self, database: Database, query: Vectors, ids: list[int], count: int) -> None:
+        """`ids` are those that the matrix takes for the nearest."""
         self.query = query
-        self._database = matrix.database
+        self._database = database
         self.vectors: dict[int, Vectors] = {}
         """By id, those of the items whose cosines were asked for."""
         self._cosines: dict[int, float] = {}
-        while True:
-            ids = matrix.nearest(query, shelves, count)
-            cosines = self.cosines(ids)
-            matrix.note_deleted(len(ids) - len(cosines), len(ids))
-            if matrix.loaded or not ids:
-                break
-        self.best = sorted(cosines.items(), key=lambda pair: -pair[1])[:count]
+        cosines = self.cosines(ids)
+        self.best = sorted(cosines.items(), key=itemgetter(1), reverse=True)[:count]
         """Item ids with their cosines."""
 
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
-        ids = list(ids)
+        ids, known = list(ids), self._cosines
         select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
-        missing = [key for key in ids if key not in self._cosines]
-        if rows := self._database.rows(select, json.dumps(missing)):
+        missing = [key for key in ids if key not in known]
+        if rows := missing and self._database.rows(select, json.dumps(missing)):
             keys, blobs = zip(*rows, strict=True)
             vectors = unpack(blobs)
             self.vectors.update(zip(keys, vectors, strict=True))
-            cosines = np.einsum("ij,j", vectors, self.query).tolist()
-            self._cosines.update(zip(keys, cosines, strict=True))
-        return {key: self._cosines[key] for key in ids if key in self._cosines}
+            known.update(zip(keys, np.einsum("ij,j", vectors, self.query).tolist(), strict=True))
+        return {key: known[key] for key in ids if key in known}
 
     def centred_cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Measured from the mean of the best instead of from the origin, and never below 0."""

@@ -51,10 +51,15 @@ class Meaning:
 
     @classmethod
     def of(
-        cls, index: Index, shelves: Collection[Shelf], text: str, depth: int
+        cls,
+        index: Index,
+        shelves: Collection[Shelf],
+        text: str,
+        depth: int,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> "Meaning | None":
         model = index.vectors.model(wait=False)
-        nearness = index.vectors.near(text, shelves, max(depth, _CROWD))
+        nearness = index.vectors.near(text, shelves, max(depth, _CROWD), meanwhile)
         return cls(nearness, model) if model and nearness and nearness.best else None
 
     def candidates(self, count: int) -> set[int]:

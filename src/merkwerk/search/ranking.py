@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 
 from merkwerk.items import Item, Shelf, local_day
 from merkwerk.search.analysis import Query, Word, analyse_again, fold
-from merkwerk.search.dates import asks_when, has_time_word, periods_in, relative_periods_in, today
+from merkwerk.search.dates import (
+    Period,
+    asks_when,
+    has_time_word,
+    periods_in,
+    relative_periods_in,
+    today,
+)
 from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
 from merkwerk.search.words import WordSearch
@@ -77,15 +84,30 @@ class Hit:
         if self.signals.get("words", 1) < _HARDLY_ANY:  # spares most hits the look at each word
             return False
         stems, folded = terms_of(self.item)
-        words = self.query.words
-        return bool(words) and all(_holds(word, stems, folded) for word in words)
+        # Looking for a typo is slow, and mostly another word plainly is not there.
+        unsure = []
+        for word in self.query.words:
+            if not _holds_stem(word, stems):
+                if len(shared := _shared_trigrams(word, folded)) < 2:
+                    return False
+                unsure.append((word, shared))
+        return bool(self.query.words) and all(_holds_like(*pair, folded) for pair in unsure)
 
 
 def _holds(word: Word, stems: str, folded: str) -> bool:
     """By its stem, as a part of a compound or the other way round, or with a typo."""
-    if any(f" {stem} " in stems for stem in word.stems):
-        return True
-    shared = [trigram for trigram in word.trigrams if trigram in folded]
+    return _holds_stem(word, stems) or _holds_like(word, _shared_trigrams(word, folded), folded)
+
+
+def _holds_stem(word: Word, stems: str) -> bool:
+    return any(f" {stem} " in stems for stem in word.stems)
+
+
+def _shared_trigrams(word: Word, folded: str) -> list[str]:
+    return [trigram for trigram in word.trigrams if trigram in folded]
+
+
+def _holds_like(word: Word, shared: list[str], folded: str) -> bool:
     if len(shared) < 2 or not word.text.isalpha():
         return False
     own = fold(word.text)
@@ -115,10 +137,16 @@ def rank(
     `own` has the ids of the shelves that speak of the user.
     """
     text = text[:LONGEST_QUERY]
-    query = Query.parse(text)
-    words = WordSearch(index, shelves, query)
-    meaning = Meaning.of(index, shelves, text, depth) if by_meaning else None
-    ids = words.candidates(depth) | (meaning.candidates(depth // 2) if meaning else set())
+
+    @functools.cache
+    def by_words() -> tuple[Query, WordSearch, set[int]]:
+        query = Query.parse(text)
+        words = WordSearch(index, shelves, query)
+        return query, words, words.candidates(depth)
+
+    meaning = Meaning.of(index, shelves, text, depth, meanwhile=by_words) if by_meaning else None
+    query, words, ids = by_words()
+    ids |= meaning.candidates(depth // 2) if meaning else set()
     own = {shelf.id for shelf in shelves if shelf.id in own and query.is_first_person}
     hits = _matched(index.get(ids | _first_ids(index, own, depth // 2)), query, words, meaning)
     for hit in hits.values():
@@ -204,6 +232,16 @@ def _asks(item: Item) -> bool:
     return item.text.endswith("?") or "? " in item.text
 
 
+@functools.lru_cache(maxsize=4096)
+def _times_in(text: str) -> tuple[list[Period], bool]:
+    return periods_in(text), has_time_word(text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _stems_in(text: str) -> list[str]:
+    return analyse_again(text)[0].split()
+
+
 class Cues:
     """What a question says about its answer besides the topic: who it is about, and when."""
 
@@ -216,17 +254,17 @@ class Cues:
     def signals(self, item: Item) -> dict[str, float]:
         signals: dict[str, float] = {"subject": self._names_subject(item), "question": _asks(item)}
         if self._periods or self._asks_when:
-            named = periods_in(item.text)
+            named, has_time = _times_in(item.text)
             if self._periods:
-                dates = named or periods_in(local_day(item.date) if item.date else "")
+                dates = named or _times_in(local_day(item.date) if item.date else "")[0]
                 signals["date"] = any(one.is_near(date) for one in self._periods for date in dates)
             if self._asks_when:
-                signals["time"] = bool(named) + has_time_word(item.text)
+                signals["time"] = bool(named) + has_time
         return signals
 
     def _names_subject(self, item: Item) -> bool:
         """Its entity or title, or its first word, which is mostly the subject or the speaker."""
-        if (name := analyse_again(item.about)[0].split()) and self._all_stems.issuperset(name):
+        if (name := _stems_in(item.about)) and self._all_stems.issuperset(name):
             return True
-        first = analyse_again(item.text[:64].partition(" ")[0])[0].split()
+        first = _stems_in(item.text[:64].partition(" ")[0])
         return bool(first) and self._telling_stems.issuperset(first)

@@ -5,7 +5,8 @@ import json
 import logging
 import secrets
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,9 @@ from merkwerk.items import Shelf, timestamp
 from merkwerk.storage.database import Database, operation
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from merkwerk.model import Model
     from merkwerk.search.matrix import Matrix, Nearness
 
@@ -81,14 +85,30 @@ class Vectors:
         self.embed(batch)
         return True
 
-    def near(self, text: str, shelves: Collection[Shelf], count: int) -> "Nearness | None":
-        if not (self._model and self._generation):
+    def near(
+        self,
+        text: str,
+        shelves: Collection[Shelf],
+        count: int,
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> "Nearness | None":
+        """The model and numpy let go of the interpreter, so they run beside `meanwhile`."""
+        if not ((model := self._model) and self._generation):
             return None
-        from merkwerk.search.matrix import Matrix, Nearness
+        from merkwerk.search.matrix import Matrix
 
-        self._matrix = self._matrix or Matrix(self.database)
-        query = self._model.embed([text[:_MOST_QUERY_CHARACTERS]])[0]
-        return Nearness(self._matrix, query, shelves, count)
+        def seek() -> "tuple[NDArray[np.float32], list[int]]":
+            query = embed()
+            return query, matrix.nearest(query, shelves, count)
+
+        embed = model.prepared(text[:_MOST_QUERY_CHARACTERS])
+        matrix = self._matrix = self._matrix or Matrix(self.database)
+        matrix.catch_up()
+        with ThreadPoolExecutor(1, "meaning") as pool:
+            sought = pool.submit(seek)
+            meanwhile()
+            query, ids = sought.result()
+        return matrix.rescored(query, shelves, count, ids)
 
     @contextlib.contextmanager
     def provisional(self) -> Iterator[None]:
