@@ -1,5 +1,6 @@
 """The life of the index, with the real model."""
 
+import copy
 import json
 import subprocess
 import time
@@ -69,7 +70,10 @@ def test_another_model_rebuilds_the_vectors(monkeypatch):
     with old, Memory() as new:
         old.remember(FACTS[0])
         assert old.recall("pet").mode == "hybrid"
-        monkeypatch.setattr(new.home.index.vectors.model(), "identity", "another")
+        another = copy.copy(old.home.index.vectors.model())
+        another.identity = "another"
+        monkeypatch.setattr(model, "load", lambda *_: another)
+        new.home.index.vectors.model()
         new.home.index.vectors.next_batch()
         assert waiting() == 1
         assert (new.recall("pet").mode, old.recall("pet").mode, waiting()) == ("hybrid", "words", 0)
