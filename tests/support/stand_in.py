@@ -19,6 +19,8 @@ from pathlib import Path
 
 ADDRESS = "<stand-in>"
 DONE = "The script is over."
+TOKENS = "STAND_IN_TOKENS"
+"""The variable with the size that the first reply reports, which can make a client compact."""
 
 
 def objects(value):
@@ -55,14 +57,14 @@ def next_call(request, script):
     return None
 
 
-def anthropic(call):
+def anthropic(call, tokens):
     key = uuid.uuid4().hex
     if call:
         block = {"type": "tool_use", "id": f"toolu_{key}", "name": call["name"], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call["arguments"])}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": DONE}
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": tokens, "output_tokens": 1}
     message = {"id": f"msg_{key}", "type": "message", "role": "assistant"}
     message |= {"model": "scripted", "content": [], "usage": usage}
     stop = {"stop_reason": "tool_use" if call else "end_turn"}
@@ -76,21 +78,22 @@ def anthropic(call):
     ]
 
 
-def responses(call):
+def responses(call, tokens):
     if call:
         item = call | {"type": "function_call", "call_id": "call_1"}
         item["arguments"] = json.dumps(call["arguments"])
     else:
         content = [{"type": "output_text", "text": DONE}]
         item = {"type": "message", "role": "assistant", "content": content}
+    usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens + 1}
     return [
         {"type": "response.created", "response": {"id": "resp_1"}},
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": "resp_1"}},
+        {"type": "response.completed", "response": {"id": "resp_1", "usage": usage}},
     ]
 
 
-def gemini(call):
+def gemini(call, tokens):
     part = {"text": DONE}
     if call:
         part = {"functionCall": {"name": call["name"], "args": call["arguments"]}}
@@ -99,20 +102,23 @@ def gemini(call):
     ]
 
 
-def chat(call):
+def chat(call, tokens):
     delta = {"content": DONE}
     if call:
         function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
         calls = [{"index": 0, "id": "call_1", "type": "function", "function": function}]
         delta = {"tool_calls": calls}
     reason = "tool_calls" if call else "stop"
-    return [{"id": "chat_1", "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}]
+    choices = [{"index": 0, "delta": delta, "finish_reason": reason}]
+    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+    return [{"id": "chat_1", "choices": choices, "usage": usage}]
 
 
 FORMATS = {
     "/messages": anthropic,
     "/responses": responses,
     ":streamGenerateContent": gemini,
+    ":generateContent": gemini,
     "/chat/completions": chat,
 }
 
@@ -127,10 +133,16 @@ class Handler(BaseHTTPRequestHandler):
             return
         request = json.loads(body)
         self.server.requests.append(request)
+        tokens = int(os.environ.pop(TOKENS, 1)) if request.get("tools") else 1
+        events = reply(next_call(request, self.server.script), tokens)
+        is_whole = path.endswith(":generateContent")
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", "application/json" if is_whole else "text/event-stream")
         self.end_headers()
-        for event in reply(next_call(request, self.server.script)):
+        if is_whole:
+            self.wfile.write(json.dumps(events[0]).encode())
+            return
+        for event in events:
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 

@@ -12,7 +12,7 @@ import threading
 from dataclasses import dataclass
 
 from support import ROOT, require, stand_in
-from support.stand_in import ADDRESS, DONE
+from support.stand_in import ADDRESS, DONE, TOKENS
 
 PATIENCE = 180
 _NAMESPACE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -63,6 +63,7 @@ class Assistant:
     name: str
     program: str
     tool_prefix: str
+    resuming = ("--continue",)
 
     def __init__(self, user):
         tools = ROOT / ".tools" / self.name / "node_modules/.bin"
@@ -70,7 +71,8 @@ class Assistant:
         self.user, self.folder = user, (user.parent / f"{self.name}-repository").resolve()
         subprocess.run(["git", "init", "-q", self.folder], check=True)
         # Built from nothing, so that no key or proxy of the developer's reaches a client.
-        kept = ("PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "LANG", "MERKWERK_MODEL")
+        kept = ("PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "LANG")
+        kept += ("MERKWERK_MODEL", "MERKWERK_RESIDENT")
         self.env = {name: os.environ[name] for name in kept if name in os.environ}
         self.env |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(user))
         (user / "tmp").mkdir(exist_ok=True)
@@ -117,13 +119,22 @@ class Assistant:
         """The calls that a model must make before it can use a tool."""
         return []
 
-    def turn(self, prompt, tool=None, **arguments):
-        """One prompt, which the model answers with a call of Merkwerk's `tool`, if given."""
+    def turn(self, prompt, tool=None, again=False, **arguments):
+        """One prompt, which the model answers with a call of Merkwerk's `tool`, if given.
+
+        With `again`, it goes to the last session.
+        """
         name = self.tool_prefix + (tool or "recall")
         script = [*self.finding(name), {"name": name, "arguments": arguments}] if tool else []
-        output = self.run(*self.asking(prompt, name), script=script)
+        output = self.run(*self.asking(prompt, name, self.resuming if again else ()), script=script)
         assert DONE in output, output
         return Turn(json.loads(self._log.read_text(encoding="utf-8")))
+
+    def compact(self):
+        """Has the last session compacted, now or at the start of its next turn."""
+        self.env[TOKENS] = "900000"
+        self.turn("Go on.", again=True)
+        del self.env[TOKENS]
 
 
 class ClaudeCode(Assistant):
@@ -146,17 +157,22 @@ class ClaudeCode(Assistant):
         """The turn may begin while the server is still starting. The search waits for it."""
         return [{"name": "ToolSearch", "arguments": {"query": f"select:{tool}"}}]
 
-    def asking(self, prompt, tool):
-        return ["-p", prompt, "--allowedTools", tool]
+    def asking(self, prompt, tool, resuming):
+        return ["-p", prompt, "--allowedTools", tool, *resuming]
+
+    def compact(self):
+        self.run("-p", "/compact", "--continue")
 
 
 class Codex(Assistant):
     name, program, tool_prefix = "codex", "codex", ""
+    resuming = ("resume", "--last")
 
     def prepare(self):
         _write(
             self.user / ".codex/config.toml",
             "check_for_update_on_startup = false\n"
+            "model_auto_compact_token_limit = 100000\n"
             "analytics.enabled = false\n"
             "feedback.enabled = false\n"
             "features.plugins = false\n",
@@ -180,19 +196,22 @@ class Codex(Assistant):
             print(json.dumps({"method": "initialized"}), file=process.stdin, flush=True)
             return ask(2, "mcpServerStatus/list", {})["result"]["data"]
 
-    def asking(self, prompt, tool):
+    def asking(self, prompt, tool, resuming):
         provider = f'{{name="scripted",base_url="{ADDRESS}",wire_api="responses"}}'
         return [
-            *("exec", "-m", "scripted", "-c", 'model_provider="scripted"'),
+            *("exec", "--dangerously-bypass-hook-trust"),  # a user would trust them with /hooks
+            *("-m", "scripted", "-c", 'model_provider="scripted"'),
             *("-c", f"model_providers.scripted={provider}"),
             # Otherwise the turn may begin before the server has listed its tools.
             *("-c", "mcp_servers.merkwerk.required=true"),
+            *resuming,
             prompt,
         ]
 
 
 class Gemini(Assistant):
     name, program, tool_prefix = "gemini", "gemini", "mcp_merkwerk_"
+    resuming = ("--resume", "latest")
 
     def prepare(self):
         settings = {
@@ -208,8 +227,16 @@ class Gemini(Assistant):
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
         }
 
-    def asking(self, prompt, tool):
-        return ["-m", "gemini-2.5-flash", "--allowed-tools", tool, "-p", prompt]
+    def asking(self, prompt, tool, resuming):
+        return ["-m", "gemini-2.5-flash", "--allowed-tools", tool, *resuming, "-p", prompt]
+
+    def compact(self):
+        path = self.user / ".gemini/settings.json"
+        settings = json.loads(path.read_text(encoding="utf-8"))
+        self.turn("Some words to sum up. " * 500, again=True)
+        _write(path, json.dumps(settings | {"model": {"compressionThreshold": 0.000001}}))
+        self.turn("Go on.", again=True)
+        _write(path, json.dumps(settings))
 
 
 class OpenCode(Assistant):
@@ -219,12 +246,14 @@ class OpenCode(Assistant):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": ADDRESS},
-            "models": {"model": {}},
+            "models": {"model": {"limit": {"context": 200_000, "output": 1000}}},
         }
         quiet = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
         return {f"OPENCODE_DISABLE_{what}": "1" for what in quiet} | {
-            "OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"scripted": provider}})
+            "OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"scripted": provider}}),
+            # With any plugin it first fetches a package, and would retry for over a minute.
+            "npm_config_offline": "true",
         }
 
-    def asking(self, prompt, tool):
-        return ["run", "-m", "scripted/model", prompt]
+    def asking(self, prompt, tool, resuming):
+        return ["run", "-m", "scripted/model", *resuming, prompt]

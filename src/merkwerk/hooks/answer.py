@@ -18,6 +18,7 @@ from merkwerk.memory.homes import Homes
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
 from merkwerk.stores.background import HOOK_PATIENCE_SECONDS
+from merkwerk.text import fingerprint
 
 
 @dataclass(frozen=True)
@@ -69,19 +70,24 @@ def answer(
 
 def _at_start(memory: Memory, client: str, payload: Payload, session: Session) -> Context:
     source = payload.text("source")
-    if source in ("startup", "clear", "compact"):
-        session.given, session.prompts, session.compacted = [], 0, False
-    context = _context(memory, client, reminders.AFTER_COMPACTION if source == "compact" else "")
+    # OpenCode sends the start text with every request, so a reminder waits for a prompt.
+    compacted = (
+        client != "opencode" and _compacted(client, payload, session)
+    ) or source == "compact"
+    # Gemini CLI may drop what hooks added when it resumes.
+    if compacted or source in ("startup", "clear") or client == "gemini":
+        session.given, session.prompts = [], 0
+    context = _context(memory, client, reminders.AFTER_COMPACTION if compacted else "")
     context.add_start(payload.session)
-    return context
+    # Claude Code itself drops a start text that a resumed session has. Codex would keep both.
+    context.marks.append(whole := fingerprint(context.text))
+    return _context(memory, client) if client == "codex" and whole in session.given else context
 
 
 def _at_prompt(memory: Memory, client: str, payload: Payload, session: Session) -> Context:
-    compacted, prompt, reminder = session.compacted, payload.prompt, ""
-    if client == "gemini":
-        compacted, session.read = clients.gemini_compacted(payload, session.read)
-    if compacted:
-        session.given, session.compacted, reminder = [], False, reminders.AFTER_COMPACTION
+    prompt, reminder = payload.prompt, ""
+    if compacted := _compacted(client, payload, session):
+        session.given, reminder = [], reminders.AFTER_COMPACTION
     elif reminders.states_something_lasting(prompt):
         reminder = reminders.LASTING
     elif session.prompts + 1 >= reminders.PROMPTS_BETWEEN:
@@ -95,7 +101,15 @@ def _at_prompt(memory: Memory, client: str, payload: Payload, session: Session) 
     return context
 
 
-def _context(memory: Memory, client: str, reminder: str) -> Context:
+def _compacted(client: str, payload: Payload, session: Session) -> bool:
+    """True once for each compaction."""
+    compacted, session.compacted = session.compacted, False
+    if client == "gemini":
+        compacted, session.read = clients.gemini_compacted(payload, session.read)
+    return compacted
+
+
+def _context(memory: Memory, client: str, reminder: str = "") -> Context:
     """Codex takes four bytes for a token, and cuts above 2,500 of them."""
     return Context(memory, reminder, in_bytes=client == "codex")
 

@@ -26,7 +26,7 @@ class Session:
     prompts: int = 0
     """Since the last reminder."""
     compacted: bool = False
-    """Since its last prompt."""
+    """Since its last hook."""
     read: int = -1
     """How much of the transcript was searched for a compaction. -1 before the first look."""
     began: float = 0.0

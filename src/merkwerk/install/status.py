@@ -20,7 +20,8 @@ class HookStatus:
     def __str__(self) -> str:
         said = [f"last ran {self.last_ran}"] if self.last_ran else []
         said += [f"ran out of time {self.last_late}"] if self.last_late else []
-        untrusted = " (is it trusted? See /hooks in Codex)" if self.client == "codex" else ""
+        is_overdue = self.client == "codex" and self.event != "PreCompact"
+        untrusted = " (is it trusted? See /hooks in Codex)" if is_overdue else ""
         return f"{self.client} {self.event}: {', '.join(said) or f'has not run yet{untrusted}'}"
 
 
