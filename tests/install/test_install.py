@@ -6,39 +6,19 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from merkwerk.cli.app import app
 from merkwerk.errors import MerkwerkError
 from merkwerk.install import selftest
 from merkwerk.install.catalog import command_of, known_clients
 from merkwerk.install.config import Config
 from support import MERKWERK
 from support.clients import TOKEN, run
+from support.installing import cli, install
 
 NAMES = ["claude-code", "claude-desktop", "codex", "gemini", "cursor", "vscode", "opencode"]
 NAMES += ["antigravity", "windsurf", "zed", "cline", "copilot"]
 posix = pytest.mark.skipif(os.name == "nt", reason="needs modes and links")
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    """The self-test starts a server, so only the tests that use `run` include it."""
-    monkeypatch.setattr(selftest, "selftest", lambda _: {"server": None})
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.delenv("HF_HOME")
-    for name in [name for name in os.environ if name.startswith(("GEMINI_", "CLINE_"))]:
-        monkeypatch.delenv(name)
-
-
-def cli(*args, status=0):
-    result = CliRunner().invoke(app, args, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
-def install(*args, **options):
-    return cli("install", "--no-runtime", *args, **options)
+pytestmark = pytest.mark.usefixtures("quick_install")
 
 
 def config(name, content=None):
@@ -187,22 +167,6 @@ def test_remote(monkeypatch):
     install()
     assert all(TOKEN not in config(name).read_text() for name in NAMES)
     assert all(url not in config(name).read_text() for name in NAMES)
-
-
-def test_hooks(user, monkeypatch):
-    monkeypatch.setenv("MERKWERK_HOME", home := str(user / "it's $here"))
-    path = user / ".claude/settings.json"
-    path.parent.mkdir()
-    mine = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "date"}]}]}}
-    path.write_text(json.dumps(mine, indent=2))
-    install("--hooks")
-    install("--hooks")
-    _, ours = json.loads(path.read_text())["hooks"]["SessionStart"]
-    words = shlex.split(ours["hooks"][0]["command"])[1:]
-    assert words[:6] == ["hook", "SessionStart", "--client", "claude-code", "--home", home]
-    path.write_text(path.read_text().replace('"date"', '"pwd"'))
-    cli("uninstall")
-    assert path.read_text() == json.dumps(mine, indent=2).replace('"date"', '"pwd"')
 
 
 @pytest.mark.parametrize(

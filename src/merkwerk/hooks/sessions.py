@@ -32,6 +32,11 @@ class Session:
     began: float = 0.0
     """When its last hook did."""
 
+    @property
+    def is_sound(self) -> bool:
+        kinds = [type(value) for value in vars(self).values()]
+        return kinds == [list, int, bool, int, float] and all(type(m) is str for m in self.given)
+
 
 class SessionFile:
     def __init__(self, home: Path, client: str, session: str) -> None:
@@ -44,7 +49,7 @@ class SessionFile:
     def load(self) -> Session:
         with contextlib.suppress(OSError, ValueError, TypeError):
             session = Session(**json.loads(self._path.read_bytes())) if self._path else Session()
-            if list(map(type, vars(session).values())) == list(map(type, vars(Session()).values())):
+            if session.is_sound:
                 # The client may have stopped waiting for what the last hook took as given.
                 if files.Signature.of(self._late).modified_ns / 1e9 > session.began:
                     session.given = []
