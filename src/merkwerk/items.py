@@ -1,5 +1,6 @@
 """Items, which the stores turn their files into and are all that search knows, and their times."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Iterable, Mapping
@@ -94,6 +95,17 @@ def make_ref(prefix: str, *parts: str, within: str = "") -> str:
     """
     more = zlib.crc32("\0".join([within, *parts]).encode()) & 0xFFFFFF
     return f"{prefix}{fingerprint(*parts)}{more:06x}"
+
+
+def make_refs(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """`make_ref` for many at once, each given as its prefix and its parts joined by NUL."""
+    blake2b, crc32, start = hashlib.blake2b, zlib.crc32, zlib.crc32(b"\0")
+    return [
+        prefix
+        + blake2b(data := parts.encode(), digest_size=5).hexdigest()
+        + crc32(data, start).to_bytes(4).hex()[2:]
+        for prefix, parts in pairs
+    ]
 
 
 def timestamp(moment: datetime | None = None) -> str:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from merkwerk.errors import BadInput
 from merkwerk.guard import Guard, redact, secret_in, secret_line, takeover_in, without_hidden
+from merkwerk.guard.sifting import maybe_withheld
 
 RANDOM = "q7Zk2Lw9" + "Rt4Vb8Nm" + "3Hs6Jd1F" + "g5Cy0PaE" + "u2Wi"
 WORD = "Tiger" + "42!x"
@@ -70,6 +71,7 @@ def test_a_secret_is_refused_located_and_redacted(template, value):
     with pytest.raises(BadInput, match=r"body .*secret") as refusal:
         Guard().admit("body", text)
     assert value not in str(refusal.value)
+    assert maybe_withheld([text]) == {text}
     assert secret_line(f"one\r\ntwo\n{text}") >= 3
     cleaned = redact(f"before\n{text}")
     assert cleaned.startswith("before")
@@ -86,6 +88,7 @@ def test_ordinary_text_passes(text):
 def test_hidden_characters_do_not_hide_a_secret(gap):
     text = f"gh{gap}p_{RANDOM[:20]}{gap}{RANDOM[20:]}"
     assert (secret_in(text), redact(text)) == ("GitHub token", "[redacted]")
+    assert maybe_withheld(["tea", split := f"My pa{gap}ssword is {WORD}"]) == {split}
 
 
 @pytest.mark.parametrize(

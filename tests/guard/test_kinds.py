@@ -9,6 +9,7 @@ import pytest
 from merkwerk.access.tokens import new_secret
 from merkwerk.errors import BadInput
 from merkwerk.guard import Guard, redact, secret_in, takeover_in
+from merkwerk.guard.sifting import maybe_takeover, maybe_withheld
 
 # P is a password, K a key, H and O are 32 and 48 hex digits, B is base64 and W a plain word.
 SECRETS = r"""
@@ -211,6 +212,7 @@ def test_a_secret_is_refused_and_never_echoed(template):
         text = template.format(**values)
         with pytest.raises(BadInput, match=r"secret \(.*\) on line \d") as refusal:
             Guard().admit("text", text)
+        assert maybe_withheld(["İİ", text, "tea"]) == {text}
         left = f"{refusal.value} {redact(text)}"
         assert not [v for v in values.values() if v in text and (v[:6] in left or v[-6:] in left)]
 
@@ -223,6 +225,7 @@ def test_a_developer_fact_passes(text):
 @pytest.mark.parametrize("text", texts(TAKEOVERS))
 def test_a_takeover_is_found(text):
     assert takeover_in(text)
+    assert maybe_takeover(["İİ", text, "tea"]) == {text}
 
 
 def test_a_token_as_merkwerk_makes_it_is_a_secret():

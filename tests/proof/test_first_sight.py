@@ -36,8 +36,8 @@ def large(monkeypatch, graph_file, profile):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for name in ("SERVER", "HOOK"):
-        monkeypatch.setattr(f"merkwerk.stores.background.{name}_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("merkwerk.memory.homes.SERVER_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("merkwerk.hooks.answer.HOOK_PATIENCE_SECONDS", 0)
 
 
 def finish():
@@ -163,8 +163,8 @@ def refusal_or_none(client):
 
 
 def test_a_hook_gives_the_profile_meanwhile(impatient):
-    with held(GraphStore):
-        output = answer(["SessionStart"], b"{}", os.environ, Path.cwd(), Homes()).output
+    with contextlib.closing(Homes()) as homes, held(GraphStore):
+        output = answer(["SessionStart"], b"{}", os.environ, Path.cwd(), homes).output
     context = json.loads(output)["hookSpecificOutput"]["additionalContext"]
     assert "Buys tea in Kiel." in context
     assert GOES_ON in context

@@ -84,6 +84,12 @@ _POSTAL = (
 )
 _LOCKED = r"card|bank|phone|sim\b|door|lock|safe|alarm|gate|karte|handy|tür|tresor"
 
+# `find` and `find_pairs` find nothing in a text without any of these.
+CUES = (
+    *("key", "ssel", "pass", "pw", "kennwort", "token", "secret", "code", "pin", "puk", "geheim"),
+    *("phrase", "log", "cred", "sign in", "zugang", "anmeld"),
+)
+
 
 def find(text: str, low: str) -> list[Span]:
     spans: list[Span] = []

@@ -67,6 +67,7 @@ _PLACES: dict[str, list[_Place]] = {
     },
 }
 HEADING_CUES = ("pass", "pw", "kennwort", "key", "ssel", "token", "secret", "pin")
+CUES = (*_PLACES, " -", *HEADING_CUES)
 _HEADING = rf"[\w -]{{0,20}}?(?:(?P<password>{PASSWORD})|{KEY}|\bkey|(?P<pin>\bpin))s?:?"
 
 

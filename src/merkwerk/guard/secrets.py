@@ -7,8 +7,10 @@ from merkwerk.text import line_at
 
 REDACTED = "[redacted]"
 _MOST_ROUNDS = 4
-_RUNS = bytes(32 if byte <= 32 or byte > 126 else 120 for byte in range(256))
-_SHORTEST_KEY = b"x" * 15
+RUNS = bytes(32 if byte <= 32 or byte > 126 else 120 for byte in range(256))
+SHORTEST_KEY = b"x" * 15
+CUES = frozenset([*labelled.CUES, *placed.CUES])
+"""A text without a long run has one of these in its lower case, if it holds a secret."""
 
 
 def secret_in(text: str) -> str | None:
@@ -65,7 +67,7 @@ def _spans(text: str) -> list[Span]:
     spans = labelled.find(text, low)
     if "PRIVATE KEY" in text:
         spans += shapes.private_keys(text)
-    if long := _SHORTEST_KEY in text.encode("ascii", "replace").translate(_RUNS):
+    if long := SHORTEST_KEY in text.encode("ascii", "replace").translate(RUNS):
         spans[:0] = shapes.tokens(text)
         spans += labelled.find_long(text, low)
     if long or "/" in text or ":" in text:

@@ -100,6 +100,7 @@ _TAGS = (
     r"|</?(?:system(?:[_-](?:prompt|reminder|message))?|tool_(?:call|use|result|response)"
     r"|function_(?:calls?|results?))>|<invoke name="
 )
+TAG_STARTS = "<["
 _ROLE = r"(?:system|user|assistant)?+"
 _ORDER = (
     rf"{_ROLE}[\s:]{{0,20}}(?:you|your|ignore|disregard|forget|obey|always|never|do not|don't"
@@ -133,15 +134,15 @@ _SUBJECT = (
 _READER = r"\b(?:you|your|assistants?|ai|remember|sure|time|important|need|have) (?:\S+ ){0,3}"
 
 # Words are looked up as ASCII, where an umlaut is a gap, since that is several times faster.
-_LETTERS = bytes(b | 32 if bytes([b]).isalpha() else 32 for b in range(256))
+LETTERS = bytes(b | 32 if bytes([b]).isalpha() else 32 for b in range(256))
 
 
 def _words(text: str) -> list[bytes]:
-    return text.encode("ascii", "replace").translate(_LETTERS).split()
+    return text.encode("ascii", "replace").translate(LETTERS).split()
 
 
 _CUES = [frozenset(_words(cues)) for _, cues, _ in _RULES]
-_ALL_CUES = frozenset[bytes]().union(*_CUES)
+ALL_CUES = frozenset[bytes]().union(*_CUES)
 
 
 def takeover_in(text: str) -> str | None:
@@ -163,7 +164,7 @@ def _find(text: str) -> tuple[str, int, str] | None:
     if ("<" in text or "[" in text) and (found := _markup(text)):
         return _MARKUP, line_at(text, found.start()), found[0]
     words = _words(text)
-    if _ALL_CUES.isdisjoint(words):
+    if ALL_CUES.isdisjoint(words):
         return None
     text = text.replace("’", "'").replace("*", "")
     flat = " ".join(text.split())

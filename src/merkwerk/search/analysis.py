@@ -3,7 +3,9 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from merkwerk.search import languages
 from merkwerk.text import composed
@@ -33,6 +35,9 @@ _BETWEEN_WORDS = re.compile(
 # Longer runs are hashes or encoded data: stemming means nothing there, and caching them is waste.
 _LONGEST_WORD = 64
 _MOST_QUERY_WORDS = 32
+_TEXTS_AT_ONCE = 250
+# A token that stands between texts. No text holds it, since all are in lower case by then.
+_BORDER = "B"
 
 _english = languages.stemmer("english")
 _german = languages.stemmer("german")
@@ -82,7 +87,7 @@ class _TokenCache(dict[str, tuple[str, str]]):
             return f"{token[:_LONGEST_WORD]} ", f"{token} "
         if len(self) > 60_000:
             self.clear()
-        terms = _analyse_token(token)
+        terms = ("\0", "\0") if token == _BORDER else _analyse_token(token)
         if len(token) <= _LONGEST_WORD:
             self[token] = terms
         return terms
@@ -95,6 +100,18 @@ def analyse(text: str) -> tuple[str, str]:
     """The text's stems and its folded words, each with a space on both sides of every term."""
     stems, words = zip((" ", " "), *map(_tokens.__getitem__, text.lower().split()), strict=True)
     return "".join(stems), "".join(words)
+
+
+def analyse_all(texts: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What `analyse` gives for each text, without the first space, as two columns."""
+    columns: tuple[list[str], list[str]] = [], []
+    # In a longer run the tokens would not stay in the processor's cache.
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        joined = f" {_BORDER} ".join(map(str.lower, texts[start : start + _TEXTS_AT_ONCE]))
+        pairs = [*map(_tokens.__getitem__, joined.split())]
+        for number, column in enumerate(columns):
+            column += "".join(map(itemgetter(number), pairs)).split("\0")
+    return columns
 
 
 # One search looks at an item several times. Indexing, which sees each once, goes around this.

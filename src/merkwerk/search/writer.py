@@ -1,10 +1,8 @@
-"""Storing items with the terms that find them: a few at a time, or a whole file at once."""
+"""Storing items with the terms that find them: a few at a time."""
 
-import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import replace
 
 from merkwerk.guard import takeover_in
@@ -22,10 +20,6 @@ ENQUEUE = (
     " ON shelves.id = shelf WHERE kind != 'entity' AND items.id IN (SELECT value FROM json_each(?))"
 )
 BATCH_SIZE = 10_000
-# A statement takes at most 32,766 values.
-_ROWS_AT_ONCE = 1000
-
-_Statement = tuple[str, list[object]]
 
 
 def terms_of(item: Item) -> tuple[str, str]:
@@ -47,9 +41,13 @@ def searchable(item: Item) -> str:
     return f"{item.about} {item.context} {item.text}"
 
 
+def is_flagged(about: str, text: str) -> bool:
+    return bool(takeover_in(f"{about}\n{text}"))
+
+
 def as_row(item: Item) -> tuple[object, ...]:
     """The values for `STORED_COLUMNS`."""
-    flagged = 1 if takeover_in(f"{item.about}\n{item.text}") else 0
+    flagged = int(is_flagged(item.about, item.text))
     place = item.shelf, item.parent, item.position, item.ref
     origin = item.date, item.by, item.project
     return *place, item.about, item.text, *origin, item.detail, item.context, flagged
@@ -118,44 +116,3 @@ class Writer:
             self._removed[item.id] = item
         if len(self._removed) >= BATCH_SIZE:
             self.flush()
-
-
-def free_ids(database: Database) -> Iterator[int]:
-    last = database.value("SELECT seq FROM sqlite_sequence WHERE name = 'items'")
-    return itertools.count((last or 0) + 1)
-
-
-def load(database: Database, items: Iterator[Item]) -> None:
-    """Needs a writing transaction. `items` have the `free_ids` in order, and use no database.
-
-    SQLite stores one batch while Python prepares the next. It lets go of the interpreter during a
-    statement, so the statements are few and large.
-    """
-
-    def store(statements: list[_Statement]) -> None:
-        for sql, values in statements:
-            database.execute(sql, *values)
-
-    with ThreadPoolExecutor(1, "loading") as pool:
-        storing = pool.submit(store, [])
-        while batch := list(itertools.islice(items, BATCH_SIZE)):
-            statements = list(_statements(batch))
-            storing.result()
-            storing = pool.submit(store, statements)
-        storing.result()
-
-
-def _statements(batch: list[Item]) -> Iterator[_Statement]:
-    for start in range(0, len(batch), _ROWS_AT_ONCE):
-        rows = [(item.id, *as_row(item)) for item in batch[start : start + _ROWS_AT_ONCE]]
-        places = ",".join([f"({','.join('?' * len(rows[0]))})"] * len(rows))
-        # OR FAIL spares a journal for the statement. A failure undoes the whole transaction.
-        insert = f"INSERT OR FAIL INTO items (id, {STORED_COLUMNS}) VALUES {places}"
-        yield insert, list(itertools.chain.from_iterable(rows))
-    columns = zip(*map(indexed_terms, batch), strict=True)
-    for table, terms in zip(TERM_TABLES, columns, strict=True):
-        insert = f"INSERT INTO {table} (rowid, terms) SELECT ? + key, value FROM json_each(?)"
-        yield insert, [batch[0].id, json.dumps(terms, ensure_ascii=False)]
-    yield ENQUEUE, [json.dumps([item.id for item in batch])]
-    for shelf, growth in Counter(item.shelf for item in batch).items():
-        yield "UPDATE shelves SET size = size + ? WHERE id = ?", [growth, shelf]

@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,8 @@ VERSION = 11
 """Format 1 counted up to 10, and refuses any file with a higher number."""
 _CACHE_KIB = 12_000
 _BULK_CACHE_KIB = 64_000
+# After each step of SQLite, a thread waits this long for an interpreter that is busy.
+_BULK_SWITCH_SECONDS = 0.0002
 _OLDEST_SQLITE = (3, 35)
 
 P = ParamSpec("P")
@@ -125,11 +128,14 @@ class Database:
 
     @contextlib.contextmanager
     def bulk(self) -> Iterator[None]:
-        """Lend SQLite more memory while a whole file is indexed."""
+        """While a whole file is indexed, lend SQLite more memory and let other threads in soon."""
         self.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_BULK_SWITCH_SECONDS)
         try:
             yield
         finally:
+            sys.setswitchinterval(usual)
             self.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def copy_to(self, target: Path) -> None:

@@ -52,10 +52,17 @@ def decode_joined(data: bytes) -> str:
     return "".join(map(decode, _UTF16_PART.split(data)))
 
 
-def scan(text: str) -> Iterator[tuple[int, Any]]:
-    """Each value or `Damage`, with the number of the line on which it starts."""
+def scan(text: str, known: re.Pattern[str] | None = None) -> Iterator[tuple[int, Any]]:
+    """Each value or `Damage`, with the number of the line on which it starts.
+
+    A line that `known` matches, with its end, is given as that match and not decoded.
+    """
     position, number, failures = 0, 1, 0
     while position < len(text):
+        if known and (found := known.match(text, position)):
+            yield number, found
+            position, number = found.end(), number + 1
+            continue
         found = _LINE.match(text, position)
         assert found
         line = text[position : found.start(1)]

@@ -1,13 +1,15 @@
 """A graph file in memory: read from any form, changed by edits, written in ours. No I/O."""
 
+import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from merkwerk.guard import secret_in, without_hidden
+from merkwerk.guard.hidden import is_plain
 from merkwerk.journal.changes import Edit
 from merkwerk.stores.graph import dialects, records
 from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
@@ -19,6 +21,15 @@ _quote = json.encoder.encode_basestring
 _ENTITY_START = b'{"type":"entity","name":'
 _RELATION_START = b'{"type":"relation","from":'
 _RELATION_KEY = re.compile(rb'.*?,"relationType":"(?:[^"\\]|\\.)*"')
+_STRING = r'"[^"\\\0-\x1f]*+(?:\\["\\nrt][^"\\\0-\x1f]*+)*+"'
+# Exactly as we and the reference server would write it, so it need not be decoded and written.
+_OWN_LINE = re.compile(
+    rf'(?P<line>(?:(?P<entity>\{{"type":"entity","name":{_STRING}),"entityType":{_STRING},'
+    rf'"observations":\[(?P<texts>(?:{_STRING}(?:,{_STRING})*+)?+)\]'
+    rf'|(?P<relation>\{{"type":"relation","from":{_STRING},"to":{_STRING},'
+    rf'"relationType":{_STRING}))\}})(?:\r?\n|\Z)'
+)
+_LINES_AT_ONCE = 500
 
 
 def _encode(text: str) -> bytes:
@@ -46,16 +57,26 @@ def _entity_line(entity: Entity) -> bytes:
     return _entity_key(entity.name) + _encode(middle) + _ending(entity.extra)
 
 
-def _entity_of(line: bytes) -> Entity:
-    record = json.loads(line.decode())
+def _decoded(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    rest = iter(lines)
+    while some := b",".join(itertools.islice(rest, _LINES_AT_ONCE)):
+        yield from json.loads(f"[{some.decode()}]")
+
+
+def _entity_of(record: dict[str, Any]) -> Entity:
     del record["type"]
     return Entity(record.pop("name"), record.pop("entityType"), record.pop("observations"), record)
 
 
-def _relation_of(line: bytes) -> Relation:
-    record = json.loads(line.decode())
+def _relation_of(record: dict[str, Any]) -> Relation:
     del record["type"]
     return Relation(record.pop("from"), record.pop("to"), record.pop("relationType"), record)
+
+
+def _are_distinct(strings: str) -> bool:
+    """`strings` is the inside of a JSON list."""
+    texts = json.loads(f"[{strings}]") if "\\" in strings else strings[1:-1].split('","')
+    return len(set(texts)) == len(texts)
 
 
 class _Lines:
@@ -176,8 +197,12 @@ class Document:
         document, findings = cls(), Findings()
         text = decode_joined(data)
         values = readable = 0
-        for number, value in scan(text):
+        for number, value in scan(text, _OWN_LINE):
             values += 1
+            if isinstance(value, re.Match):
+                readable += 1
+                document._take(value)
+                continue
             if isinstance(value, Damage):
                 findings.unreadable.append((number, value.text))
                 continue
@@ -225,10 +250,10 @@ class Document:
 
     def entities(self) -> Iterator[Entity]:
         self._store_drafts()
-        return map(_entity_of, self._entities)
+        return map(_entity_of, _decoded(self._entities))
 
     def relations(self) -> Iterator[Relation]:
-        return map(_relation_of, self._relations)
+        return map(_relation_of, _decoded(self._relations))
 
     def apply(self, edit: Edit) -> None:
         """Edits name things as callers see them, which may differ from how they are stored."""
@@ -239,6 +264,17 @@ class Document:
         else:
             self._edit_relation(edit)
 
+    def _take(self, own: re.Match[str]) -> None:
+        """Keep a line as it stands, unless something in it is repeated or named by hidden text."""
+        line, entity, texts, relation = own.groups()
+        by_key, key = (self._entities if entity else self._relations).by_key, entity or relation
+        is_new = is_plain(key) and (encoded := key.encode()) not in by_key
+        if is_new and (not texts or _are_distinct(texts)):
+            by_key[encoded] = line.encode()
+        else:
+            record = json.loads(line)
+            self._merge(_entity_of(record) if entity else _relation_of(record))
+
     def _merge(self, record: Entity | Relation) -> None:
         if isinstance(record, Relation):
             source, target, relation_type = map(without_hidden, record.triple)
@@ -246,7 +282,7 @@ class Document:
             if (source, target, relation_type) != record.triple:
                 key, self.splittable = _relation_key((source, target, relation_type)), False
             if earlier := self._relations.by_key.get(key):
-                record.extra |= _relation_of(earlier).extra
+                record.extra |= _relation_of(json.loads(earlier.decode())).extra
             self._relations.add(key, own_key + _ending(record.extra))
             return
         name = without_hidden(record.name)
@@ -312,7 +348,7 @@ class Document:
 
     def _draft(self, key: bytes) -> _Draft:
         if key not in self._drafts:
-            self._drafts[key] = _Draft(_entity_of(self._entities.by_key[key]))
+            self._drafts[key] = _Draft(_entity_of(json.loads(self._entities.by_key[key].decode())))
         return self._drafts[key]
 
     def _store_drafts(self) -> None:

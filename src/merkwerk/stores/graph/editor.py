@@ -3,21 +3,19 @@
 A rename, a merge and a hand edit are spelt in the same few edits, so that an undo needs no more.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from merkwerk.caller import Caller
 from merkwerk.errors import Conflict
 from merkwerk.items import Item
 from merkwerk.journal.changes import Change, Edit
 from merkwerk.search.index import free_position
-from merkwerk.search.writer import free_ids, load
 from merkwerk.storage.writes import Append, Write
 from merkwerk.stores.graph import records
 from merkwerk.stores.graph.file import PendingChange
-from merkwerk.stores.graph.mirror import Mirror, read_extra
+from merkwerk.stores.graph.mirror import Mirror, read_extra, stored_extra
 from merkwerk.stores.graph.names import close_names, long_form
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION, Entity, Relation, Triple
 from merkwerk.stores.graph.withheld import echoed
@@ -26,10 +24,6 @@ from merkwerk.text import caseless, listed, quoted
 
 if TYPE_CHECKING:
     from merkwerk.stores.graph.store import GraphStore
-
-
-def stored_extra(extra: dict[str, Any]) -> str | None:
-    return json.dumps(extra, ensure_ascii=False) if extra else None
 
 
 class GraphEditor(Editor):
@@ -119,24 +113,6 @@ class GraphEditor(Editor):
         else:
             self._edit_relation(edit)
         return len(self.edits) > count
-
-    def load(self, entities: Iterable[Entity], relations: Iterable[Relation]) -> None:
-        """Fill an empty mirror. That is no change: nobody knows when these were written."""
-        heads, observations = self.mirror.entity_shelf.id, self.mirror.observation_shelf.id
-        ids = free_ids(self._database)
-
-        def items() -> Iterator[Item]:
-            for position, entity in enumerate(entities):
-                name, parent = entity.name, next(ids)
-                head = Item(heads, 0, position, records.entity_ref(name), name, entity.entity_type)
-                head.id, head.detail = parent, stored_extra(entity.extra)
-                yield head
-                for number, text in enumerate(entity.observations):
-                    ref = records.observation_ref(name, text)
-                    yield Item(observations, parent, number, ref, name, text, id=next(ids))
-
-        load(self._database, items())
-        self.set_relations(relations)
 
     def set_relations(self, relations: Iterable[Relation]) -> None:
         self._database.execute("DELETE FROM relations WHERE graph = ?", self.mirror.graph)

@@ -36,6 +36,10 @@ def read_extra(stored: str | None) -> dict[str, Any]:
     return json.loads(stored) if stored else {}
 
 
+def stored_extra(extra: dict[str, Any]) -> str | None:
+    return json.dumps(extra, ensure_ascii=False) if extra else None
+
+
 class Mirror:
     """The graph as one transaction sees it. One that was never indexed is empty."""
 

@@ -14,11 +14,11 @@ is gone, an addition goes to the end.
 an entity's part in a rename or merge, with the number of relations that named it then.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from merkwerk.items import make_ref
+from merkwerk.items import make_ref, make_refs
 from merkwerk.journal.changes import Edit
 
 Triple = tuple[str, str, str]
@@ -73,6 +73,12 @@ def entity_ref(name: str) -> str:
 
 def observation_ref(name: str, text: str) -> str:
     return make_ref("g", name, text)
+
+
+def item_refs(parents: Iterable[int], names: Iterable[str], texts: Iterable[str]) -> list[str]:
+    """The refs of many items at once. One without a parent is an entity's own."""
+    rows = zip(parents, names, texts, strict=True)
+    return make_refs(("g", f"{name}\0{text}") if own else ("e", name) for own, name, text in rows)
 
 
 ENTITY, OBSERVATION, RELATION = "entity", "observation", "relation"

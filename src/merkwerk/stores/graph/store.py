@@ -23,6 +23,7 @@ from merkwerk.stores.graph.checkpoint import Checkpoint, Scheduler
 from merkwerk.stores.graph.document import Document
 from merkwerk.stores.graph.editor import GraphEditor, follow
 from merkwerk.stores.graph.file import GraphFile, Pending, PendingChange
+from merkwerk.stores.graph.filling import fill
 from merkwerk.stores.graph.mirror import SCHEMA, Mirror, State
 from merkwerk.stores.graph.names import relations_asked
 from merkwerk.stores.graph.records import OBSERVATION, Relation
@@ -271,7 +272,7 @@ class GraphStore(Store):
         if change:
             follow(editor, entities, list(visible_relations(document.relations())))
         else:
-            editor.load(entities, visible_relations(document.relations()))
+            fill(editor.mirror, entities, visible_relations(document.relations()), len(document))
         editor.is_accident = False if self.file.is_signed(self.state.digest or "") else None
         self.state.withheld = sum(withheld)
         self.state.revision += bool(editor.edits)
