@@ -137,7 +137,8 @@ def allows_capture(folder: Path | None, settings: Settings) -> bool:
     root = folder and project_root(folder, settings)
     # Git follows a worktree's `.git` itself, and without a repository reads the global files.
     entry, key = (root or settings.home) / ".git", "merkwerk.capture"
-    if _git(entry, "config", "--type=bool-or-str", "--get", key) not in ("", "true"):
+    is_set = _git(entry, "config", "--get-regexp", f"^{re.escape(key)}$")
+    if is_set and _git(entry, "config", "--bool", "--get", key) != "true":
         return False
     around = root and root_around(root, settings)
     return not around or allows_capture(around, settings)
