@@ -314,6 +314,15 @@ def test_a_codex_fork_of_a_forgotten_session_is_left_out_if_it_is_a_copy(memory,
     assert len(stored(memory)) == kept
 
 
+def test_an_opencode_fork_is_kept_without_the_forgotten_turns(memory):
+    messages = [opencode("user", "Fire the kiln."), opencode("user", "Sell the kiln.")]
+    capture(memory, "opencode", {"session_id": "s1", "messages": messages[:1]}, None)
+    memory.conversations.forget(["s1"])
+    for session in "s1", "s2":
+        capture(memory, "opencode", {"session_id": session, "messages": messages}, None)
+    assert said(memory) == ["Sell the kiln."]
+
+
 def test_purge_finds_a_title_that_was_replaced(memory, log, home):
     turn(memory, log, claude("hi"), {"type": "ai-title", "aiTitle": "Quaxbury"})
     turn(memory, log, {"type": "ai-title", "aiTitle": "Greetings"})

@@ -6,8 +6,8 @@ from pathlib import Path
 from merkwerk.conversations.records import Conversation, Message, source_of
 from merkwerk.storage import files
 
-# Its forks copy the earlier turns with their dates, and do not name the session they came from.
-_FORKS_UNNAMED = "claude-code"
+# Their forks copy the earlier turns with their dates, and do not name the session they came from.
+_FORKS_UNNAMED = ("claude-code", "opencode")
 
 
 class Forgotten:
@@ -19,7 +19,7 @@ class Forgotten:
     def add(self, conversations: Iterable[Conversation]) -> None:
         lines = []
         for found in conversations:
-            repeatable = found.messages if source_of(found.id) == _FORKS_UNNAMED else []
+            repeatable = found.messages if source_of(found.id) in _FORKS_UNNAMED else []
             lines.append(" ".join([found.id, *(m.trace for m in repeatable if m.date)]) + "\n")
         files.append_lines(self._path, "".join(lines).encode(), self._path)
 
@@ -27,7 +27,7 @@ class Forgotten:
         return key in self._words()
 
     def without_repeats(self, conversation: Conversation) -> list[Message]:
-        if source_of(conversation.id) != _FORKS_UNNAMED or not (words := self._words()):
+        if source_of(conversation.id) not in _FORKS_UNNAMED or not (words := self._words()):
             return conversation.messages
         return [message for message in conversation.messages if message.trace not in words]
 

@@ -1,7 +1,8 @@
 """The index's copy of the conversations' files. It follows each in steps, which outlive a kill."""
 
+import contextlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import IO
@@ -24,6 +25,9 @@ CREATE INDEX IF NOT EXISTS followed_by_title ON followed (title);
 CREATE TABLE IF NOT EXISTS marks (
     parent INTEGER NOT NULL, mark BLOB NOT NULL, PRIMARY KEY (parent, mark)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS bookmarks (
+    path_digest TEXT PRIMARY KEY, id TEXT NOT NULL, bookmark TEXT NOT NULL
+);
 """
 STEP_BYTES = 200_000
 # Raised when a file gives other items, so that the index follows every file once again.
@@ -79,25 +83,34 @@ class Mirror:
         """Only lines were added to a file that was current, so its start needs no check."""
         self._save(replace(followed, signature=_stamp(signature), is_whole=False))
 
-    def step(self, key: str, path: Path) -> tuple[int, bool]:
+    @contextlib.contextmanager
+    def writer(self) -> Iterator[Writer]:
+        """For any number of steps, since FTS5 takes terms best in large batches."""
+        with self._index.writer() as writer:
+            yield writer
+        prose = {shelf.id for shelf in self._index.shelves(*PLACE) if shelf.kind == "prose"}
+        added = filter(None, writer.touched.values())
+        self._index.leave_without_vectors(item.id for item in added if item.shelf in prose)
+
+    def step(self, key: str, path: Path, writer: Writer) -> tuple[int, bool]:
         """Index the next part of a file. Returns the size of the work, and if that was all."""
         followed, signature = self.get(key), Signature.of(path)
-        with self._index.writer() as writer:
-            try:
-                file = path.open("rb")
-            except FileNotFoundError:
-                self._database.execute("DELETE FROM followed WHERE id = ?", key)
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
+            self._database.execute("DELETE FROM followed WHERE id = ?", key)
+            self._database.execute("DELETE FROM bookmarks WHERE id = ?", key)
+            self._database.execute("DELETE FROM marks WHERE parent = ?", followed.key)
+            return self._replace(followed.key or 0, 1, None, [], writer), True
+        with file:
+            if followed.signature != _stamp(signature) and not _has_grown(file, followed):
                 self._database.execute("DELETE FROM marks WHERE parent = ?", followed.key)
-                return self._replace(followed.key or 0, 1, None, [], writer), True
-            with file:
-                if followed.signature != _stamp(signature) and not _has_grown(file, followed):
-                    self._database.execute("DELETE FROM marks WHERE parent = ?", followed.key)
-                    followed = Followed(followed.key, key)
-                file.seek(followed.size)
-                data = file.read(STEP_BYTES) + file.readline()
-            followed.signature = _stamp(signature)
-            followed.is_whole = followed.size + len(data) >= signature.size
-            return self._take_in(followed, data, writer), followed.is_whole
+                followed = Followed(followed.key, key)
+            file.seek(followed.size)
+            data = file.read(STEP_BYTES) + file.readline()
+        followed.signature = _stamp(signature)
+        followed.is_whole = followed.size + len(data) >= signature.size
+        return self._take_in(followed, data, writer), followed.is_whole
 
     def _take_in(self, followed: Followed, data: bytes, writer: Writer) -> int:
         # Redacted again, since the file may have been edited by hand.
@@ -116,10 +129,7 @@ class Mirror:
         marks = [(parent, message.mark) for message in part.messages]
         self._database.execute_many("INSERT OR IGNORE INTO marks VALUES (?, ?)", marks)
         end = None if followed.is_whole else followed.position
-        work = len(data) + self._replace(parent, start, end, items, writer)
-        writer.flush()
-        self._index.leave_without_vectors(i.id for i in items if i.shelf == shelves.prose)
-        return work
+        return len(data) + self._replace(parent, start, end, items, writer)
 
     def _replace(
         self, parent: int, start: int, end: int | None, items: Iterable[Item], writer: Writer
@@ -131,13 +141,16 @@ class Mirror:
             for item in self._index.under(shelf.id, parent, start, end or 1 << 62)
         }
         work = sum(len(item.text) for item in old.values())
+        new = []
         for item in items:
             if (before := old.get(item.position)) and replace(before, id=0) == item:
                 del old[item.position]
             else:
-                writer.add(item)
+                new.append(item)
         for item in old.values():
             writer.remove(item)
+        for item in new:  # last, so that they stand in `touched` for the refs that they take over
+            writer.add(item)
         return work
 
     def _save(self, followed: Followed) -> int:

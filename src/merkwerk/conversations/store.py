@@ -28,9 +28,6 @@ _BATCH_BYTES = 4_000_000
 # Raised when the readers find more in a file, so that unchanged files are read once again.
 _READER = 3
 _SCHEMA = f"""{mirror.SCHEMA}
-CREATE TABLE IF NOT EXISTS bookmarks (
-    path_digest TEXT PRIMARY KEY, id TEXT NOT NULL, bookmark TEXT NOT NULL
-);
 CREATE TABLE IF NOT EXISTS imported (path_digest TEXT PRIMARY KEY, signature TEXT NOT NULL);
 """
 
@@ -172,10 +169,11 @@ class ConversationStore:
         with progress("Indexing", len(stale)) as advance_to:
             done = 0
             while done < len(stale):
-                with self.database.writing():
+                with self.database.writing(), self._mirror.writer() as writer:
                     room = _BATCH_BYTES
                     while done < len(stale) and room > 0:
-                        work, is_whole = self._step(stale[done])
+                        key = stale[done]
+                        work, is_whole = self._mirror.step(key, self.path(key), writer)
                         room, done = room - work, done + is_whole
                 advance_to(done)
 
@@ -218,12 +216,6 @@ class ConversationStore:
             yield needle.in_temporaries(self.folder.glob(".*.tmp"))
             yield Step([self.folder], find, erase)
 
-    def _step(self, key: str) -> tuple[int, bool]:
-        work, is_whole = self._mirror.step(key, self.path(key))
-        if not self.path(key).exists():
-            self.database.execute("DELETE FROM bookmarks WHERE id = ?", key)
-        return work, is_whole
-
     def _is_current(self, followed: Followed) -> bool:
         signature = files.Signature.of(self.path(followed.id))
         return followed.is_current(signature) if followed.key else not signature.exists
@@ -236,7 +228,8 @@ class ConversationStore:
                 if self._is_current(followed := self._mirror.get(key)):
                     yield followed
                     return
-                self._step(key)
+                with self._mirror.writer() as writer:
+                    self._mirror.step(key, self.path(key), writer)
 
     @operation
     def _missing(self, part: Conversation) -> list[Message]:
