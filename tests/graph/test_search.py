@@ -2,7 +2,9 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.errors import StorageError
+from merkwerk.search import words
 from merkwerk.search.index import Index
+from merkwerk.stores.graph import replies
 from support.clients import in_process
 from support.graphs import entity, names, write_graph
 
@@ -58,6 +60,58 @@ def test_above_the_limit_the_best_come_back(client, graph_file):
     assert names(found)[:2] == ["Kiel", "Kieler Woche"]
     assert len(found["entities"]) == 30
     assert "42 entities" in found["notice"]
+
+
+def test_above_the_limit_whole_words_and_then_more_matches_come_first(client, graph_file):
+    parts = [entity(f"p{number}", "Kieler", "Kieler Bucht", "Altkiel") for number in range(40)]
+    whole = [
+        entity("twice", "Kieler Sprotten aus Kiel, frisch", "(Kiel)"),
+        entity("short", "in Kiel"),
+        entity("long", "on the way to Kiel"),
+    ]
+    write_graph(graph_file, *whole, *parts)
+    found = names(client.call("search_nodes", query="kiel"))
+    assert found[:5] == ["twice", "short", "long", "p39", "p38"]
+
+
+def test_keywords_rank_one_fact_before_one_entity_before_one_word(client, graph_file, monkeypatch):
+    write_graph(
+        graph_file,
+        entity("Together", "keeps the theremin in a cellar"),
+        *(entity(f"Other {number}", "has a cellar") for number in range(30)),
+        *(entity(f"Filler {number}", "likes tea") for number in range(30)),
+        entity("Apart", "plays the theremin", "likes tea", "rents a cellar"),
+        entity("Compound", "plays the theremin in a winecellar"),
+        entity("Alone", "plays the theremin"),
+    )
+    client.call("remember", text="A theremin is in my cellar.")
+    monkeypatch.delattr(replies, "rank")
+    found = names(client.call("search_nodes", query="cellars theremin"))
+    assert found[:4] == ["Together", "Apart", "Compound", "Alone"]
+
+
+def test_keywords_know_a_common_word_beyond_its_newest_holders(client, graph_file, monkeypatch):
+    monkeypatch.setitem(words._MOST_READ, "stems", 5)
+    write_graph(
+        graph_file,
+        entity("Three", "an old theremin in a cellar"),
+        entity("Two", "an old theremin"),
+        entity("One", "a theremin"),
+        *(entity(f"Other {number}", "an old cellar", "tea", "jam") for number in range(30)),
+    )
+    found = names(client.call("search_nodes", query="cellar theremin old"))
+    assert found[:3] == ["Three", "Two", "One"]
+
+
+def test_keywords_find_each_entity_that_they_name(client, graph_file):
+    write_graph(graph_file, entity("Ada"), entity("Bob"), entity("Trip", "Bob went with Ada"))
+    assert {*names(client.call("search_nodes", query="Ada Bob"))} == {"Ada", "Bob", "Trip"}
+
+
+def test_keywords_in_a_stored_question_bring_its_reply_forward(client, graph_file):
+    asked = entity("Asked", "What is in the cellar?", "The theremin.")
+    write_graph(graph_file, asked, entity("Told", "Hid a theremin in a cellar."))
+    assert names(client.call("search_nodes", query="cellar theremin")) == ["Asked", "Told"]
 
 
 def test_a_huge_entity_is_cut_to_what_matches(client, graph_file):

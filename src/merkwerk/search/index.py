@@ -167,6 +167,16 @@ class Index:
         select = f"SELECT parent, text FROM items {where}"
         return self.database.rows(select, json.dumps([*parents]), shelf)
 
+    def ids_under(self, shelf: int, parents: Iterable[int]) -> dict[int, list[int]]:
+        """By parent, for those that have any."""
+        select = (
+            "SELECT json_group_object(parent, json(ids)) FROM"
+            " (SELECT CAST(parent AS TEXT) AS parent, json_group_array(id) AS ids FROM items"
+            f" WHERE shelf = ?2 AND items.parent {_AMONG} GROUP BY items.parent)"
+        )
+        found = json.loads(self.database.value(select, json.dumps([*parents]), shelf))
+        return {int(parent): ids for parent, ids in found.items()}
+
     def page(
         self,
         shelf: int,
@@ -293,8 +303,7 @@ class Index:
             # Finding nothing proves nothing: another version of the stemmer may have indexed it.
             if count < _FEW and (rows := among("SELECT value FROM json_each(?2)", ids)):
                 return rows
-        if trigrams := list(dict.fromkeys(substring_trigrams(start))):
-            probes = trigrams[:: -(-len(trigrams) // _MOST_PROBES)]
+        if probes := _probes(substring_trigrams(start)):
             return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
         return self.database.rows(f"SELECT {columns} FROM items WHERE {holds}", text.lower())
 
@@ -318,6 +327,13 @@ class Index:
     def _select(self, clauses: str, *values: object) -> Iterator[Item]:
         rows = self.database.execute(f"SELECT {_COLUMNS} FROM items {clauses}", *values)
         return itertools.starmap(Item, rows)
+
+
+def _probes(trigrams: list[str]) -> list[str]:
+    """Overlapping ones mostly occur together. Those that join two words narrow the most."""
+    joining = [trigram for trigram in trigrams if trigram[1] == " "]
+    probes = list(dict.fromkeys([*joining, *trigrams[::3], *trigrams[-1:]]))
+    return probes[:: -(-len(probes) // _MOST_PROBES) or 1]
 
 
 def free_position(database: Database, rows: str, key: tuple[int, ...], previous: int | None) -> int:

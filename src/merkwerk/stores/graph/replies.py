@@ -1,6 +1,5 @@
 """Replies that stay small: the pages of a graph, and the matches of `search_nodes`."""
 
-import heapq
 import itertools
 import re
 from collections import defaultdict
@@ -10,6 +9,7 @@ from json.encoder import encode_basestring
 
 from merkwerk.errors import BadInput
 from merkwerk.items import Item
+from merkwerk.search.keywords import by_keywords
 from merkwerk.search.ranking import rank
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
@@ -20,16 +20,33 @@ ROOM = REPLY_CHARACTERS - 1_500
 """For records. The rest is for the notice."""
 
 
+# What indented JSON puts around the texts of each, their quotes included.
+_AROUND_OBSERVATION, _AROUND_HEAD, _AROUND_RELATION = 12, 89, 76
+
+
+def _escaped(text: str) -> int:
+    return len(encode_basestring(text)) - 2
+
+
 def size_of_observation(text: str) -> int:
-    return len(encode_basestring(text)) + 10
+    return _escaped(text) + _AROUND_OBSERVATION
 
 
 def size_of_head(entity: Entity) -> int:
-    return len(encode_basestring(entity.name)) + len(encode_basestring(entity.entity_type)) + 85
+    return _escaped(entity.name + entity.entity_type) + _AROUND_HEAD
 
 
 def size_of_relation(relation: Relation) -> int:
-    return sum(len(encode_basestring(part)) for part in relation.triple) + 70
+    return _escaped("".join(relation.triple)) + _AROUND_RELATION
+
+
+def _size_of_all(entities: list[Entity], relations: list[Relation]) -> int:
+    """The sum of those three, in one pass over the text."""
+    texts = [text for entity in entities for text in entity.observations]
+    size = len(texts) * _AROUND_OBSERVATION + len(entities) * _AROUND_HEAD
+    texts += [entity.name + entity.entity_type for entity in entities]
+    texts += [r.source + r.target + r.relation_type for r in relations]
+    return size + len(relations) * _AROUND_RELATION + _escaped("".join(texts))
 
 
 DEFAULT_LIMIT = 100
@@ -104,7 +121,7 @@ def _sections(mirror: Mirror, names: set[str] | None, start: int) -> Iterator[_S
 
 
 def _exceeds(rows: Iterable[str | Entity | Relation], room: int) -> bool:
-    return any(total > room for total in itertools.accumulate(map(_size, rows), initial=0))
+    return any(map(room.__lt__, itertools.accumulate(map(_size, rows), initial=0)))
 
 
 def _size(row: str | Entity | Relation) -> int:
@@ -133,6 +150,9 @@ def _continued(result: Subgraph, position: int, offset: int) -> Subgraph:
 
 # A ranked entity must score this share of the best one, or one shared word would bring in all.
 _LEAST_SHARE = 0.5
+# Lower, because there the best item mostly gains a tenth for its spelling.
+_LEAST_SHARE_BY_KEYWORDS = 0.45
+_IN_WORD = re.compile(r"\w").match
 
 
 @dataclass
@@ -168,59 +188,77 @@ def _literal(mirror: Mirror, forms: list[str], limit: int) -> tuple[list[_Match]
     index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
     heads, texts = {}, defaultdict(list)
     rows = [row for form in forms for row in index.occurrences(form, *shelves)]
-    for key, parent, name, text in dict.fromkeys(rows):
+    for key, parent, name, text in dict.fromkeys(rows) if len(forms) > 1 else rows:
         if parent:
             texts[parent].append(text)
         else:
             heads[key] = name, text
     keys = heads.keys() | texts.keys()
     if len(keys) > limit:
-        best = heapq.nlargest(limit, keys, key=_merit(query, heads, texts))
+        best = _best(query, heads, texts, limit)
         chosen = sorted(index.get(best), key=lambda head: best.index(head.id))
     else:
         chosen = sorted(index.get(keys), key=lambda head: head.position)
     return [_Match(head, texts[head.id]) for head in chosen], len(keys)
 
 
-def _merit(
-    query: str, heads: dict[int, tuple[str, str]], texts: dict[int, list[str]]
-) -> Callable[[int], tuple[object, ...]]:
-    """A sort key for entities, given the matching names and types and the matching observations."""
+def _best(
+    query: str, heads: dict[int, tuple[str, str]], texts: dict[int, list[str]], limit: int
+) -> list[int]:
+    """Of the entities with these matching names and types, and these matching observations."""
     needle = query.lower()
-    # The look-behind comes second, so that the search can skip ahead to the literal text.
-    whole_word = re.compile(rf"{re.escape(needle)}(?<!\w(?s:.){{{len(needle)}}})(?!\w)").search
 
-    def merit(key: int) -> tuple[object, ...]:
-        own, matching = heads.get(key, ()), texts.get(key, ())
-        name = own[0] if own else ""
-        lowered = name.lower()
-        return (
-            name == query,
-            lowered == needle,
-            needle in lowered,
-            bool(whole_word(lowered)),
-            any(map(whole_word, map(str.lower, (*own, *matching)))),
-            len(matching) + bool(own),
-            -min(map(len, matching)) if matching else 0,
-            key,
-        )
+    def by_name(key: int) -> tuple[bool, ...]:
+        name = heads[key][0]
+        return name == query, name.lower() == needle, _holds_whole(name, needle)
 
-    return merit
+    def by_word(key: int) -> bool:
+        return any(_holds_whole(t, needle) for t in (*heads.get(key, ()), *texts.get(key, ())))
+
+    # By key: how many texts match, how short the shortest is, and how new the entity.
+    matches = {key: (1, 0, key) for key in heads}
+    matches |= {k: (len(own) + (k in heads), -min(map(len, own)), k) for k, own in texts.items()}
+    named = {key for key, (name, _) in heads.items() if needle in name.lower()}
+    best = sorted(named, key=lambda key: (by_name(key), by_word(key), matches[key]), reverse=True)
+    in_parts: list[int] = []
+    # Whole words are costly to tell, so the look ends once there are enough.
+    for _, _, key in sorted(matches.values(), reverse=True):
+        if len(best) >= limit:
+            break
+        if key not in named:
+            (best if by_word(key) else in_parts).append(key)
+    return (best + in_parts)[:limit]
+
+
+def _holds_whole(text: str, needle: str) -> bool:
+    """Whether the needle stands in it with no part of a word on either side."""
+    text, start = text.lower(), -1
+    while (start := text.find(needle, start + 1)) >= 0:
+        before = start and _IN_WORD(text, start - 1)
+        if not (before or _IN_WORD(text, start + len(needle))):
+            return True
+    return False
 
 
 def _ranked(mirror: Mirror, query: str, limit: int) -> list[_Match]:
-    shelves = [mirror.entity_shelf, mirror.observation_shelf]
+    index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
     texts: dict[int, list[str]] = {}
+
+    def has_place(item: Item, score: float, least: float) -> bool:
+        return (item.parent or item.id) in texts or (len(texts) < limit and score >= least)
+
+    def place(item: Item) -> None:
+        texts.setdefault(item.parent or item.id, []).extend([item.text] if item.parent else [])
+
+    for score, item in (scored := by_keywords(index, *shelves, query, max(100, 2 * limit))):
+        if has_place(item, score, _LEAST_SHARE_BY_KEYWORDS * scored[0][0]):
+            place(item)
     least = 0.0
-    for hit in rank(mirror.index, shelves, query):
-        key = hit.item.parent or hit.item.id
-        has_place = key in texts or (len(texts) < limit and hit.score >= least)
-        if has_place and hit.matches:  # in this order, since `matches` is costly
+    for hit in () if scored else rank(index, shelves, query):
+        if has_place(hit.item, hit.score, least) and hit.matches:  # `matches` is costly
             least = least if texts else _LEAST_SHARE * hit.score
-            matching = texts.setdefault(key, [])
-            if hit.item.parent:
-                matching.append(hit.item.text)
-    heads = {head.id: head for head in mirror.index.get(texts)}
+            place(hit.item)
+    heads = {head.id: head for head in index.get(texts)}
     return [_Match(heads[key], matching) for key, matching in texts.items()]
 
 
@@ -238,9 +276,7 @@ def _fit(mirror: Mirror, matches: list[_Match]) -> Subgraph:
     """The whole entities if they fit. Else matching observations first, shared out evenly."""
     whole = mirror.entities([match.head for match in matches])
     relations = mirror.relations_touching(entity.name for entity in whole)
-    size = sum(map(size_of_head, whole)) + sum(map(size_of_relation, relations))
-    size += sum(sum(map(size_of_observation, entity.observations)) for entity in whole)
-    if size <= ROOM:
+    if _size_of_all(whole, relations) <= ROOM:
         return Subgraph(whole, relations)
     room = _Room()
     kept: dict[str, set[str]] = {e.name: set() for e in whole if room.take(size_of_head(e))}
