@@ -1,6 +1,7 @@
 import contextlib
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -46,6 +47,30 @@ def test_a_token_has_its_own_name_and_can_be_shut_out_alone(home):
         "second"
     ]
     assert not any(second.encode() in path.read_bytes() for path in home.glob("merkwerk.db*"))
+
+
+def test_the_check_without_a_wait_admits_only_what_the_full_one_would(home):
+    with Memory() as server, Memory() as command, ThreadPoolExecutor(1) as pool:
+        tokens, database = server.home.tokens, command.home.tokens.database
+
+        def in_use(name):
+            secret = command.home.tokens.add(Token(name))
+            assert tokens.verify_at_once(secret) is None, "its use must be noted first"
+            assert tokens.verify(secret).name == tokens.verify_at_once(secret).name == name
+            return secret
+
+        secret = in_use("revoked")
+        assert tokens.verify_at_once(secret + "0") is None
+        asking = tokens.database.run(lambda: pool.submit(tokens.verify_at_once, secret).result(10))
+        assert asking is None, "another thread has the database"
+        command.home.tokens.revoke("revoked")
+        assert tokens.verify_at_once(secret) is None
+        secret = in_use("expired")
+        database.run(lambda: database.execute("UPDATE tokens SET expires = '2020'"))
+        assert tokens.verify_at_once(secret) is None
+        secret = in_use("deleted")
+        (home / "access.db").unlink()
+        assert tokens.verify_at_once(secret) is None
 
 
 def test_tokens_and_grants_of_the_release_keep_all_stores_and_gain_no_project(tmp_path):

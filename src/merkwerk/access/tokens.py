@@ -1,10 +1,10 @@
 """Named tokens. Only their hashes are stored; they are random, so a fast hash is enough."""
 
+import functools
 import hashlib
 import json
 import secrets
 import sqlite3
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -47,6 +47,8 @@ RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
 _COLUMNS = (
     "name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects"
 )
+_VALID = "WHERE hash = ? AND coalesce(expires, '~') > ?"
+_MOST_KEPT = 1024
 _NOTE_USE_EVERY = timedelta(minutes=1)
 
 
@@ -68,9 +70,7 @@ class Token:
 
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
-        narrowed = server.narrowed(self.audience, self.read_only, self.toolsets, self.stores)
-        named = replace(narrowed, name=self.name, harness=self.name, credential=self.created)
-        return hosted(named, self.projects)
+        return _caller_of(self, server)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -85,6 +85,13 @@ class Token:
             "expires": self.expires,
             "lastUsed": self.last_used,
         }
+
+
+@functools.lru_cache(_MOST_KEPT)
+def _caller_of(token: Token, server: Caller) -> Caller:
+    narrowed = server.narrowed(token.audience, token.read_only, token.toolsets, token.stores)
+    named = replace(narrowed, name=token.name, harness=token.name, credential=token.created)
+    return hosted(named, token.projects)
 
 
 def hosted(caller: Caller, reach: frozenset[str] | None) -> Caller:
@@ -152,8 +159,7 @@ class Tokens:
     def verify(self, secret: str) -> Token | None:
         """Asks the database each time, so that a revocation holds from the next request on."""
         now = datetime.now(UTC)
-        valid = "WHERE hash = ? AND coalesce(expires, '~') > ?"
-        for token in self._select(valid, hashed(secret), timestamp(now)):
+        for token in self._select(_VALID, hashed(secret), timestamp(now)):
             if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
                 # On a full disk, reading must go on.
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
@@ -163,12 +169,22 @@ class Tokens:
             return token
         return None
 
+    def verify_at_once(self, secret: str) -> Token | None:
+        """`verify` where that needs no wait and no write. None proves nothing: ask `verify`."""
+        now, select = (
+            datetime.now(UTC),
+            f"SELECT {_COLUMNS} FROM tokens {_VALID} AND last_used >= ?",
+        )
+        values = hashed(secret), timestamp(now), timestamp(now - _NOTE_USE_EVERY)
+        return next(map(_token_of, self.database.peek(select, *values)), None)
+
     def _select(self, clauses: str, *values: object) -> list[Token]:
         rows = self.database.execute(f"SELECT {_COLUMNS} FROM tokens {clauses}", *values)
         return list(map(_token_of, rows))
 
 
-def _token_of(row: Sequence[Any]) -> Token:
+@functools.lru_cache(_MOST_KEPT)
+def _token_of(row: tuple[Any, ...]) -> Token:
     name, tools, read_only, *plain, stores, projects = row
     token, ids = Token(name, parse_toolsets(tools), bool(read_only), *plain), json.loads(projects)
     reach = None if ids is None else frozenset(ids)

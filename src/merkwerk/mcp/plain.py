@@ -43,5 +43,5 @@ class PlainCall(_Exact):
 
     def reply(self, result: types.CallToolResult) -> bytes:
         fields = {"content", "structured_content", "is_error", "meta"}
-        dumped = result.model_dump(include=fields, by_alias=True, exclude_none=True)
-        return to_json({"jsonrpc": "2.0", "id": self.id, "result": dumped})
+        dumped = to_json(result, include=fields, by_alias=True, exclude_none=True)
+        return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (to_json(self.id), dumped)

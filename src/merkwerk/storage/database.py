@@ -69,6 +69,17 @@ class Database:
             finally:
                 self._running = False
 
+    def peek(self, sql: str, *values: object) -> list[Any]:
+        """Rows for an event loop, which must not wait. None come unless they are at hand."""
+        if not self._turn.acquire(blocking=False):
+            return []
+        try:
+            return self.rows(sql, *values) if self._is_connected() else []
+        except (OSError, sqlite3.Error):  # an operation would explain it or mend it
+            return []
+        finally:
+            self._turn.release()
+
     def pause(self, seconds: float) -> None:
         """Inside an operation but outside a transaction, let other threads' operations in."""
         self._running, began = False, self.began
@@ -241,9 +252,12 @@ class Database:
         self._connect()
         return work()
 
+    def _is_connected(self) -> bool:
+        return bool(self._open) and files.Signature.of(self.path).inode == self._inode
+
     def _connect(self) -> None:
         """Open the database, and again if someone has deleted or replaced it."""
-        if self._open and files.Signature.of(self.path).inode == self._inode:
+        if self._is_connected():
             return
         self.close()
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:

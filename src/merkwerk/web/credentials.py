@@ -46,7 +46,7 @@ class AddressCheck:
         origin, public = request.headers.get("origin"), self._public_url
         if origin is not None and not self._allows(origin.lower(), request.scope["path"]):
             return refusal(403, "This Origin is not allowed. Set MERKWERK_PUBLIC_URL to allow it.")
-        host = _host_of("//" + request.headers.get("host", ""))
+        host = _host_of("//" + request.headers.get("host", "")) if public else None
         if public and host != _host_of(public) and not is_loopback(host):
             return refusal(421, "This Host is neither loopback nor that of MERKWERK_PUBLIC_URL.")
         return None
@@ -98,7 +98,7 @@ def presented_tokens(request: HTTPConnection) -> list[str]:
     tokens = [
         bearer if scheme.lower() == "bearer" else None,
         request.headers.get("x-api-key"),
-        request.query_params.get("token"),
+        request.query_params.get("token") if request.scope.get("query_string") else None,
     ]
     return [token.strip() for token in tokens if token is not None]
 
@@ -122,11 +122,12 @@ class Credentials:
         return any(map(self.is_owner_token, presented_tokens(request)))
 
     async def caller_of(self, request: HTTPConnection) -> Caller | None:
-        if self.is_owner(request):
+        if any(map(self.is_owner_token, presented := presented_tokens(request))):
             return self.owner
         memory = self._service.memory
-        for secret in presented_tokens(request):
-            if token := await self._service.worker.run(partial(memory.home.tokens.verify, secret)):
+        tokens, run = memory.home.tokens, self._service.worker.run
+        for secret in presented:
+            if token := tokens.verify_at_once(secret) or await run(partial(tokens.verify, secret)):
                 return token.caller(memory.caller)
         return None
 
