@@ -45,6 +45,8 @@ class Sandbox:
             "HOME": str(root),
             "MERKWERK_HOME": str(self.home),
             "MEMORY_FILE_PATH": str(self.graph),
+            # A restart, and a server's memory, are then those of the process that does the work.
+            "MERKWERK_RESIDENT": "off",
             **settings,
         }
 
@@ -52,7 +54,15 @@ class Sandbox:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.resident():
+            self.run("resident", "stop")
         self._folder.cleanup()
+
+    def resident(self) -> int | None:
+        """Its process id."""
+        if self.env["MERKWERK_RESIDENT"] == "off":
+            return None
+        return json.loads(self.run("resident", "status", "--json"))["pid"]
 
     def run(self, *args: str, stdin: str = "") -> str:
         return subprocess.check_output(
@@ -95,6 +105,10 @@ class Client:
         if result.get("isError"):
             raise RuntimeError(result["content"][0]["text"])
         return result["structuredContent"]
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def megabytes(self, field: str = "VmRSS") -> float:
         """Resident memory now, or with VmHWM at its peak. Linux only."""

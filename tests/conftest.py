@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from merkwerk.resident import control
 from support.clients import in_process
 
 # The model is too large to fetch for each test, so its cache alone is not thrown away.
@@ -25,7 +26,10 @@ def user(tmp_path, monkeypatch):
     monkeypatch.setenv("MERKWERK_MODEL", "off")
     monkeypatch.setenv("MERKWERK_RESIDENT", "off")
     monkeypatch.chdir(project)
-    return folder
+    yield folder
+    # A client that drops our variables starts one even here.
+    monkeypatch.delenv("MERKWERK_RUN_DIR", raising=False)
+    control.stop(folder / ".merkwerk")
 
 
 @pytest.fixture

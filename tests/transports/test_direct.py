@@ -3,11 +3,13 @@
 import json
 
 import pytest
+from filelock import FileLock
 from starlette.requests import Request
 
 from merkwerk.web.endpoint import plain_call
 from support.clients import BEARER, rpc, serving
 from support.graphs import entity, write_graph
+from support.residents import RawWindow
 
 PLAIN = {
     "Content-Type": "application/json",
@@ -87,3 +89,23 @@ def test_an_unusual_request_is_left_to_the_sdk():
     assert not is_direct(CALL, method="PUT")
     assert not is_direct(CALL, PLAIN | {"mcp-protocol-version": "2026-07-28"})
     assert not is_direct(CALL, PLAIN | {"Content-Type": "text/plain"})
+
+
+def test_over_stdio_too_both_ways_give_the_same_reply(graph_file):
+    write_graph(graph_file, entity("Jürgen", "Keeps bees 🐝"))
+    with RawWindow() as window:
+        for name, arguments in [("recall", {"query": "bees"}), ("open_nodes", {"names": 7})]:
+            plain = {"name": name, "arguments": arguments}
+            unusual = plain | {"_meta": {"other": 1}}
+            assert window.ask("tools/call", plain) == window.ask("tools/call", unusual)
+
+
+def test_over_stdio_a_cancelled_call_that_has_not_begun_is_dropped(home):
+    with RawWindow() as window:
+        with FileLock(home / "write.lock"):
+            window.begin("remember", text="The boat is blue.")
+            window.write(rpc("late", "remember", {"text": "The ferry is red."}))
+            window.write({"method": "notifications/cancelled", "params": {"requestId": "late"}})
+            window.ask("ping", {})
+        assert window.texts("boat ferry") == ["The boat is blue."]
+    assert window.unasked == []
