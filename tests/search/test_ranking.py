@@ -1,5 +1,6 @@
 """The order and the selection of what `recall` returns, by words and by meaning."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from merkwerk.search.dates import relative_periods_in
+from merkwerk.search.meaning import Meaning
 from merkwerk.search.ranking import rank
 
 FIVE = [
@@ -150,3 +152,17 @@ def test_searching_by_words_does_not_import_numpy(words):
     code = "import sys, merkwerk.memory as m; m.Memory().recall('backups'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" not in loaded
+
+
+def test_a_search_leaves_its_vectors_to_no_garbage_collector(hybrid):
+    """A server collects seldom, and each search holds half a megabyte of them."""
+    for text in ("Lena lives in Hamburg.", "Lena now lives in Berlin.", "The boat is blue."):
+        hybrid.remember(text)
+    gc.collect()
+    gc.disable()
+    try:
+        hybrid.recall("Where does Lena park her car?")
+        hybrid.hints("Where does Lena live?")
+        assert not [found for found in gc.get_objects() if type(found) is Meaning]
+    finally:
+        gc.enable()

@@ -97,7 +97,7 @@ def _measured(
     if meaning:
         for key, cosine in meaning.cosines(hits).items():
             hits[key].cosine, hits[key].closeness = cosine, meaning.closeness(cosine)
-            hits[key].by_meaning = meaning.is_clear(cosine)
+            hits[key].by_meaning = meaning.is_clear(meaning.closeness(cosine))
     return hits
 
 
@@ -146,7 +146,7 @@ def _with_signals(
 ) -> Iterator[tuple[Hit, Signals]]:
     counts = [stems.counts(hit.item) for hit in hits]
     bm25 = [stems.bm25(own, len(hit.item.text)) for hit, own in zip(hits, counts, strict=True)]
-    lifts = [meaning.lift(hit.cosine) if meaning and hit.cosine else 0.0 for hit in hits]
+    lifts = [meaning.lift(hit.closeness) if meaning and hit.closeness else 0.0 for hit in hits]
     best_fit, best_bm25 = max((hit.fit for hit in hits), default=0) or 1, max(bm25, default=0) or 1
     most_weight = max((stems.weight(set(own)) for own in counts), default=0) or 1
 

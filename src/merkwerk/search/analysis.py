@@ -54,9 +54,12 @@ def fold(word: str) -> str:
 def stems_of(word: str) -> list[str]:
     if _UNSPACED_RUN.match(word):
         return [word[i : i + 2] for i in range(max(1, len(word) - 1))]
+    return _WORD.findall(_stem(word))
+
+
+def _stem(word: str) -> str:
     # Folded before the English stemmer too, or the spellings of an umlaut would stem apart.
-    stem = _german(fold(_english(fold(word[:_LONGEST_WORD]))))
-    return _WORD.findall(stem)
+    return _german(fold(_english(fold(word[:_LONGEST_WORD]))))
 
 
 def trigrams_of(text: str) -> list[str]:
@@ -71,6 +74,8 @@ def _identifiers(token: str) -> list[str]:
 
 
 def _analyse_token(token: str) -> tuple[str, str]:
+    if token.isascii() and token.isalnum():  # most are, and need none of the patterns
+        return f"{_stem(token)} ", f"{fold(token)} "
     token = composed(token)
     words = _WORD.findall(token)
     stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)

@@ -1,5 +1,6 @@
 """The arithmetic of vector search. Only sign bits stay in memory: 48 bytes an item."""
 
+import itertools
 import json
 from collections.abc import Collection, Iterable, Sequence
 from operator import itemgetter
@@ -73,8 +74,7 @@ class Matrix:
     ) -> "Nearness":
         """For the `ids` from `nearest`. Deleted items stay here until they crowd out the others."""
         nearness = Nearness(self.database, query, ids, count)
-        deleted = len(ids) - len(nearness.vectors)
-        if deleted > _RESCORED // 10 and 2 * deleted > len(ids):
+        if nearness.deleted > _RESCORED // 10 and 2 * nearness.deleted > len(ids):
             self._clear()
             self.catch_up()
             return Nearness(self.database, query, self.nearest(query, shelves, count), count)
@@ -139,31 +139,40 @@ class Nearness:
         """`ids` are those that the matrix takes for the nearest."""
         self.query = query
         self._database = database
-        self.vectors: dict[int, Vectors] = {}
-        """By id, those of the items whose cosines were asked for."""
-        self._cosines: dict[int, float] = {}
+        self._rows: dict[int, int] = {}
+        """By id, for the items whose cosines were asked for."""
+        self._vectors: Vectors = np.empty((0, len(query)), np.float32)
+        self._cosines: list[float] = []
         cosines = self.cosines(ids)
+        self.deleted = len(ids) - len(cosines)
         self.best = sorted(cosines.items(), key=itemgetter(1), reverse=True)[:count]
         """Item ids with their cosines."""
 
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
-        ids, known = list(ids), self._cosines
+        ids, rows, cosines = list(ids), self._rows, self._cosines
         select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
-        missing = [key for key in ids if key not in known]
-        if rows := missing and self._database.rows(select, json.dumps(missing)):
-            keys, blobs = zip(*rows, strict=True)
-            vectors = unpack(blobs)
-            self.vectors.update(zip(keys, vectors, strict=True))
-            known.update(zip(keys, np.einsum("ij,j", vectors, self.query).tolist(), strict=True))
-        return {key: known[key] for key in ids if key in known}
+        missing = [key for key in ids if key not in rows]
+        if found := missing and dict(self._database.rows(select, json.dumps(missing))):
+            vectors = unpack(list(found.values()))
+            self._vectors = np.concatenate([self._vectors, vectors]) if rows else vectors
+            rows.update(zip(found, itertools.count(len(rows))))
+            cosines += np.einsum("ij,j", vectors, self.query).tolist()
+        return {key: cosines[rows[key]] for key in ids if key in rows}
+
+    def vector(self, key: int) -> Vectors:
+        """Of an item that has a cosine."""
+        vector: Vectors = self._vectors[self._rows[key]]
+        return vector
 
     def centred_cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Measured from the mean of the best instead of from the origin, and never below 0."""
-        if not (keys := [key for key in ids if key in self.vectors]):
+        rows = self._rows
+        if not (keys := [key for key in ids if key in rows]):
             return {}
-        mean = np.array([self.vectors[key] for key, _ in self.best]).mean(axis=0)
-        query, vectors = self.query - mean, np.array([self.vectors[key] for key in keys]) - mean
+        mean = self._vectors[[rows[key] for key, _ in self.best]].mean(axis=0)
+        query, vectors = self.query - mean, self._vectors[[rows[key] for key in keys]]
+        vectors -= mean
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * np.linalg.norm(query)
         cosines = np.einsum("ij,j", vectors, query) / np.maximum(lengths, 1e-3)
         return dict(zip(keys, np.maximum(cosines, 0).tolist(), strict=True))

@@ -70,18 +70,18 @@ class Meaning:
 
     def closeness(self, cosine: float) -> float:
         """From 0, for an unrelated text, to 1."""
-        return max(0.0, (cosine - self.unrelated) / (1 - self.unrelated))
+        return (cosine - self.unrelated) / (1 - self.unrelated) if cosine > self.unrelated else 0.0
 
-    def lift(self, cosine: float) -> float:
+    def lift(self, closeness: float) -> float:
         """How much closer than the hundredth item, or than unrelated text in a small store."""
-        return max(0.0, self.closeness(cosine) - self._crowd)
+        return closeness - self._crowd if closeness > self._crowd else 0.0
 
     def contrasts(self, ids: Iterable[int]) -> dict[int, float]:
         """The cosines without what the nearest items all share, such as a name or a style."""
         return self.nearness.centred_cosines(ids) if len(self.nearness.best) >= _FEW else {}
 
-    def is_clear(self, cosine: float) -> bool:
-        return self.closeness(cosine) >= _CLEAR_CLOSENESS and self.lift(cosine) >= _CLEAR_LIFT
+    def is_clear(self, closeness: float) -> bool:
+        return closeness >= _CLEAR_CLOSENESS and self.lift(closeness) >= _CLEAR_LIFT
 
 
 def once_per_model(make: Callable[["Model"], T]) -> Callable[["Model"], T]:

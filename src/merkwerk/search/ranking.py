@@ -190,10 +190,10 @@ def _matched(
     if meaning:
         for key, cosine in meaning.cosines(hits).items():
             hit = hits[key]
-            hit.cosine, hit.closeness = cosine, meaning.closeness(cosine)
-            hit.vector, hit.unrelated = meaning.nearness.vectors[key], meaning.unrelated
-            hit.by_meaning = meaning.is_clear(cosine)
-            hit.signals["meaning"] = meaning.lift(cosine)
+            hit.cosine, hit.closeness = cosine, (closeness := meaning.closeness(cosine))
+            hit.vector, hit.unrelated = meaning.nearness.vector(key), meaning.unrelated
+            hit.by_meaning = meaning.is_clear(closeness)
+            hit.signals["meaning"] = meaning.lift(closeness)
     return hits
 
 

@@ -113,22 +113,24 @@ def collapsed(hits: Sequence[Hit], ranking: Sequence[Hit] = ()) -> list[Hit]:
     successors = _successors([*kept, *_distinct(cut)][:NEIGHBOURS])
     placed: dict[int, Hit] = {}
     entered: set[int] = set()
-
-    def place(hit: Hit) -> None:
-        if hit.item.id in entered:
-            return
-        entered.add(hit.item.id)
-        later = successors.get(hit.item.id, [])
-        marked = replace(hit, newer=later[0].item.ref) if later else hit
-        if later and _is_asked_for(hit, later[0]):
-            placed[hit.item.id] = marked
-        for newer in later:
-            place(newer)
-        placed[hit.item.id] = marked
-
     for hit in kept:
-        place(hit)
+        placed.update((marked.item.id, marked) for marked in _in_order(hit, successors, entered))
     return list(placed.values())
+
+
+def _in_order(hit: Hit, successors: dict[int, list[Hit]], entered: set[int]) -> Iterator[Hit]:
+    """The hit and its newer versions, but for those that were `entered` before."""
+    if hit.item.id in entered:
+        return
+    entered.add(hit.item.id)
+    later = successors.get(hit.item.id, [])
+    marked = replace(hit, newer=later[0].item.ref) if later else hit
+    if is_first := bool(later) and _is_asked_for(hit, later[0]):
+        yield marked
+    for newer in later:
+        yield from _in_order(newer, successors, entered)
+    if not is_first:
+        yield marked
 
 
 def _distinct(hits: Sequence[Hit]) -> list[Hit]:
