@@ -10,6 +10,7 @@ from merkwerk.web.dashboard.language import Translator, german
 from merkwerk.web.dashboard.rendering import markdown
 from support import MERKWERK, ROOT
 from support.clients import TOKEN, run, serving
+from support.transcripts import append, claude
 
 HOSTILE = '<img src=x onerror=alert(1)> [a](javascript:alert(1)) ![b](https://x.example/b.png) "&'
 
@@ -58,6 +59,17 @@ def test_history_shows_differences_filters_and_undoes(page, check, client, profi
     page.keyboard.press("u")
     expect(page.get_by_role("status")).to_contain_text("Undone.")
     assert profile["memory"].read_text() == "The review is on Monday.\n"
+
+
+def test_a_conversation_shows_its_project(page, tmp_path):
+    (tmp_path / "studio").mkdir()
+    row = claude("Fire the kiln today.", cwd=str(tmp_path / "studio"))
+    run("conversations", "import", append(tmp_path / "s1.jsonl", row))
+    for address in ("/conversations?q=kiln", "/conversations"):
+        page.goto(address)
+        expect(page.locator("main")).to_contain_text("project studio")
+    page.get_by_role("link", name="Fire the kiln today.").click()
+    expect(page.locator("main .muted")).to_contain_text("project studio")
 
 
 def test_a_conversation_is_found_read_and_forgotten(page, check, tmp_path):
