@@ -89,6 +89,11 @@ class Database:
             self._running, self.began = True, began
         self._connect()
 
+    def wake(self) -> None:
+        """End any pause early."""
+        with self._turn:
+            self._turn.notify_all()
+
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 # Clients give up after about 60 s, and on a hook after 5.
 SERVER_PATIENCE_SECONDS = 20.0
 HOOK_PATIENCE_SECONDS = 2.0
-_POLL_SECONDS = 0.005
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -62,6 +61,7 @@ class Background:
         for store in stores:
             if store not in self._jobs:
                 self._jobs[store] = job = _Job(self._database.began)
+                job.outcome.add_done_callback(lambda _: self._database.wake())
                 work = self._twin_of(store), job.outcome
                 threading.Thread(target=self._run, args=work, name="indexer", daemon=True).start()
 
@@ -74,10 +74,10 @@ class Background:
             while job := self._jobs.get(store):
                 if job.outcome.done():
                     self._jobs.pop(store).outcome.result()
-                elif time.monotonic() >= deadline:
+                elif (left := deadline - time.monotonic()) <= 0:
                     return store
                 else:
-                    self._database.pause(_POLL_SECONDS)
+                    self._database.pause(min(left, locks.LOCK_TIMEOUT_SECONDS))
         return None
 
     def close(self) -> None:
