@@ -106,10 +106,7 @@ def test_our_own_lines_are_read_like_any_others(records):
 
 @given(st.lists(st.text() | st.just("B \0 b")))
 def test_texts_are_analysed_together_as_alone(texts):
-    together = [
-        (f" {stems}", f" {words}") for stems, words in zip(*analyse_all(texts), strict=True)
-    ]
-    assert together == [analyse(text) for text in texts]
+    assert list(zip(*analyse_all(texts), strict=True)) == [analyse(text) for text in texts]
 
 
 def test_no_term_needs_an_escape_in_json():

@@ -75,13 +75,17 @@ def _identifiers(token: str) -> list[str]:
 
 def _analyse_token(token: str) -> tuple[str, str]:
     if token.isascii() and token.isalnum():  # most are, and need none of the patterns
-        return f"{_stem(token)} ", f"{fold(token)} "
-    token = composed(token)
-    words = _WORD.findall(token)
-    stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
-    if not token.isascii():
-        stems += _WORD_SIGN.findall(token)
-    return "".join(f"{stem} " for stem in stems), "".join(f"{w} " for w in map(fold, words) if w)
+        stemmed, folded = _stem(token), fold(token)
+    else:
+        token = composed(token)
+        words = _WORD.findall(token)
+        stems = [stem for word in words for stem in stems_of(word)] + _identifiers(token)
+        if not token.isascii():
+            stems += _WORD_SIGN.findall(token)
+        stemmed, folded = " ".join(stems), " ".join(filter(None, map(fold, words)))
+    # One object for equal texts keeps the cache small enough to be quick.
+    folded = token if folded == token else folded
+    return folded if stemmed == folded else stemmed, folded
 
 
 class _TokenCache(dict[str, tuple[str, str]]):
@@ -89,7 +93,7 @@ class _TokenCache(dict[str, tuple[str, str]]):
 
     def __missing__(self, token: str) -> tuple[str, str]:
         if token.isascii() and token.isdigit():  # numbers would crowd out the words
-            return f"{token[:_LONGEST_WORD]} ", f"{token} "
+            return token[:_LONGEST_WORD], token
         if len(self) > 60_000:
             self.clear()
         terms = ("\0", "\0") if token == _BORDER else _analyse_token(token)
@@ -103,19 +107,24 @@ _tokens = _TokenCache()
 
 def analyse(text: str) -> tuple[str, str]:
     """The text's stems and its folded words, each with a space on both sides of every term."""
-    stems, words = zip((" ", " "), *map(_tokens.__getitem__, text.lower().split()), strict=True)
-    return "".join(stems), "".join(words)
+    pairs = [*map(_tokens.__getitem__, text.lower().split())]
+    return _spaced(pairs, 0), _spaced(pairs, 1)
+
+
+def _spaced(pairs: list[tuple[str, str]], column: int) -> str:
+    terms = " ".join(filter(None, map(itemgetter(column), pairs)))
+    return f" {terms} " if terms else " "
 
 
 def analyse_all(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    """What `analyse` gives for each text, without the first space, as two columns."""
+    """What `analyse` gives for each text, as two columns."""
     columns: tuple[list[str], list[str]] = [], []
     # In a longer run the tokens would not stay in the processor's cache.
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         joined = f" {_BORDER} ".join(map(str.lower, texts[start : start + _TEXTS_AT_ONCE]))
         pairs = [*map(_tokens.__getitem__, joined.split())]
         for number, column in enumerate(columns):
-            column += "".join(map(itemgetter(number), pairs)).split("\0")
+            column += _spaced(pairs, number).split("\0")
     return columns
 
 

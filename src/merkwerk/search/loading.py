@@ -3,7 +3,6 @@
 SQLite lets go of the interpreter during a statement, so the statements are few and large.
 """
 
-import contextlib
 import itertools
 import json
 from collections import Counter, deque
@@ -20,7 +19,7 @@ ROWS_AT_ONCE = 2500
 """A statement takes at most 32,766 values."""
 # FTS5 writes a segment for each statement, and few large ones are quick to write and to merge.
 _PARTS_AT_ONCE = 16
-_MOST_WAITING = 40
+_MOST_WAITING = 100
 # Each with its value during a large load, and FTS5's own.
 _FTS_SETTINGS = {"hashsize": (32 << 20, 1 << 20), "automerge": (0, 4), "crisismerge": (200, 16)}
 _FEWEST_FOR_REBUILDING = 5000
@@ -53,32 +52,33 @@ def load(database: Database, statements: Iterable[Statement]) -> None:
         waiting[-1].result()
 
 
-@contextlib.contextmanager
-def expecting(database: Database, count: int, own_table: str) -> Iterator[None]:
-    """Around a load of `count` records: if they outnumber what is there, sort and merge only once.
+def is_large(database: Database, count: int) -> bool:
+    """Whether so many records outnumber what is there, and are best sorted and merged only once.
 
-    A failure must undo the transaction, which also brings back the indexes and the settings.
+    The statements for that change the schema and FTS5's settings. A rollback undoes both.
     """
-    if count < max(_FEWEST_FOR_REBUILDING, database.value("SELECT total(size) FROM shelves")):
-        yield
-        return
+    stored: int = database.value("SELECT total(size) FROM shelves")
+    return count >= max(_FEWEST_FOR_REBUILDING, stored)
 
-    def configure(column: int) -> None:
+
+def indexed_last(
+    database: Database, names: list[str], statements: Iterable[Statement]
+) -> Iterator[Statement]:
+    """The statements, with these indexes dropped before them and built after them."""
+    creations = [database.value("SELECT sql FROM sqlite_master WHERE name = ?", n) for n in names]
+    drops = [(f"DROP INDEX {name}", ()) for name in names]
+    return itertools.chain(drops, statements, [(sql, ()) for sql in creations])
+
+
+def merged_last(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """The statements, with the terms that they store merged after them."""
+
+    def settings(column: int) -> Iterator[Statement]:
         for table, (name, values) in itertools.product(TERM_TABLES, _FTS_SETTINGS.items()):
-            insert = f"INSERT INTO {table} ({table}, rank) VALUES (?, ?)"
-            database.execute(insert, name, values[column])
+            yield f"INSERT INTO {table} ({table}, rank) VALUES (?, ?)", [name, values[column]]
 
-    select = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name IN ('items', ?)"
-    indexes = database.rows(select, own_table)
-    for name, _ in indexes:
-        database.execute(f"DROP INDEX {name}")
-    configure(0)
-    yield
-    for _, create in indexes:
-        database.execute(create)
-    for table in TERM_TABLES:
-        database.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
-    configure(1)
+    merges = [(f"INSERT INTO {table} ({table}) VALUES ('optimize')", ()) for table in TERM_TABLES]
+    return itertools.chain(settings(0), statements, merges, settings(1))
 
 
 def insertion(table: str, columns: Mapping[str, Sequence[object]]) -> Statement:
@@ -146,7 +146,7 @@ def _terms(part: Columns) -> Iterator[str]:
     # No term holds a character that JSON escapes.
     ends = {shelf: json.dumps(shelf_term(shelf))[1:] + "," for shelf in set(part.shelf)}
     for column in analyse_all([*abouts, *part.text]):
-        starts = {about: f'" {terms}' for about, terms in zip(abouts, column, strict=False)}
+        starts = {about: '"' + terms[:-1] for about, terms in zip(abouts, column, strict=False)}
         pieces = [""] * 3 * len(part.text)
         pieces[0::3] = map(starts.__getitem__, part.about)
         pieces[1::3] = column[len(abouts) :]

@@ -16,8 +16,11 @@ def fill(
     """`count` is about the number of records."""
     first_id = loading.first_free_id(database := mirror.database)
     items = loading.item_statements(_parts(mirror, entities, first_id), first_id)
-    with loading.expecting(database, count, "relations"):
-        loading.load(database, itertools.chain(items, _relations(mirror.graph, relations)))
+    rows = _relations(mirror.graph, relations)
+    if loading.is_large(database, count):
+        items = loading.merged_last(loading.indexed_last(database, ["items_by_ref"], items))
+        rows = loading.indexed_last(database, ["relations_by_source", "relations_by_target"], rows)
+    loading.load(database, itertools.chain(items, rows))
 
 
 def _parts(mirror: Mirror, entities: Iterable[Entity], first_id: int) -> Iterator[Columns]:
