@@ -12,7 +12,7 @@ from merkwerk.erasing import Needle
 from merkwerk.items import Item, Paged, Shelf
 from merkwerk.search import analysis
 from merkwerk.search.analysis import substring_stems, substring_trigrams
-from merkwerk.search.shelving import Shelving
+from merkwerk.search.known import KnownTerms, Shelving
 from merkwerk.search.vectors import Vectors
 from merkwerk.search.writer import BATCH_SIZE, TERM_TABLES, Writer, add_terms
 from merkwerk.storage.database import Database
@@ -81,7 +81,7 @@ class Index:
         self.database = Database(path, SCHEMA, before_open)
         self.database.on_open = self._open
         self.vectors = Vectors(self.database, model, path.parent)
-        self.shelving = Shelving(self.database)
+        self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._schema = schema
 
     def shelves(self, source: str, place: str) -> list[Shelf]:

@@ -209,7 +209,7 @@ def _add_context(
     wanted = neighbours if words.is_partial else [item.id for item in questions]
     unread = {other for key in wanted for other in neighbours.get(key, ())} - hits.keys()
     around = {item.id: item for item in index.get(unread)}
-    words.coverage(list(around.values()))
+    words.look_at(around.values())
     around |= {key: hit.item for key, hit in hits.items()}
 
     asked_by = {}

@@ -1,16 +1,18 @@
 """How much of a query's words each item holds, with rare words counting more."""
 
 import heapq
+import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from merkwerk.items import Item, Shelf
 from merkwerk.search.analysis import Query
 from merkwerk.search.index import Index, match_all
+from merkwerk.search.known import Holders
 from merkwerk.search.writer import shelf_term, terms_of
 
 Table = Literal["stems", "trigrams"]
@@ -20,6 +22,7 @@ _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
+_AS_NUMBERS = bytes.maketrans(b"01", b"\0\1")
 _SELECT = {
     (table, order): f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
     f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
@@ -32,8 +35,8 @@ _SELECT = {
 class Term:
     text: str
     table: Table
-    ids: list[int]
-    """The newest items that hold it."""
+    ids: Sequence[int]
+    """The newest items that hold it. None are kept of a common trigram."""
     holders: float
     common: bool = False
     """Whether `ids` is only a part, and `holders` an estimate."""
@@ -50,7 +53,12 @@ class Terms:
 
     def weigh(self, table: Table, texts: list[str], total: float) -> list[Term]:
         """Terms weighted by inverse document frequency, so that they add up to `total`."""
-        terms = [self._look_up(table, text) for text in texts]
+        known, scope = self._index.known_terms, (self._within, self._size, table)
+        known.catch_up()
+        terms = []
+        for text in texts:
+            found = known.get(scope, text) or known.keep(scope, text, self._look_up(table, text))
+            terms.append(Term(text, table, *found))
         for term in terms:
             term.weight = math.log(1 + (self._size - term.holders + 0.5) / (term.holders + 0.5))
         scale = sum(term.weight for term in terms) / total
@@ -58,24 +66,24 @@ class Terms:
             term.weight /= scale
         return terms
 
-    def _look_up(self, table: Table, text: str) -> Term:
+    def _look_up(self, table: Table, text: str) -> Holders:
         most, term = _MOST_READ[table], match_all([text])
         if table == "trigrams" and self._size > _SAMPLED_FROM:
             newest = self.read(table, term, _SAMPLE)
             if len(newest) < _SAMPLE:
-                return Term(text, table, newest, len(newest))
+                return newest, len(newest), False
             # Both ends, or one burst of items on a topic would make its trigrams look common.
             oldest = self.read(table, term, _SAMPLE, order="ASC")
             spans = newest[0] - newest[-1] + oldest[-1] - oldest[0]
             holders = min(self._size, (newest[0] - oldest[0]) * 2 * _SAMPLE / spans)
             if holders > 1.5 * most:
-                return Term(text, table, newest, holders, common=True)
+                return (), holders, True
         ids = self.read(table, term, most)
         if len(ids) < most:
-            return Term(text, table, ids, len(ids))
+            return ids, len(ids), False
         # Assume that the term is as frequent everywhere as among its newest holders.
         holders = self._size * len(ids) / (ids[0] - ids[-1] + 1) + len(ids)
-        return Term(text, table, ids, min(self._size, holders), common=True)
+        return ids if table == "stems" else (), min(self._size, holders), True
 
     def read(self, table: Table, expression: str, most: int, order: str = "DESC") -> list[int]:
         """The ids of the newest items that fit an FTS5 expression, or of the oldest."""
@@ -112,33 +120,35 @@ class WordSearch:
         self._reader = reader = Terms(index, shelves)
         self._terms = reader.weigh("stems", query.stems, total=0.5)
         self._terms += reader.weigh("trigrams", query.trigrams, total=0.5)
+        self._common = [(1 << n, term) for n, term in enumerate(self._terms) if term.common]
+        self._weights = [term.weight for term in reversed(self._terms)]
         # Bit n of an item's mask says that it holds term n.
-        self._masks: defaultdict[int, int] = defaultdict(int)
-        self._rough: defaultdict[int, float] = defaultdict(float)
-        masks, rough = self._masks, self._rough
+        self._masks = masks = defaultdict[int, int](int)
         for number, term in enumerate(self._terms):
-            if term.common and term.table == "trigrams":
-                continue
-            bit, weight = 1 << number, term.weight
-            for item_id in term.ids:
+            bit = 1 << number
+            for item_id in () if term.common else term.ids:
                 masks[item_id] |= bit
-                rough[item_id] += weight
 
     def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
-        best = heapq.nlargest(count, zip(self._rough.values(), self._rough, strict=True))
-        common = [term for term in self._terms if term.common and term.table == "stems"]
-        common.sort(key=lambda term: -term.weight)
-        together: set[int] = set()
-        while len(common) > 1 and len(together) < count // 4:
-            expression = match_all(term.text for term in common)
-            together.update(self._reader.read("stems", expression, count // 2))
-            common.pop()
-        return together | {item_id for _, item_id in best}
+        common = [term for _, term in self._common if term.table == "stems"]
+        seen, several = set(self._masks if common else ()), set[int]()
+        for term in common:
+            several.update(seen.intersection(term.ids))
+            seen.update(term.ids)
+        rough: dict[int, float] = {}
+        for term in self._terms:
+            ids: Iterable[int] = term.ids
+            if term.common:  # of those that hold no other term, only the newest have a chance
+                ids = several.intersection(ids).union(term.ids[:count])
+            for item_id in ids:
+                rough[item_id] = rough.get(item_id, 0) + term.weight
+        best = heapq.nlargest(count, zip(rough.values(), rough, strict=True))
+        return self._together(common, count) | {item_id for _, item_id in best}
 
     def coverage(self, items: list[Item]) -> dict[int, float]:
         """By id, each item's share of the query's weight, from 0 to 1."""
-        self._look_for_common_terms(items)
+        self.look_at(items)
         return {item.id: self._weight(self._masks[item.id]) for item in items}
 
     def borrowed(self, item_id: int, others: Iterable[int]) -> float:
@@ -150,25 +160,40 @@ class WordSearch:
 
     @property
     def is_partial(self) -> bool:
-        """Whether an item's terms are fully known only after `coverage` has seen it."""
-        return any(term.common for term in self._terms)
+        """Whether an item's terms are fully known only after a look at it."""
+        return bool(self._common)
 
-    def _look_for_common_terms(self, items: list[Item]) -> None:
-        common = [(1 << number, term) for number, term in enumerate(self._terms) if term.common]
-        in_stems = [(bit, f" {term.text} ") for bit, term in common if term.table == "stems"]
-        in_words = [(bit, term.text) for bit, term in common if term.table == "trigrams"]
-        for item in items if common else ():
-            stems, folded = terms_of(item)
-            self._masks[item.id] |= sum([bit for bit, text in in_stems if text in stems])
-            self._masks[item.id] |= sum([bit for bit, text in in_words if text in folded])
+    def look_at(self, items: Iterable[Item]) -> None:
+        """Note which of the common terms they hold."""
+        in_stems = [(bit, f" {term.text} ") for bit, term in self._common if term.table == "stems"]
+        in_words = [(bit, term.text) for bit, term in self._common if term.table == "trigrams"]
+        for item in items if self._common else ():
+            (stems, folded), mask = terms_of(item), 0
+            for bit, text in in_stems:
+                if text in stems:
+                    mask += bit
+            for bit, text in in_words:
+                if text in folded:
+                    mask += bit
+            self._masks[item.id] |= mask
+
+    def _together(self, common: list[Term], count: int) -> set[int]:
+        """The items with the most of these terms, rarest first, that enough items have together.
+
+        A look-up is slow only if it finds few, and going up from two terms makes one such at most.
+        """
+        texts = [term.text for term in sorted(common, key=lambda term: -term.weight)]
+        enough: list[int] = []
+        for length in range(2, len(texts) + 1):
+            found = self._reader.read("stems", match_all(texts[:length]), count // 2)
+            if len(found) < count // 4:
+                return {*enough, *found}
+            enough = found
+        return set(enough)
 
     def _weight(self, mask: int) -> float:
-        total = 0.0
-        while mask:
-            number = mask.bit_length() - 1
-            total += self._terms[number].weight
-            mask ^= 1 << number
-        return total
+        digits = f"{mask:0{len(self._weights)}b}".encode().translate(_AS_NUMBERS)
+        return sum(itertools.compress(self._weights, digits), 0.0)
 
 
 def _any_of(shelves: Iterable[Shelf]) -> str:

@@ -137,6 +137,7 @@ class Database:
                 shared.backup(self._open)
                 self.execute("BEGIN")
             stack.callback(self._connection.rollback)
+            self.epoch += self._open is not shared
             try:
                 yield
             finally:

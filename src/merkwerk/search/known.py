@@ -1,17 +1,23 @@
-"""Which shelf an item is on, by its id. FTS5 can tell too, but takes thrice as long for it."""
+"""What word search keeps in memory of the index, since FTS5 is slow to tell it."""
 
 import json
 from array import array
-from collections.abc import Sequence, Set
+from collections.abc import Hashable, Sequence, Set
 
 from merkwerk.storage.database import Database
 
 # After a bulk load it is quicker to begin anew, with only the shelves that are asked for.
 _MOST_ADDED = 10_000
+_MOST_IDS = 500_000
+# What a term takes besides its ids, counted in ids.
+_TERM_SIZE = 40
+
+Holders = tuple[Sequence[int], float, bool]
+"""Of a term: the newest items that hold it, how many do in all, and whether it is common."""
 
 
 class Shelving:
-    """An item never changes its shelf, and only a rollback gives its id to another."""
+    """Each item's shelf. It never changes, and only a rollback gives an id to another item."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -38,3 +44,29 @@ class Shelving:
                     self._shelves[key] = shelf
                 self._known.add(shelf)
         return self._shelves
+
+
+class KnownTerms:
+    """The terms looked up since the last change. Most trigrams of a question were in others."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._state: object = None
+        self._terms: dict[tuple[Hashable, str], Holders] = {}
+        self._size = 0
+
+    def catch_up(self) -> None:
+        """Forget them if this or any other process has changed the database."""
+        value = self._database.value
+        state = self._database.epoch, value("PRAGMA data_version"), value("SELECT total_changes()")
+        if state != self._state or self._size > _MOST_IDS:
+            self._state, self._terms, self._size = state, {}, 0
+
+    def get(self, scope: Hashable, text: str) -> Holders | None:
+        return self._terms.get((scope, text))
+
+    def keep(self, scope: Hashable, text: str, holders: Holders) -> Holders:
+        ids, count, common = holders
+        self._terms[scope, text] = array("q", ids), count, common
+        self._size += _TERM_SIZE + len(ids)
+        return holders

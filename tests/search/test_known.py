@@ -1,6 +1,7 @@
 """Word search keeps to its shelves while items come, go and are taken back."""
 
 from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 
@@ -23,8 +24,8 @@ def add(index, place, text, count=1):
         return {writer.add(Item(shelf, 0, n, f"r{n}", "", text)).id for n in range(count)}
 
 
-def found(index, text):
-    return WordSearch(index, index.shelves("graph", "own"), Query.parse(text)).candidates(10_000)
+def found(index, text, place="own"):
+    return WordSearch(index, index.shelves("graph", place), Query.parse(text)).candidates(10_000)
 
 
 def test_newer_items_elsewhere_hide_nothing(index):
@@ -59,5 +60,30 @@ def test_an_id_that_is_given_out_again_gets_its_new_shelf(index, ending, first, 
             fill()
         assert add(index, second, "zebra") == ids
         assert found(index, "zebra") == (ids if second == "own" else set())
+
+    index.database.run(work)
+
+
+def test_a_term_is_looked_up_again_after_a_change_by_anyone(index):
+    other = Index(index.database.path)
+    wanted = set()
+    with closing(other.database):
+        for writer in (index, other, index, other):
+            wanted |= writer.database.run(partial(add, writer, "own", "zebra"))
+            assert index.database.run(partial(found, index, "zebra")) == wanted
+
+        def retype():
+            """No shelf grows, and no id is given out."""
+            with other.database.writing(), other.writer() as writer:
+                writer.rewrite(other.get([min(wanted)])[0], "horse", None)
+
+        other.database.run(retype)
+        assert index.database.run(partial(found, index, "zebra")) == wanted - {min(wanted)}
+
+
+def test_what_one_caller_looked_up_does_not_reach_another(index):
+    def work():
+        own, others = add(index, "own", "zebra"), add(index, "other", "zebra")
+        assert (found(index, "zebra"), found(index, "zebra", "other")) == (own, others)
 
     index.database.run(work)
