@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import Text, print_table
 
 from merkwerk.caller import Caller
-from merkwerk.hooks.capture import capture
+from merkwerk.hooks.capture import prepare
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
@@ -49,7 +49,7 @@ def measure(megabytes: float, folder: Path) -> dict[str, float]:
     with Memory.of(Home(settings), Caller("benchmark")) as memory:
 
         def captured() -> None:
-            capture(memory, "claude-code", {"transcript_path": str(log)}, None)
+            prepare(memory, "claude-code", {"transcript_path": str(log)}, None)(memory)
 
         figures = {"First capture, CPU ms": cpu_ms(captured)}
         turns = [after_a_turn(captured) for _ in range(21)]

@@ -12,7 +12,7 @@ from merkwerk.conversations import following, mirror, records
 from merkwerk.conversations.store import ConversationStore
 from merkwerk.errors import NotFound
 from merkwerk.hooks import reminders
-from merkwerk.hooks.capture import capture
+from merkwerk.hooks.capture import prepare
 from merkwerk.memory import Memory
 from merkwerk.storage import files
 from support.clients import run
@@ -83,6 +83,11 @@ LOGS = {
         cursor("assistant", "Done."),
     ],
 }
+
+
+def capture(memory, client, payload, folder):
+    if work := prepare(memory, client, payload, folder):
+        work(memory)
 
 
 @pytest.fixture

@@ -143,7 +143,11 @@ def test_cursors_format_and_project(memory, tmp_path):
 @pytest.mark.usefixtures("quick_install")
 def test_cursor_gets_one_text_although_it_runs_claude_codes_hooks(memory):
     assert "Celsius" in hook("SessionStart", **CURSOR)
-    assert answered("Stop", CURSOR).later is None
+    sent = CURSOR | {"transcript_path": __file__}
+    assert (answered("Stop", sent).later, bool(answered("Stop", sent, "cursor").later)) == (
+        None,
+        True,
+    )
     install("cursor", "--hooks")
     assert answered("SessionStart", CURSOR).output == ""
     assert "Celsius" in hook("SessionStart", "cursor", **CURSOR)
@@ -237,7 +241,7 @@ def test_a_field_of_any_value_does_no_harm(memory, value):
     for event in runs.EVENTS:
         done = answered(event, dict.fromkeys(keys, value), "gemini")
         assert ("Celsius" in done.output) == (event == "SessionStart")
-        assert bool(done.later) == (event in runs.CAPTURE_EVENTS)
+        assert done.later is None
 
 
 def test_of_a_huge_prompt_both_ends_count(memory):
@@ -246,11 +250,17 @@ def test_of_a_huge_prompt_both_ends_count(memory):
     assert FACT in ask(prompt=f"{paste}\n{QUESTION}", session_id="b")
 
 
-def test_a_stop_says_nothing_and_captures_later(memory, tmp_path):
+def test_a_stop_says_nothing_and_captures_later_without_git(memory, tmp_path, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
     message = {"role": "user", "content": "The keeper is called Okke."}
     line = {"type": "user", "sessionId": "a", "uuid": "1", "message": message}
     (path := tmp_path / "a.jsonl").write_text(json.dumps(line) + "\n")
     done = answered("Stop", {"session_id": "a", "transcript_path": str(path)})
     assert (done.output, memory.search_conversations("keeper")) == ("", [])
-    done.later()
-    assert "Okke" in memory.search_conversations("keeper")[0].text
+    with monkeypatch.context() as patched:  # in the resident, git goes with the hook's process
+        patched.setattr("merkwerk.git._runner", pytest.fail)
+        done.later()
+    [found] = memory.search_conversations("keeper")
+    assert ("Okke" in found.text, found.project) == (True, "project")
+    subprocess.run(["git", "config", "merkwerk.capture", "false"], check=True)
+    assert answered("Stop", {"transcript_path": str(path)}).later is None

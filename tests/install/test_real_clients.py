@@ -12,6 +12,7 @@ from merkwerk.hooks.reminders import AFTER_COMPACTION
 from merkwerk.install.catalog import known_clients
 from support import MERKWERK
 from support.clients import run
+from support.residents import resident_on
 from support.stand_in_clients import ClaudeCode, Codex, Gemini, OpenCode
 
 FACT = "The staging database listens on port 6543."
@@ -21,17 +22,15 @@ ALL = [ClaudeCode, Codex, Gemini, OpenCode]
 
 
 @pytest.fixture
-def installed(user, monkeypatch):
-    monkeypatch.setenv("MERKWERK_RESIDENT", "on")
-
+def installed(user, home, monkeypatch):
     def install(kind, *flags):
         assistant = kind(user)
         done = run("install", assistant.name, "--no-runtime", *flags)
         assert done.returncode == 0, done.stdout + done.stderr
         return assistant
 
-    yield install
-    run("resident", "stop")
+    with resident_on(home, monkeypatch):
+        yield install
 
 
 def test_claude_code_stores_a_fact(installed, profile):
@@ -96,11 +95,11 @@ def test_what_was_said_in_one_client_is_found_in_the_next(installed, user, profi
     profile["user"].write_text(ABOUT_USER + "\n", encoding="utf-8")
     one, other = (installed(kind, "--hooks", "--capture") for kind in (first, second))
     one.turn("The lighthouse keeper is called Okke Harms.")
-    found = other.turn("Who was it?", "search_conversations", query="lighthouse keeper Frisian")
+    found = other.turn("Who was it?", "search_conversations", query="lighthouse keeper")
     assert "Okke Harms" in found.results
-    assert ABOUT_USER not in found.results
+    assert "Frisian" not in run("conversations", "search", ABOUT_USER).stdout
 
-    assert run("uninstall").returncode == 0
+    assert "Stopped the resident" in run("uninstall").stdout
     assert not json.loads(run("resident", "status", "--json").stdout)["running"]
     assert ABOUT_USER not in one.turn("Is anything left?").sent
     assert json.loads(run("doctor", "--json").stdout)["hooks"] == []

@@ -72,7 +72,7 @@ class Assistant:
         subprocess.run(["git", "init", "-q", self.folder], check=True)
         # Built from nothing, so that no key or proxy of the developer's reaches a client.
         kept = ("PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "LANG")
-        kept += ("MERKWERK_MODEL", "MERKWERK_RESIDENT")
+        kept += ("MERKWERK_MODEL", "MERKWERK_RESIDENT", "MERKWERK_RUN_DIR")
         self.env = {name: os.environ[name] for name in kept if name in os.environ}
         self.env |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(user))
         (user / "tmp").mkdir(exist_ok=True)

@@ -82,14 +82,23 @@ class Conversations:
             raise NotFound(f"There is no conversation {quoted(key)}.")
         return self._shown(key, names[key])
 
+    def project_at(self, folder: Path | None) -> str | None:
+        """The id that `capture` takes. It may ask git, which `capture` never does."""
+        self._caller.require("conversations", "write")
+        return self._projects.at(folder) if folder else None
+
     def capture(
-        self, transcript: Path | Mapping[str, Any], session: str, folder: Path | None
+        self,
+        transcript: Path | Mapping[str, Any],
+        session: str,
+        folder: Path | None,
+        project: str | None,
     ) -> None:
         """Keep what is new in a live session: in its log, or in the object of OpenCode's export."""
         from merkwerk.conversations import following, logs
 
         self._caller.require("conversations", "write")
-        project, name = (self._projects.at(folder), folder.name) if folder else (None, "")
+        name = folder.name if folder else ""
         if isinstance(transcript, Path):
             following.follow(self._store, transcript, session, name, project)
             return

@@ -1,15 +1,16 @@
 """Answering one run of `merkwerk hook`, in that process or in the resident."""
 
 import argparse
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from merkwerk.caller import Caller, slugified
 from merkwerk.errors import BadInput
-from merkwerk.hooks import clients, reminders, runs
+from merkwerk.hooks import capture, clients, reminders, runs
 from merkwerk.hooks.clients import Payload
 from merkwerk.hooks.context import Context
 from merkwerk.hooks.sessions import Session, SessionFile
@@ -48,32 +49,37 @@ def answer(
     folder = project.folder if project else None
     caller = Caller(harness, project=folder, harness=harness, user_scope=True)
 
-    def keep_transcript() -> None:
-        from merkwerk.hooks.capture import capture
-
-        with homes.borrowed(settings) as home:
-            capture(Memory.of(home, caller), client, payload.fields, folder)
-
-    text, file = "", SessionFile(settings.home, client, payload.session)
-    if event == "PostCompact":
-        file.save(Session(compacted=True))
-    elif event in runs.CONTEXT_EVENTS:
-        session, respond = file.load(), _at_start if event == "SessionStart" else _at_prompt
+    @contextlib.contextmanager
+    def opened() -> Iterator[Memory]:
         with homes.borrowed(settings, HOOK_PATIENCE_SECONDS) as home:
-            context = respond(Memory.of(home, caller), client, payload, session)
+            yield Memory.of(home, caller)
+
+    def run(work: Callable[[Memory], None]) -> None:
+        with opened() as memory:
+            work(memory)
+
+    text, later, file = "", None, SessionFile(settings.home, client, payload.session)
+    if event in runs.CAPTURE_EVENTS:
+        with opened() as memory:
+            work = capture.prepare(memory, client, payload.fields, folder)
+        later = functools.partial(run, work) if work else None
+    elif event == "PostCompact":
+        file.save(Session(compacted=True))
+    else:
+        session, respond = file.load(), _at_start if event == "SessionStart" else _at_prompt
+        with opened() as memory:
+            context = respond(memory, client, payload, session)
         text, session.given = context.text, list(dict.fromkeys(session.given + context.marks))
         file.save(session)
     runs.note(settings.home, client, event)
-    later = keep_transcript if event in runs.CAPTURE_EVENTS else None
     return Answer(clients.reply(client, event, text), later)
 
 
 def _at_start(memory: Memory, client: str, payload: Payload, session: Session) -> Context:
     source = payload.text("source")
     # OpenCode sends the start text with every request, so a reminder waits for a prompt.
-    compacted = (
-        client != "opencode" and _compacted(client, payload, session)
-    ) or source == "compact"
+    compacted = client != "opencode" and _compacted(client, payload, session)
+    compacted |= source == "compact"
     # Gemini CLI may drop what hooks added when it resumes.
     if compacted or source in ("startup", "clear") or client == "gemini":
         session.given, session.prompts = [], 0

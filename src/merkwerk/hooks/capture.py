@@ -1,6 +1,7 @@
 """Keeping a client's transcript as a past conversation, after each turn."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,20 @@ from merkwerk.memory import Memory
 from merkwerk.projects import allows_capture
 
 
-def capture(memory: Memory, client: str, payload: Mapping[str, Any], project: Path | None) -> None:
-    """A session that has no transcript, or none yet, is no fault."""
+def prepare(
+    memory: Memory, client: str, payload: Mapping[str, Any], folder: Path | None
+) -> Callable[[Memory], None] | None:
+    """The work that is left, if any. Git is asked now: the resident asks it through the hook.
+
+    A session that has no transcript, or none yet, is no fault.
+    """
     session, transcript = as_text(payload.get("session_id")), None
     if client == "opencode" and session:
         info = {"id": session, "title": payload.get("title"), "directory": payload.get("cwd")}
         transcript = {"info": info, "messages": payload.get("messages")}
     path = Path(as_text(payload.get("transcript_path")))
-    if (transcript or path.is_file()) and allows_capture(project, memory.home.settings):
-        memory.conversations.capture(transcript or path, session, project)
+    is_there = transcript or os.path.isfile(path)  # noqa: PTH113 - never raises
+    if not (is_there and allows_capture(folder, memory.home.settings)):
+        return None
+    project = memory.conversations.project_at(folder)
+    return lambda later: later.conversations.capture(transcript or path, session, folder, project)
