@@ -1,3 +1,6 @@
+import random
+from functools import partial
+
 import pytest
 
 from merkwerk import Memory
@@ -5,6 +8,7 @@ from merkwerk.errors import StorageError
 from merkwerk.search import words
 from merkwerk.search.index import Index
 from merkwerk.stores.graph import replies
+from merkwerk.stores.graph.records import Entity
 from support.clients import in_process
 from support.graphs import entity, names, write_graph
 
@@ -137,6 +141,27 @@ def test_a_phrase_may_start_and_end_inside_a_word(client, graph_file, others):
     write_graph(graph_file, *crowd, entity("Ada", "Installiert Node.js 20 FÜR Übungen"))
     found = client.call("search_nodes", query="liert node.js 20 für üb")
     assert (names(found), "notice" in found) == (["Ada"], False)
+
+
+def test_literal_matches_are_exact_whichever_terms_were_rare(graph_file):
+    rng, vocabulary = random.Random(1), ["an", "Käse", "kaese", "the", "other", "e", "node.js"]
+
+    def text():
+        return " ".join([*rng.choices(vocabulary, k=6), f"rare{rng.randrange(200)}"])
+
+    with Memory() as memory:
+        for _ in range(2):
+            texts = {f"#{number}": text() for number in range(600)}
+            memory.graph.delete_entities([*texts])
+            memory.graph.create_entities([Entity(name, "-", [t]) for name, t in texts.items()])
+            mirror = memory.database.run(memory.home.graph.mirror)
+            shelves = mirror.entity_shelf, mirror.observation_shelf
+            for own in rng.sample([*texts.values()], 150):
+                query = own[(start := rng.randrange(len(own))) : start + rng.randint(1, 40)]
+                rows = memory.database.run(partial(mirror.index.occurrences, query, *shelves))
+                wanted = {name for name, t in texts.items() if query.lower() in t.lower()}
+                assert {name for _, parent, name, _ in rows if parent} & {*texts} == wanted, query
+            vocabulary = ["rare1", "rare2", "an", "Straße"]
 
 
 def test_a_file_read_in_several_batches_is_whole(client, monkeypatch):

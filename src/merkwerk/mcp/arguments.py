@@ -63,7 +63,7 @@ class Record(BaseModel):
             if key not in value:
                 continue
             sent = value[key]
-            if isinstance(sent, str) and _is_array(field.annotation):
+            if isinstance(sent, str) and _is_array(field):
                 with contextlib.suppress(ValueError, RecursionError):
                     sent = decoded if isinstance(decoded := json.loads(sent), list) else sent
             elif isinstance(sent, bool) and field.annotation in (int, int | None):
@@ -129,8 +129,10 @@ def _split(value: object) -> object:
 
 
 @functools.cache
-def _is_array(annotation: Any) -> bool:
-    return any(get_origin(option) is list for option in (annotation, *get_args(annotation)))
+def _is_array(field: FieldInfo) -> bool:
+    return any(
+        get_origin(option) is list for option in (field.annotation, *get_args(field.annotation))
+    )
 
 
 def _flatten(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -58,8 +58,9 @@ _AMONG = "IN (SELECT value FROM json_each(?1))"
 _SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
 _GAP = 1 << 20
-# More trigrams hardly narrow the candidates, and each one costs a look-up.
-_MOST_PROBES = 8
+# The rarest terms are chosen from this many, since each costs a look-up.
+_MOST_STEMS, _MOST_TRIGRAMS = 8, 16
+_SAMPLE, _MOST_SPANS = 24, 20_000
 _LONGEST_PROBED = 1000
 # Testing this many items is quicker than walking the long lists of common trigrams.
 _FEW = 300
@@ -83,6 +84,8 @@ class Index:
         self.vectors = Vectors(self.database, model, path.parent)
         self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._schema = schema
+        self._spans: dict[tuple[str, str], int] = {}
+        """How far apart a term's first holders lie. If outdated, it only costs time."""
 
     def shelves(self, source: str, place: str) -> list[Shelf]:
         return self._shelves("WHERE source = ? AND place = ?", source, place)
@@ -293,19 +296,47 @@ class Index:
             select = f"SELECT {columns} FROM items NOT INDEXED WHERE id IN ({ids}) AND {holds}"
             return self.database.rows(select, text.lower(), *values)
 
+        def among_listed(ids: list[int]) -> list[Any]:
+            return among("SELECT value FROM json_each(?2)", json.dumps(ids)) if ids else []
+
         start = text[:_LONGEST_PROBED]
-        if stems := substring_stems(start)[:_MOST_PROBES]:
-            count, ids = self.database.execute(
-                "SELECT count(*), json_group_array(id) FROM"
-                " (SELECT rowid AS id FROM stems WHERE stems MATCH ? LIMIT ?)",
-                *(match_all(stems), _FEW),
-            ).fetchall()[0]
+        if stems := substring_stems(start)[:_MOST_STEMS]:
+            if (ids := self._measure("stems", stems)) is None:
+                ids = self._first("stems", self._rarest("stems", stems, 2), _FEW)
+            if len(ids) > _FEW // 3 and len(stems) > 2:
+                ids = self._first("stems", stems, _FEW)
             # Finding nothing proves nothing: another version of the stemmer may have indexed it.
-            if count < _FEW and (rows := among("SELECT value FROM json_each(?2)", ids)):
+            if len(ids) < _FEW and (rows := among_listed(ids)):
                 return rows
-        if probes := _probes(substring_trigrams(start)):
-            return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
-        return self.database.rows(f"SELECT {columns} FROM items WHERE {holds}", text.lower())
+        if not (trigrams := list(dict.fromkeys(substring_trigrams(start)))):
+            return self.database.rows(f"SELECT {columns} FROM items WHERE {holds}", text.lower())
+        # Those of one word mostly occur together, so those that join two narrow the most.
+        joining = [trigram for trigram in trigrams if trigram[1] == " "][:_MOST_STEMS]
+        others = trigrams[:: -(-len(trigrams) // _MOST_TRIGRAMS)]
+        if (ids := self._measure("trigrams", joining + others)) is not None:
+            return among_listed(ids)
+        probes = {*self._rarest("trigrams", joining, 3), *self._rarest("trigrams", others, 3)}
+        return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
+
+    def _measure(self, table: str, terms: list[str]) -> list[int] | None:
+        """Learn how common each term is, unless one has so few holders that these will do."""
+        if len(self._spans) > _MOST_SPANS:
+            self._spans.clear()
+        for term in terms:
+            if (table, term) not in self._spans:
+                if len(ids := self._first(table, [term], _SAMPLE)) < _SAMPLE:
+                    return ids
+                self._spans[table, term] = ids[-1] - ids[0]
+        return None
+
+    def _rarest(self, table: str, measured: list[str], count: int) -> list[str]:
+        return sorted(measured, key=lambda term: -self._spans[table, term])[:count]
+
+    def _first(self, table: str, terms: list[str], most: int) -> list[int]:
+        found = f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ? LIMIT ?"
+        select = f"SELECT json_group_array(id) FROM ({found})"
+        ids: list[int] = json.loads(self.database.value(select, match_all(terms), most))
+        return ids
 
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""
@@ -327,13 +358,6 @@ class Index:
     def _select(self, clauses: str, *values: object) -> Iterator[Item]:
         rows = self.database.execute(f"SELECT {_COLUMNS} FROM items {clauses}", *values)
         return itertools.starmap(Item, rows)
-
-
-def _probes(trigrams: list[str]) -> list[str]:
-    """Overlapping ones mostly occur together. Those that join two words narrow the most."""
-    joining = [trigram for trigram in trigrams if trigram[1] == " "]
-    probes = list(dict.fromkeys([*joining, *trigrams[::3], *trigrams[-1:]]))
-    return probes[:: -(-len(probes) // _MOST_PROBES) or 1]
 
 
 def free_position(database: Database, rows: str, key: tuple[int, ...], previous: int | None) -> int:
