@@ -165,8 +165,8 @@ def test_literal_matches_are_exact_whichever_terms_were_rare(graph_file):
 
 
 def test_a_file_read_in_several_batches_is_whole(client, monkeypatch):
-    monkeypatch.setattr("merkwerk.search.writer.BATCH_SIZE", 3)
-    monkeypatch.setattr("merkwerk.search.writer._ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("merkwerk.search.loading._PARTS_AT_ONCE", 2)
+    monkeypatch.setattr("merkwerk.stores.graph.filling.ROWS_AT_ONCE", 2)
     client.call("add_observations", observations=[{"entityName": "Ada", "contents": ["sails"]}])
     for query, name in (("Zucker", "Jörg Müller"), ("sails", "Ada"), ("Finanzamt", "Wiki")):
         assert names(client.call("search_nodes", query=query)) == [name]

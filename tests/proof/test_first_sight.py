@@ -114,7 +114,9 @@ def test_a_write_meanwhile_is_refused_and_never_applied_later(impatient, graph_f
             assert reached.wait(20)
             for window in (first, second):
                 assert "index" in window.refusal("create_entities", entities=[entity("Ada")])
-                assert "index" in window.refusal("remember", text="Rows.", target="user")
+                for _ in range(2):  # the second finds a job that waits for the lock
+                    refusal = window.refusal("remember", text="Rows.", target="user")
+                    assert "Another process keeps" in refusal
         assert "Rows" not in profile["user"].read_text()
         first.call("add_observations", observations=ADDITION)
     assert records_in(graph_file)[0]["observations"] == ["drinks green tea", "rows"]

@@ -231,10 +231,12 @@ class Index:
             origins,
         )
 
-    def reviewable(self, shelves: Iterable[Shelf]) -> Iterator[Item]:
+    def reviewable(self, shelves: Iterable[Shelf], has_authors: bool = True) -> Iterator[Item]:
         """The items that have an author or are flagged."""
-        where = f"WHERE shelf IN ({id_list(shelves)}) AND (author IS NOT NULL OR flagged)"
-        return self._select(where)
+        where = f"WHERE shelf IN ({id_list(shelves)}) AND"
+        if has_authors:
+            return self._select(f"{where} (author IS NOT NULL OR flagged)")
+        return self._select(f"INDEXED BY items_flagged {where} flagged")
 
     def unreviewed(
         self, shelves: Iterable[Shelf], but_by: Collection[str] | None, most: int = -1

@@ -28,6 +28,9 @@ from merkwerk.text import listed, quoted
 S = TypeVar("S", bound=Store)
 
 HOW_TO_DISMISS = "This is told until `merkwerk review --seen`."
+_KEPT_WAITING = (
+    "Another process keeps writing or indexing, so nothing was done. Try again in a minute."
+)
 
 
 class Stores:
@@ -132,7 +135,9 @@ class Stores:
         may_hand_over = background.patience is not None and not self._depth
         while True:
             if may_hand_over and (late := background.unfinished(wanted, math.inf)):
-                raise Unready(late, "nothing was done")
+                if _is_unseen(late) or late.is_far_behind():
+                    raise Unready(late, "nothing was done")
+                raise locks.Busy(_KEPT_WAITING)
             with self._holding(stores, seconds):
                 self._recover()
                 behind = [store for store in wanted if not store.is_current()]
@@ -226,7 +231,10 @@ class Stores:
                 if first and change:
                     record_missing(self.journal, store, origins)
                 touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
-                self._restore_marks(self.index.reviewable(shelves) if first else touched)
+                has_authors = bool(origins) or store.has_own_origins
+                self._restore_marks(
+                    self.index.reviewable(shelves, has_authors) if first else touched
+                )
 
     def opened(self) -> list[Store]:
         return list(self._open.values())
