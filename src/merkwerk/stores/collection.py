@@ -276,7 +276,8 @@ class Stores:
     def _twin_of(self, store: Store) -> Store:
         """The same store with connections and locks of its own."""
         kind, *arguments = next(key for key, own in self._open.items() if own is store)
-        return Stores(self.settings, self.kinds, self._before_open).get(kind, *arguments)
+        twin: Store = Stores(self.settings, self.kinds, self._before_open).get(kind, *arguments)
+        return twin
 
     def _opened_folders(self) -> list[Path]:
         places = (p for source in self.sources for p in self.journal.places(source).values())
