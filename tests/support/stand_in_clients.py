@@ -197,13 +197,14 @@ class Codex(Assistant):
             return ask(2, "mcpServerStatus/list", {})["result"]["data"]
 
     def asking(self, prompt, tool, resuming):
+        config = (self.user / ".codex/config.toml").read_text(encoding="utf-8")
         provider = f'{{name="scripted",base_url="{ADDRESS}",wire_api="responses"}}'
         return [
             *("exec", "--dangerously-bypass-hook-trust"),  # a user would trust them with /hooks
             *("-m", "scripted", "-c", 'model_provider="scripted"'),
             *("-c", f"model_providers.scripted={provider}"),
             # Otherwise the turn may begin before the server has listed its tools.
-            *("-c", "mcp_servers.merkwerk.required=true"),
+            *("-c", "mcp_servers.merkwerk.required=true") * ("mcp_servers.merkwerk" in config),
             *resuming,
             prompt,
         ]

@@ -60,7 +60,7 @@ def merkwerk(
 
 @app.command()
 def hook(event: str) -> None:
-    """Answer a Claude Code hook: SessionStart or UserPromptSubmit."""
+    """Answer a client's hook, such as SessionStart, UserPromptSubmit or Stop."""
     from merkwerk.cli.hook import run_hook
 
     run_hook([event])
