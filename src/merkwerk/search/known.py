@@ -57,8 +57,7 @@ class KnownTerms:
 
     def catch_up(self) -> None:
         """Forget them if this or any other process has changed the database."""
-        value = self._database.value
-        state = self._database.epoch, value("PRAGMA data_version"), value("SELECT total_changes()")
+        state = self._database.revision()
         if state != self._state or self._size > _MOST_IDS:
             self._state, self._terms, self._size = state, {}, 0
 

@@ -48,6 +48,8 @@ class Matrix:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._revision: object = None
+        self._read: dict[int, bytes] = {}
         self._clear()
 
     def nearest(self, query: Vectors, shelves: Collection[Shelf], count: int) -> list[int]:
@@ -55,29 +57,39 @@ class Matrix:
 
         It knows what `catch_up` has read, and uses no database, so any thread may call it.
         """
-        wanted, size, ids = max(_RESCORED, 2 * count), self._size, self._ids[: self._size]
+        wanted, ids = max(_RESCORED, 2 * count), self._ids[: self._size]
         rows: NDArray[np.intp] | slice = slice(None)
         if hidden := self._all_shelves - {shelf.id for shelf in shelves}:
             allowed = np.ones(max(self._all_shelves) + 1, bool)
             allowed[list(hidden)] = False
-            rows = np.flatnonzero(allowed[self._shelves[:size]])
+            rows = np.flatnonzero(allowed[self._shelves[: self._size]])
         if len(ids := ids[rows]) > wanted:
-            distances = np.zeros(size, np.uint16)
+            distances = np.zeros(self._size, np.uint16)
             for words, own in zip(self._bits, self._signs(query[None]), strict=True):
-                distances += np.bitwise_count(words[:size] ^ own)
+                distances += np.bitwise_count(words[: self._size] ^ own)
             ids = ids[_least(distances[rows], wanted)]
         found: list[int] = ids.tolist()
         return found
+
+    def stored(self, ids: list[int]) -> dict[int, bytes]:
+        """By id, the vectors of those items that have one."""
+        select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
+        if self._size > _CHUNK:
+            return dict(self.database.rows(select, json.dumps(ids)))
+        # In a small store, each search asks for many of the same.
+        if unread := [key for key in ids if key not in self._read]:
+            self._read.update(self.database.rows(select, json.dumps(unread)))
+        return {key: self._read[key] for key in sorted(ids) if key in self._read}
 
     def rescored(
         self, query: Vectors, shelves: Collection[Shelf], count: int, ids: list[int]
     ) -> "Nearness":
         """For the `ids` from `nearest`. Deleted items stay here until they crowd out the others."""
-        nearness = Nearness(self.database, query, ids, count)
+        nearness = Nearness(self, query, ids, count)
         if nearness.deleted > _RESCORED // 10 and 2 * nearness.deleted > len(ids):
             self._clear()
             self.catch_up()
-            return Nearness(self.database, query, self.nearest(query, shelves, count), count)
+            return Nearness(self, query, self.nearest(query, shelves, count), count)
         return nearness
 
     def forget_after(self, serial: int) -> None:
@@ -94,6 +106,8 @@ class Matrix:
         self._mean = np.zeros(1, np.float32)
 
     def catch_up(self) -> None:
+        if (revision := self.database.revision()) != self._revision:
+            self._revision, self._read = revision, {}
         if 0 < 4 * self._centred_on < min(self._size, _CHUNK):
             self._clear()  # the mean of a few first items says little
         rows = self.database.execute(
@@ -135,10 +149,10 @@ class Matrix:
 class Nearness:
     """How near in meaning the items are to one query."""
 
-    def __init__(self, database: Database, query: Vectors, ids: list[int], count: int) -> None:
+    def __init__(self, matrix: Matrix, query: Vectors, ids: list[int], count: int) -> None:
         """`ids` are those that the matrix takes for the nearest."""
         self.query = query
-        self._database = database
+        self._matrix = matrix
         self._rows: dict[int, int] = {}
         """By id, for the items whose cosines were asked for."""
         self._vectors: Vectors = np.empty((0, len(query)), np.float32)
@@ -151,9 +165,8 @@ class Nearness:
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
         ids, rows, cosines = list(ids), self._rows, self._cosines
-        select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
         missing = [key for key in ids if key not in rows]
-        if found := missing and dict(self._database.rows(select, json.dumps(missing))):
+        if found := missing and self._matrix.stored(missing):
             vectors = unpack(list(found.values()))
             self._vectors = np.concatenate([self._vectors, vectors]) if rows else vectors
             rows.update(zip(found, itertools.count(len(rows))))

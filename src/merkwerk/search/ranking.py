@@ -139,18 +139,24 @@ def rank(
     text = text[:LONGEST_QUERY]
 
     @functools.cache
-    def by_words() -> tuple[Query, WordSearch, set[int]]:
+    def by_words() -> tuple[Query, WordSearch, dict[int, Hit], Cues]:
+        """All that needs no vector is done while the model works."""
         query = Query.parse(text)
-        words = WordSearch(index, shelves, query)
-        return query, words, words.candidates(depth)
+        words, cues = WordSearch(index, shelves, query), Cues(query)
+        firsts = _first_ids(index, own if query.is_first_person else (), depth // 2)
+        hits = _matched(index.get(words.candidates(depth) | firsts), query, words)
+        for hit in hits.values():
+            cues.signals(hit.item)
+        return query, words, hits, cues
 
+    own = {shelf.id for shelf in shelves if shelf.id in own}
     meaning = Meaning.of(index, shelves, text, depth, meanwhile=by_words) if by_meaning else None
-    query, words, ids = by_words()
-    ids |= meaning.candidates(depth // 2) if meaning else set()
-    own = {shelf.id for shelf in shelves if shelf.id in own and query.is_first_person}
-    hits = _matched(index.get(ids | _first_ids(index, own, depth // 2)), query, words, meaning)
+    query, words, hits, cues = by_words()
+    if meaning:
+        hits |= _matched(index.get(meaning.candidates(depth // 2) - hits.keys()), query, words)
+        _add_meaning(hits, meaning)
     for hit in hits.values():
-        hit.is_own = hit.item.shelf in own
+        hit.is_own = hit.item.shelf in own and query.is_first_person
         if hit.is_own and query.is_only_about_user:
             hit.words, hit.signals["words"] = [word.text for word in query.words], 1.0
     _add_context(index, hits, query, words, meaning)
@@ -158,7 +164,7 @@ def rank(
         hits[key].signals["contrast"] = contrast
     for hit in hits.values():
         hit.fit = weighted(hit.signals, FIT_WEIGHTS)
-    best, cues = max((hit.fit for hit in hits.values()), default=0) or 1, Cues(query)
+    best = max((hit.fit for hit in hits.values()), default=0) or 1
     for hit in hits.values():
         found = cues.signals(hit.item)
         hit.signals |= found
@@ -179,22 +185,20 @@ def _first_ids(index: Index, shelves: Collection[int], count: int) -> set[int]:
     return {key for shelf in shelves for (key,) in index.database.rows(select, shelf, count)}
 
 
-def _matched(
-    items: list[Item], query: Query, words: WordSearch, meaning: Meaning | None
-) -> dict[int, Hit]:
+def _matched(items: list[Item], query: Query, words: WordSearch) -> dict[int, Hit]:
     shares = words.coverage(items)
-    hits = {
-        item.id: Hit(item, 0, query, meaning=meaning, signals={"words": shares[item.id]})
-        for item in items
-    }
-    if meaning:
-        for key, cosine in meaning.cosines(hits).items():
-            hit = hits[key]
+    return {item.id: Hit(item, 0, query, signals={"words": shares[item.id]}) for item in items}
+
+
+def _add_meaning(hits: dict[int, Hit], meaning: Meaning) -> None:
+    cosines = meaning.cosines(hits)
+    for key, hit in hits.items():
+        hit.meaning = meaning
+        if (cosine := cosines.get(key)) is not None:
             hit.cosine, hit.closeness = cosine, (closeness := meaning.closeness(cosine))
             hit.vector, hit.unrelated = meaning.nearness.vector(key), meaning.unrelated
             hit.by_meaning = meaning.is_clear(closeness)
             hit.signals["meaning"] = meaning.lift(closeness)
-    return hits
 
 
 def _add_context(
@@ -217,7 +221,10 @@ def _add_context(
         beside = (around[key] for key in neighbours.get(question.id, ()))
         if reply := next((item for item in beside if item.position > question.position), None):
             asked_by[reply.id] = question.id
-    hits |= _matched([around[key] for key in asked_by.keys() - hits.keys()], query, words, meaning)
+    replies = _matched([around[key] for key in asked_by.keys() - hits.keys()], query, words)
+    if meaning:
+        _add_meaning(replies, meaning)
+    hits |= replies
 
     for key, asking in asked_by.items():
         hits[key].signals["reply"] = words.borrowed(key, [asking])
@@ -250,8 +257,14 @@ class Cues:
         self._asks_when = asks_when(query.text)
         self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
+        self._found: dict[int, dict[str, float]] = {}
 
     def signals(self, item: Item) -> dict[str, float]:
+        if item.id not in self._found:
+            self._found[item.id] = self._signals(item)
+        return self._found[item.id]
+
+    def _signals(self, item: Item) -> dict[str, float]:
         signals: dict[str, float] = {"subject": self._names_subject(item), "question": _asks(item)}
         if self._periods or self._asks_when:
             named, has_time = _times_in(item.text)

@@ -108,6 +108,10 @@ class Database:
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
+    def revision(self) -> object:
+        """Differs after any change, by this process or another, and after a rollback."""
+        return self.epoch, self._connection.total_changes, self.value("PRAGMA data_version")
+
     def reading(self) -> contextlib.AbstractContextManager[None]:
         """One consistent view, whatever other processes write meanwhile."""
         return self._transaction("BEGIN")
