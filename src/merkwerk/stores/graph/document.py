@@ -221,7 +221,8 @@ class Document:
         lines = len(document) + len(document._markers)
         findings.foreign |= values != lines or _encode(text) != data
         del text
-        findings.tidy = document.splittable and document.dump() in (data, data + b"\n")
+        ours = document.dump()
+        findings.tidy = document.splittable and (ours == data or ours == data + b"\n")
         return document, findings
 
     @classmethod

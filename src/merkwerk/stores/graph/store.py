@@ -254,7 +254,7 @@ class GraphStore(Store):
             lambda data: data.rstrip(b" \t\r\n\0").endswith((b"}", b"]")) or state.digest is None,
         )
         state.signature, state.settled = str(signature), signature.settled
-        if not again and files.digest(data or b"") == state.digest:
+        if (digest := files.digest(data or b"")) == state.digest and not again:
             return None
         document, findings = Document.parse(data or b"")
         if not findings.is_graph:
@@ -262,7 +262,7 @@ class GraphStore(Store):
                 f"{self.path} holds no graph record, so it is probably the wrong file and is "
                 "left alone. Check MEMORY_FILE_PATH."
             )
-        state.digest, state.tidy = files.digest(data or b""), findings.tidy
+        state.digest, state.tidy = digest, findings.tidy
         state.unreadable_lines = sorted({n for n, _ in findings.unreadable})[:_MOST_REPORTED_LINES]
         return document
 
