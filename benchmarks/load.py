@@ -24,6 +24,7 @@ from merkwerk.settings import Settings
 
 MIX = {"search_nodes": 40, "open_nodes": 40, "add_observations": 10, "create_entities": 10}
 TARGET = 400
+RATE = "Calls a second"
 Fact = tuple[str, str]
 """An entity's name and one of its observations."""
 Call = tuple[str, dict[str, Any], Fact | None]
@@ -39,7 +40,7 @@ class Tally:
     def column(self) -> dict[str, float]:
         times = self.times if len(self.times) > 1 else [float("nan")] * 2
         return {
-            "Calls a second": len(self.times) / self.seconds,
+            RATE: len(self.times) / self.seconds,
             "Median, ms": statistics.median(times),
             "95th percentile, ms": p95(times),
             "Slowest, ms": max(times),
@@ -144,13 +145,16 @@ def main() -> None:
         | {"Acknowledged writes": len(tally.written), "Lost writes": len(lost & tally.written)}
         for title, tally in (("Mixed calls", mixed), ("With phrase searches", phrases))
     }
-    print_table(columns | {"Baseline: ping, same server": ping.column()})
+    baseline = ping.column()
+    for column in columns.values():
+        column["Share of ping's rate, %"] = 100 * column[RATE] / baseline[RATE]
+    print_table(columns | {"Baseline: ping, same server": baseline})
     if errors := warm.errors + ping.errors + mixed.errors + phrases.errors:
         raise SystemExit(f"{len(errors)} calls failed, the first with: {errors[0]}")
     if lost:
         raise SystemExit(f"{len(lost)} acknowledged writes were lost.")
     for title, column in columns.items():
-        if column["Calls a second"] < TARGET:
+        if column[RATE] < TARGET:
             print(f"{title}: below the target of {TARGET} calls a second.\n")
 
 
