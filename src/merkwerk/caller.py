@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from merkwerk.errors import BadSetting, NotAllowed
-from merkwerk.text import fingerprint
+from merkwerk.errors import BadSetting, NotAllowed, NotFound
+from merkwerk.text import fingerprint, quoted
 
 Audience = Literal["private", "shared"]
 TOOLSETS = ("core", "graph", "notes", "research", "upkeep")
@@ -15,12 +15,15 @@ DEFAULT_TOOLSETS = frozenset({"core", "graph", "notes"})
 SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 SLUG_RULE = "1 to 64 of a-z, 0-9, dot, underscore and hyphen, starting with a letter or digit"
 EVERYONE = "all"
+OWNER = "owner"
+"""The person whose private space is the home itself. Also the name of each person's own token."""
 
 Right = Literal[
     "write", "user", "memory", "graph", "notes", "conversations",
     "user notes", "past", "pins", "projects", "upkeep",
 ]  # fmt: skip
 STORES: tuple[Right, ...] = ("user", "memory", "graph", "notes", "conversations")
+_OF_A_SHARED_SPACE = frozenset(STORES) - {"user", "conversations"}
 _CLOSED_TO_SHARED: dict[Right, str] = {
     "projects": "A shared audience cannot name a project.",
     "user": "USER.md is closed to a shared audience.",
@@ -60,6 +63,12 @@ def parse_stores(text: str) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
+class Share:
+    space: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
 class Caller:
     name: str
     """The author of this caller's changes in history."""
@@ -81,6 +90,15 @@ class Caller:
     """The ids of the projects that it may name besides that of its folder. None means all."""
     entered: str | None = None
     """The id of the project that it has named for this call."""
+    person: str = OWNER
+    reaches_private: bool = True
+    """Whether it may use its person's private space."""
+    shares: tuple[Share, ...] = ()
+    """The shared spaces that it reads together with the private one."""
+    space: str | None = None
+    """The shared space that it is bound to, in place of the private one."""
+    is_member: bool = False
+    """Whether it is one of several people in its space, as opposed to the operator."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":
@@ -93,7 +111,37 @@ class Caller:
     @property
     def identity(self) -> str:
         """Who made a change. Anyone can claim a name, so the audience and the token count too."""
-        return fingerprint(self.audience, self.credential, self.name)
+        return self._membership + fingerprint(self.audience, self.credential, self.name)
+
+    def inside(self, space: str, read_only: bool = False) -> "Caller":
+        """Bound to a shared space, whether or not it is a member."""
+        narrowed = self.narrowed(self.audience, read_only, self.toolsets, _OF_A_SHARED_SPACE)
+        return replace(narrowed, space=space, shares=(), user_scope=False, reaches_private=False)
+
+    def bound_to(self, space: str) -> "Caller":
+        """In this one of its spaces alone. Another's space is refused like one that is not."""
+        if space == self.space or (space == self.person and self.reaches_private):
+            return replace(self, shares=())
+        if not (share := next((share for share in self.shares if share.space == space), None)):
+            names = [quoted(name) for name in self.spaces]
+            advice = f"Choose one of: {', '.join(names)}." if names else "None is shared with you."
+            raise NotFound(f"There is no such space. {advice}")
+        name = self.person if self.name == OWNER else f"{self.person}/{self.name}"
+        return replace(self.inside(space, share.read_only), name=name, is_member=True)
+
+    @property
+    def is_at_home(self) -> bool:
+        """Whether all that it reaches is the owner's private space, as for any single user."""
+        return self.person == OWNER and self.reaches_private and not self.shares
+
+    @property
+    def spaces(self) -> list[str]:
+        """The names of the shared ones."""
+        return [self.space] if self.space is not None else [share.space for share in self.shares]
+
+    @property
+    def _membership(self) -> str:
+        return f"{fingerprint(self.person)}:" * self.is_member
 
     def narrowed(
         self,
@@ -120,15 +168,20 @@ class Caller:
                 raise NotAllowed(refusal)
 
     def may_undo(self, identity: str | None) -> bool:
-        return self.may("past") or identity == self.identity
+        is_of_its_person = (identity or "").startswith(self._membership)
+        return (self.may("past") and is_of_its_person) or identity == self.identity
 
     def is_among(self, readers: str) -> bool:
         """Whether something meant for these comma-separated harnesses is meant for it."""
         return self.all_harnesses or not {EVERYONE, self.harness}.isdisjoint(readers.split(","))
 
     def _refusal(self, right: Right) -> str | None:
+        if right == "write" and self.read_only and self.is_member:
+            return "You may only read in this space, so nothing was changed."
         if right == "write":
             return "This connection is read-only, so nothing was changed." * self.read_only
+        if self.space is not None and right in ("user", "user notes", "conversations"):
+            return "A shared space has no USER.md, no user notes and no conversations."
         if right in STORES and right not in self.stores:
             return f'The store "{right}" is closed to this connection.'
         if self.audience == "shared" and right in _CLOSED_TO_SHARED:

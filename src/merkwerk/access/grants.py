@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from merkwerk.access.tokens import RESERVED_NAMES, Token, Tokens, hashed
-from merkwerk.caller import slugified
+from merkwerk.access.tokens import RESERVED_NAMES, Token, Tokens, hashed, key_of
+from merkwerk.caller import OWNER, slugified
 from merkwerk.items import timestamp
 from merkwerk.storage.database import operation
 
@@ -65,11 +65,11 @@ class Grants:
         return bool(self.database.value(select, client, hashed(secret)))
 
     @operation
-    def free_name(self, wanted: str) -> str:
+    def free_name(self, wanted: str, person: str = OWNER) -> str:
         self._drop_ended()
         name = stem = slugified(wanted)[:48].rstrip("._-")
         number = 1
-        while name in RESERVED_NAMES or self._tokens.named(name):
+        while name in RESERVED_NAMES or self._tokens.named(key_of(person, name)):
             number += 1
             name = f"{stem}-{number}"
         return name
@@ -84,7 +84,7 @@ class Grants:
             self.database.execute(
                 "INSERT INTO oauth_grants (name, client, request, ends, code) "
                 "VALUES (?, ?, ?, ?, ?)",
-                *(token.name, client, request, ends, hashed(code)),
+                *(token.key, client, request, ends, hashed(code)),
             )
         return code
 

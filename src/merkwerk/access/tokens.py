@@ -12,11 +12,13 @@ from typing import Any
 
 from merkwerk.caller import (
     DEFAULT_TOOLSETS,
+    OWNER,
     SLUG,
     SLUG_RULE,
     STORES,
     Audience,
     Caller,
+    Share,
     parse_stores,
     parse_toolsets,
 )
@@ -30,7 +32,14 @@ SCHEMA = """
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, toolsets TEXT NOT NULL,
     read_only INTEGER NOT NULL, audience TEXT NOT NULL, expires TEXT, client TEXT,
-    created TEXT NOT NULL, last_used TEXT, stores TEXT NOT NULL, projects TEXT NOT NULL
+    created TEXT NOT NULL, last_used TEXT, stores TEXT NOT NULL, projects TEXT NOT NULL,
+    person TEXT NOT NULL, spaces TEXT NOT NULL
+);
+CREATE INDEX tokens_by_person ON tokens (person);
+CREATE TABLE spaces (name TEXT PRIMARY KEY, is_shared INTEGER NOT NULL, created TEXT NOT NULL);
+CREATE TABLE shares (
+    person TEXT NOT NULL, space TEXT NOT NULL, read_only INTEGER NOT NULL,
+    PRIMARY KEY (person, space)
 );
 CREATE TABLE oauth_clients (
     serial INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, secret TEXT, metadata TEXT NOT NULL
@@ -43,10 +52,13 @@ CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
     DELETE FROM oauth_grants WHERE name = old.name;
 END;
 """
-RESERVED_NAMES = (BY_FILE, "cli", "dashboard", "owner", "all", "unknown")
+RESERVED_NAMES = (BY_FILE, "cli", "dashboard", OWNER, "all", "unknown")
 _COLUMNS = (
-    "name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects"
+    "name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects,"
+    " person, spaces"
 )
+# In the same query, so that a share holds from the next request on, as a revocation does.
+_SHARES = "(SELECT json_group_object(space, read_only) FROM shares WHERE person = tokens.person)"
 _VALID = "WHERE hash = ? AND coalesce(expires, '~') > ?"
 _MOST_KEPT = 1024
 _NOTE_USE_EVERY = timedelta(minutes=1)
@@ -67,6 +79,16 @@ class Token:
     stores: frozenset[str] = frozenset(STORES)
     projects: frozenset[str] | None = frozenset()
     """The ids of those that it reaches besides the server's own. None for all, also later ones."""
+    person: str = OWNER
+    spaces: frozenset[str] | None = None
+    """The names of all that it reaches; a private one has its person's. None for the default:
+    all of a person's, and of the owner's the private one."""
+    shares: tuple[Share, ...] = ()
+    """Its person's, when it was read."""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.person, self.name)
 
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
@@ -87,10 +109,20 @@ class Token:
         }
 
 
+def key_of(person: str, name: str) -> str:
+    """What `Tokens` knows a token by. Two people may give theirs the same name."""
+    return name if person == OWNER else f"{person}/{name}"
+
+
 @functools.lru_cache(_MOST_KEPT)
 def _caller_of(token: Token, server: Caller) -> Caller:
     narrowed = server.narrowed(token.audience, token.read_only, token.toolsets, token.stores)
     named = replace(narrowed, name=token.name, harness=token.name, credential=token.created)
+    shares, spaces = token.shares, token.spaces
+    if spaces is not None or token.person == OWNER:
+        shares = tuple(share for share in shares if share.space in (spaces or ()))
+    is_private = spaces is None or token.person in spaces
+    named = replace(named, person=token.person, shares=shares, reaches_private=is_private)
     return hosted(named, token.projects)
 
 
@@ -119,41 +151,42 @@ class Tokens:
             raise BadInput(f"A token's name must be {SLUG_RULE}.")
         if token.name in RESERVED_NAMES:
             raise BadInput(f"The name {token.name} has a meaning of its own. Choose another.")
-        with self.database.writing():
-            if self.named(token.name):
-                raise BadInput(
-                    f"A token named {token.name} exists. Revoke it or choose another name."
-                )
-            self.database.execute(
-                f"INSERT INTO tokens ({_COLUMNS}, hash)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
-                *(token.name, ",".join(sorted(token.toolsets)), token.read_only, token.audience),
-                *(token.expires, token.client, timestamp(), ",".join(sorted(token.stores))),
-                json.dumps(None if token.projects is None else sorted(token.projects)),
-                hashed(secret := new_secret()),
-            )
-        return secret
+        return self._insert(token)
 
     @operation
-    def renew(self, name: str, expires: str | None) -> str:
+    def add_own(self, person: str) -> str:
+        """The token with which a person signs in. It takes the place of an earlier one."""
+        with self.database.writing():
+            if self.named(key := key_of(person, OWNER)):
+                self.revoke(key)
+            return self._insert(Token(OWNER, projects=None, person=person))
+
+    @operation
+    def renew(self, key: str, expires: str | None) -> str:
         """Give a token a new secret in place of the old one."""
         update = "UPDATE tokens SET hash = ?, expires = ? WHERE name = ?"
-        self.database.execute(update, hashed(secret := new_secret()), expires, name)
+        self.database.execute(update, hashed(secret := new_secret()), expires, key)
         return secret
 
     @operation
-    def revoke(self, name: str) -> None:
-        if not (SLUG.fullmatch(name) and self.named(name)):
-            raise NotFound(f"No token is named {quoted(name)}. See: merkwerk token list")
-        self.database.execute("DELETE FROM tokens WHERE name = ?", name)
+    def revoke(self, key: str) -> None:
+        if not (key.isprintable() and self.named(key)):
+            raise NotFound(f"No token is named {quoted(key)}. See: merkwerk token list")
+        self.database.execute("DELETE FROM tokens WHERE name = ?", key)
 
     @operation
-    def all(self) -> list[Token]:
+    def all(self, person: str = OWNER) -> list[Token]:
+        """Those of one person's assistants."""
+        own = key_of(person, OWNER)
+        return self._select("WHERE person = ? AND name != ? ORDER BY name", person, own)
+
+    @operation
+    def of_everyone(self) -> list[Token]:
         return self._select("ORDER BY name")
 
     @operation
-    def named(self, name: str) -> Token | None:
-        return next(iter(self._select("WHERE name = ?", name)), None)
+    def named(self, key: str) -> Token | None:
+        return next(iter(self._select("WHERE name = ?", key)), None)
 
     @operation
     def verify(self, secret: str) -> Token | None:
@@ -165,7 +198,7 @@ class Tokens:
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
                 with suppress(sqlite3.OperationalError), self.database.writing_if_free() as free:
                     if free:
-                        self.database.execute(update, timestamp(now), token.name)
+                        self.database.execute(update, timestamp(now), token.key)
             return token
         return None
 
@@ -173,19 +206,51 @@ class Tokens:
         """`verify` where that needs no wait and no write. None proves nothing: ask `verify`."""
         now, select = (
             datetime.now(UTC),
-            f"SELECT {_COLUMNS} FROM tokens {_VALID} AND last_used >= ?",
+            f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {_VALID} AND last_used >= ?",
         )
         values = hashed(secret), timestamp(now), timestamp(now - _NOTE_USE_EVERY)
         return next(map(_token_of, self.database.peek(select, *values)), None)
 
+    def _insert(self, token: Token) -> str:
+        with self.database.writing():
+            is_person = "SELECT 1 FROM spaces WHERE name = ? AND NOT is_shared"
+            if token.person != OWNER and not self.database.value(is_person, token.person):
+                raise NotFound(f"There is no person {quoted(token.person)}.")
+            if self.named(token.key):
+                raise BadInput(
+                    f"A token named {token.name} exists. Revoke it or choose another name."
+                )
+            self.database.execute(
+                f"INSERT INTO tokens ({_COLUMNS}, hash)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?)",
+                *(token.key, ",".join(sorted(token.toolsets)), token.read_only, token.audience),
+                *(token.expires, token.client, timestamp(), ",".join(sorted(token.stores))),
+                *(_as_json(token.projects), token.person, _as_json(token.spaces)),
+                hashed(secret := new_secret()),
+            )
+        return secret
+
     def _select(self, clauses: str, *values: object) -> list[Token]:
-        rows = self.database.execute(f"SELECT {_COLUMNS} FROM tokens {clauses}", *values)
+        rows = self.database.execute(f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {clauses}", *values)
         return list(map(_token_of, rows))
 
 
 @functools.lru_cache(_MOST_KEPT)
 def _token_of(row: tuple[Any, ...]) -> Token:
-    name, tools, read_only, *plain, stores, projects = row
-    token, ids = Token(name, parse_toolsets(tools), bool(read_only), *plain), json.loads(projects)
-    reach = None if ids is None else frozenset(ids)
-    return replace(token, stores=parse_stores(stores), projects=reach)
+    key, tools, read_only, *plain, stores, projects, person, spaces, shares = row
+    return replace(
+        Token(key.rpartition("/")[2], parse_toolsets(tools), bool(read_only), *plain),
+        stores=parse_stores(stores),
+        projects=_from_json(projects),
+        person=person,
+        spaces=_from_json(spaces),
+        shares=tuple(Share(name, bool(only)) for name, only in sorted(json.loads(shares).items())),
+    )
+
+
+def _as_json(names: frozenset[str] | None) -> str:
+    return json.dumps(None if names is None else sorted(names))
+
+
+def _from_json(text: str) -> frozenset[str] | None:
+    return None if (names := json.loads(text)) is None else frozenset(names)

@@ -46,7 +46,8 @@ def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
         problem = "No such change is known here. Send the `change` from an earlier reply."
         raise NotFound(" ".join([problem, *view.gaps]))
     if not caller.may_undo(entry.change.identity):
-        raise NotAllowed("A shared audience can undo only its own changes.")
+        who = "In a shared space, a member" if caller.is_member else "A shared audience"
+        raise NotAllowed(f"{who} can undo only its own changes.")
     if entry.purged or not entry.edits:
         raise Conflict("That change cannot be undone: its content was purged.")
     change = Change.of(caller, "undo", entry.change.id)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from merkwerk.access.people import People
 from merkwerk.access.tokens import SCHEMA, Tokens
 from merkwerk.conversations.store import ConversationStore
 from merkwerk.errors import MerkwerkError
@@ -28,18 +29,18 @@ KINDS: tuple[type[Store], ...] = (ProfileStore, ProjectStore, GraphStore, VaultS
 class _Tokens(Tokens):
     """Revocations are also noted beside `access.db`, so that they outlive it."""
 
-    def revoke(self, name: str) -> None:
-        token = next((token for token in self.all() if token.name == name), None)
-        super().revoke(name)
+    def revoke(self, key: str) -> None:
+        token = key.isprintable() and self.named(key)
+        super().revoke(key)
         with contextlib.suppress(OSError):  # a full disk must not keep a token alive
-            line = f"{token and fingerprint(token.name, token.created)}\n"
+            line = f"{token and fingerprint(key, token.created)}\n"
             files.append_lines(self._revoked, line.encode(), self.database.path)
 
     def revoke_again(self, restored: Tokens) -> None:
         revoked = files.read_bytes(self._revoked).decode(errors="replace").split()
-        for token in restored.all():
-            if fingerprint(token.name, token.created) in revoked:
-                restored.revoke(token.name)
+        for token in restored.of_everyone():
+            if fingerprint(token.key, token.created) in revoked:
+                restored.revoke(token.key)
 
     @property
     def _revoked(self) -> Path:
@@ -56,6 +57,7 @@ class Home:
         self.database = self.index.database
         access = Database(settings.home / "access.db", SCHEMA, before_open, self._tell_of_access)
         self.tokens = _Tokens(access)
+        self.people = People(self.tokens)
         self._open_index, self.database.on_open = self.database.on_open, self._on_open
         self.conversations = ConversationStore(settings.home, self.index.vectors)
 

@@ -44,7 +44,8 @@ _INDEX_TABLES = ("shelves", "relations", "notes", "links", "model", "vectors", "
 _COPY = "INSERT INTO {0} SELECT * FROM old.{0}"
 _ACCESS = [
     # Each token had all stores, and no project but that of its server.
-    "INSERT INTO tokens SELECT *, 'conversations,graph,memory,notes,user', '[]' FROM old.tokens",
+    "INSERT INTO tokens SELECT *, 'conversations,graph,memory,notes,user', '[]', 'owner', 'null'"
+    " FROM old.tokens",
     *map(_COPY.format, ("oauth_clients", "oauth_grants")),
 ]
 _JOURNAL = [

@@ -1,0 +1,92 @@
+"""The people of a server, its shared spaces, and who is a member of which."""
+
+from dataclasses import dataclass
+
+from merkwerk.access.tokens import Tokens
+from merkwerk.caller import OWNER, Share
+from merkwerk.errors import BadInput, NotFound
+from merkwerk.items import timestamp
+from merkwerk.storage.database import operation
+from merkwerk.text import quoted
+
+LONGEST_NAME = 300
+
+
+@dataclass(frozen=True)
+class Space:
+    """A private one has the name of its person."""
+
+    name: str
+    is_shared: bool
+    created: str
+
+
+class People:
+    def __init__(self, tokens: Tokens) -> None:
+        self.database, self._tokens = tokens.database, tokens
+
+    @operation
+    def add(self, name: str, is_shared: bool) -> None:
+        """A person or a shared space. They cannot have one name, since both have a folder."""
+        if not (name.isprintable() and name == name.strip() and 0 < len(name) <= LONGEST_NAME):
+            rule = f"1 to {LONGEST_NAME} printable characters, with no space at either end"
+            raise BadInput(f"A name must be {rule}.")
+        with self.database.writing():
+            if name == OWNER or self.find(name):
+                raise BadInput(f"A person or space named {quoted(name)} exists.", "name-taken")
+            insert = "INSERT INTO spaces VALUES (?, ?, ?)"
+            self.database.execute(insert, name, is_shared, timestamp())
+
+    @operation
+    def remove(self, name: str, is_shared: bool) -> None:
+        """With its shares and tokens."""
+        with self.database.writing():
+            self.require(name, is_shared)
+            for token in self._tokens.of_everyone():
+                if token.person == name:
+                    self._tokens.revoke(token.key)
+            self.database.execute("DELETE FROM shares WHERE ? IN (person, space)", name)
+            self.database.execute("DELETE FROM spaces WHERE name = ?", name)
+
+    @operation
+    def all(self) -> list[Space]:
+        """Without the owner's."""
+        rows = self.database.rows("SELECT * FROM spaces ORDER BY name")
+        return [Space(name, bool(is_shared), created) for name, is_shared, created in rows]
+
+    @operation
+    def find(self, name: str) -> Space | None:
+        select = "SELECT is_shared, created FROM spaces WHERE name = ?"
+        rows = self.database.rows(select, name) if name.isprintable() else []
+        return next((Space(name, bool(is_shared), created) for is_shared, created in rows), None)
+
+    def require(self, name: str, is_shared: bool) -> None:
+        if not ((found := self.find(name)) and found.is_shared == is_shared):
+            what, command = ("shared space", "space") if is_shared else ("person", "person")
+            raise NotFound(f"There is no {what} {quoted(name)}. See: merkwerk {command} list")
+
+    @operation
+    def share(self, space: str, person: str, read_only: bool) -> None:
+        with self.database.writing():
+            self.require(space, is_shared=True)
+            if person != OWNER:
+                self.require(person, is_shared=False)
+            self.database.execute("REPLACE INTO shares VALUES (?, ?, ?)", person, space, read_only)
+
+    @operation
+    def unshare(self, space: str, person: str) -> None:
+        self.require(space, is_shared=True)
+        if person not in self.members(space):
+            raise NotFound(f"{quoted(space)} is not shared with {quoted(person)}.")
+        self.database.execute("DELETE FROM shares WHERE space = ? AND person = ?", space, person)
+
+    @operation
+    def members(self, space: str) -> dict[str, bool]:
+        """For each, whether they may only read."""
+        select = "SELECT person, read_only FROM shares WHERE space = ? ORDER BY person"
+        return {person: bool(only) for person, only in self.database.rows(select, space)}
+
+    @operation
+    def shares(self, person: str) -> tuple[Share, ...]:
+        select = "SELECT space, read_only FROM shares WHERE person = ? ORDER BY space"
+        return tuple(Share(space, bool(only)) for space, only in self.database.rows(select, person))
