@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from merkwerk.memory import Memory
     from merkwerk.memory.results import Fact, Recalled, Session
+    from merkwerk.spaces.library import Spaces
     from merkwerk.stores.graph.records import Entity, Relation
     from merkwerk.stores.notes.drafts import Draft
 
@@ -21,6 +22,7 @@ __all__ = [
     "Recalled",
     "Relation",
     "Session",
+    "Spaces",
     "__version__",
 ]
 
@@ -28,6 +30,7 @@ __all__ = [
 _MODULES = {
     "Draft": "stores.notes.drafts",
     "Memory": "memory",
+    "Spaces": "spaces.library",
     **dict.fromkeys(("Entity", "Relation"), "stores.graph.records"),
     **dict.fromkeys(("Fact", "Recalled", "Session"), "memory.results"),
 }

@@ -33,6 +33,8 @@ class Settings:
     public_url: str | None = None
     project: Path | None = None
     """The folder that `--project` names."""
+    model_home: Path | None = None
+    """For a space, the folder that keeps the model for all, if the usual cache cannot."""
 
     @classmethod
     def load(

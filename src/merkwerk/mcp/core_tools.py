@@ -88,7 +88,7 @@ def recall(memory: Memory, sent: _Recall) -> Reply:
     return Reply.of(memory.recall(**sent.model_dump()))
 
 
-@toolset.tool("adds")
+@toolset.tool("adds", takes_space=True)
 def remember(memory: Memory, sent: _Remember) -> Reply:
     """Store one lasting fact. Not for task progress, secrets, one-off instructions or long text
     (save a note)."""

@@ -54,12 +54,13 @@ class _Read(Arguments):
     project: str | None = _ANOTHER
 
 
-@toolset.tool("adds", error_code="MEMORY_WRITE_REJECTED", right="notes")
+@toolset.tool("adds", error_code="MEMORY_WRITE_REJECTED", right="notes", takes_space=True)
 def memory_save(memory: Memory, sent: _Save) -> Reply:
     """Save a longer note: a decision, lesson, runbook or a handoff to another assistant. It never
     overwrites one. Not for a single fact or secrets."""
-    draft = Draft(**sent.model_dump(exclude={"project", "replaces"}))
-    saved = memory.within(sent.project, writing=True).notes.save(draft, replaces=sent.replaces)
+    where = {"project", "replaces", "space"}
+    draft = Draft(**sent.model_dump(exclude=where))
+    saved = memory.save_note(draft, **sent.model_dump(include=where))
     data = {"memory": saved.note.summary(), "similar": [fact.as_json() for fact in saved.similar]}
     if sent.replaces:
         return Reply(data | {"change": saved.change}, saved.notices)
@@ -81,8 +82,7 @@ def memory_search(memory: Memory, sent: _Search) -> Reply:
 @toolset.tool("reads", error_code="MEMORY_READ_FAILED", right="notes")
 def memory_read(memory: Memory, sent: _Read) -> Reply:
     """One whole note by its id, with the notes that link to it."""
-    notes = memory.within(sent.project).notes
-    return Reply(notes.read(sent.id, [sent.scope] if sent.scope else None).as_json())
+    return Reply(memory.read_note(sent.id, sent.project, sent.scope).as_json())
 
 
 @toolset.tool("reads", error_code="MEMORY_DOCTOR_FAILED", right="notes")

@@ -1,29 +1,26 @@
 """The MCP server, the same for both transports. They differ only in who the caller is."""
 
-import asyncio
 import contextlib
 import logging
 import traceback
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import anyio
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.shared.exceptions import MCPError
 
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
+from merkwerk.mcp.subscriptions import Subscriptions
 from merkwerk.mcp.tool import Tool, failure
+from merkwerk.mcp.workers import Lanes, Worker
 from merkwerk.memory import Memory
-from merkwerk.memory.home import Home
-from merkwerk.memory.homes import Served
+from merkwerk.spaces.hosting import Hosting
 from merkwerk.text import quoted
 from merkwerk.version import __version__
 
@@ -31,25 +28,9 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 Context = ServerRequestContext[Any]
-Borrow = Callable[[], contextlib.AbstractContextManager[Home]]
+Borrow = Callable[[Caller], contextlib.AbstractContextManager[Memory]]
 _RESOURCE_NOT_FOUND = -32002
 _POLL_SECONDS = 1.0
-# The SDK serves 1,024 in all.
-MOST_STREAMS_EACH = 64
-
-
-class Worker:
-    """One thread, so that calls take effect in the order in which they arrived."""
-
-    def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(1, "worker")
-        self.submit = self._executor.submit
-
-    async def run(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
-
-    def close(self) -> None:
-        self._executor.shutdown(cancel_futures=True)
 
 
 class Service:
@@ -67,20 +48,25 @@ class Service:
 
         Writes have a thread of their own, so that one that waits for another process holds up no
         read. With `in_order`, for a single client, all calls share one. With `borrow`, each call
-        gets a home from there, which the lender embeds for and closes.
+        gets its memory from there, which the lender embeds for and closes.
         """
         self.memory = memory
         self.worker = Worker()
         self.writer = self.worker if in_order else Worker()
-        self.subscriptions = Subscriptions(partial(self._on_worker, memory.caller))
+        self.gate = Worker()
+        """For tokens and grants, which must not wait for anybody's memory."""
+        self._lanes = Lanes()
+        self.subscriptions = Subscriptions(partial(self._read, memory.caller))
+        # Even that something has changed is told only to those who reach it.
+        self._in_spaces: dict[Caller, Subscriptions] = {}
         self._identify, self._observe, self._before_call = identify, observe, before_call
-        self._own = None if borrow else Served(memory.home, download)
-        self._borrow = borrow or cast(Served, self._own).in_use
+        self._hosting = None if borrow else Hosting(memory.home, download)
+        self._borrow = borrow or self.hosting.open
         self.server: Server[Any] = Server(
             "merkwerk",
             version=__version__,
             instructions=instructions(memory.caller.toolsets, memory.caller.stores),
-            lifespan=lambda _: self.subscriptions.polling(),
+            lifespan=lambda _: self._polling(),
             get_tool_input_schema=lambda n: TOOLS[n].listing.input_schema if n in TOOLS else None,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
@@ -89,20 +75,34 @@ class Service:
             on_read_resource=self._read_resource,
             on_subscribe_resource=self._subscribe,
             on_unsubscribe_resource=self._unsubscribe,
-            on_subscriptions_listen=lambda c, sent: self.subscriptions.listen(identify(c), c, sent),
+            on_subscriptions_listen=self._listen,
             on_list_prompts=self._list_prompts,
         )
         self.server.middleware.clear()  # the SDK's tracing: nothing leaves the machine
 
+    @property
+    def hosting(self) -> Hosting:
+        assert self._hosting, "a window of the resident has no spaces"
+        return self._hosting
+
+    async def run(self, caller: Caller, writes: bool, work: Callable[[], T]) -> T:
+        """On the caller's thread. Whoever is slow in one space holds up nobody else."""
+        if caller.is_at_home:
+            return await (self.writer if writes else self.worker).run(work)
+        return await self._lanes.run((caller.person, caller.space, writes), work)
+
+    def end_streams(self) -> None:
+        for subscriptions in (self.subscriptions, *self._in_spaces.values()):
+            subscriptions.end_streams()
+
     def close(self) -> None:
-        self.writer.close()
-        self.worker.close()
-        if self._own:
-            self._own.close()
+        for part in (self.writer, self.worker, self.gate, self._lanes, self._hosting):
+            if part:
+                part.close()
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         caller = self._identify(context)
-        listings = [tool.listing for tool in TOOLS.values() if tool.is_open_to(caller)]
+        listings = [t.listing_for(caller) for t in TOOLS.values() if t.is_open_to(caller)]
         return types.ListToolsResult(tools=listings)
 
     async def _call_tool(
@@ -121,17 +121,17 @@ class Service:
 
     async def call(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         """Run a tool from one of the caller's toolsets."""
-        worker = self.worker if tool.effect == "reads" else self.writer
-        result = await worker.run(lambda: self.call_now(caller, tool, sent))
-        if tool.effect != "reads":
+        writes = tool.effect != "reads"
+        result = await self.run(caller, writes, lambda: self.call_now(caller, tool, sent))
+        if writes and caller.is_at_home:
             await self.subscriptions.announce_changes()
         return result
 
     def call_now(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         """`call` for who is on the right thread already."""
         try:
-            with self._borrow() as home:
-                return tool.call(Memory.of(home, caller), sent)
+            with self._borrow(caller) as memory:
+                return tool.as_for(caller).call(memory, sent)
         except Exception as error:  # noqa: BLE001
             # Without the exception's text, which could quote a memory.
             trace = "".join(traceback.format_tb(error.__traceback__))
@@ -139,12 +139,45 @@ class Service:
             problem = f"{tool.name} failed ({type(error).__name__}). See the server's log."
             return failure(problem, MerkwerkError.code)
 
-    async def _on_worker(self, caller: Caller, read: Callable[[Memory], T]) -> T:
+    async def _read(self, caller: Caller, read: Callable[[Memory], T]) -> T:
         def work() -> T:
-            with self._borrow() as home:
-                return read(Memory.of(home, caller))
+            with self._borrow(caller) as memory:
+                return read(memory)
 
-        return await self.worker.run(work)
+        return await self.run(caller, False, work)
+
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        if (caller := self._identify(context)).is_at_home:
+            return await self.subscriptions.listen(caller, context, params)
+        own = self._in_spaces.setdefault(caller, Subscriptions(partial(self._read, caller)))
+        try:
+            return await own.listen(caller, context, params)
+        finally:
+            if not own.has_streams():
+                self._in_spaces.pop(caller, None)
+
+    @contextlib.asynccontextmanager
+    async def _polling(self) -> AsyncIterator[None]:
+        looking: set[Subscriptions] = set()
+
+        async def look(subscriptions: Subscriptions) -> None:
+            await subscriptions.announce_changes()
+            looking.remove(subscriptions)
+
+        async def poll() -> None:
+            while True:
+                await anyio.sleep(_POLL_SECONDS)
+                for subscriptions in {self.subscriptions, *self._in_spaces.values()} - looking:
+                    if subscriptions:
+                        looking.add(subscriptions)
+                        tasks.start_soon(look, subscriptions)
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(poll)
+            yield
+            tasks.cancel_scope.cancel()
 
     async def _list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
         caller = self._identify(context)
@@ -162,7 +195,7 @@ class Service:
     ) -> types.ReadResourceResult:
         resource = self._resource(context, params.uri)
         try:
-            text = await self._on_worker(self._identify(context), resource.read)
+            text = await self._read(self._identify(context), resource.read)
         except MerkwerkError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error), {"code": error.code}) from error
         mime_type = resource.listing.mime_type
@@ -190,86 +223,3 @@ class Service:
         # The 2026 revision gave up the code of its own.
         code = _RESOURCE_NOT_FOUND if context.protocol_version < "2026" else types.INVALID_PARAMS
         raise MCPError(code, f"There is no resource {quoted(uri)} here.", {"uri": uri})
-
-
-class Subscriptions:
-    """Tells subscribers of a change, whoever made it. It looks only while there are any."""
-
-    def __init__(self, read: Callable[[Callable[[Memory], object]], Awaitable[object]]) -> None:
-        self._read = read
-        self._bus = InMemorySubscriptionBus()
-        self._listen = ListenHandler(self._bus)
-        self._watchers: Counter[str] = Counter()
-        self._streams: Counter[str] = Counter()
-        self._revisions: dict[str, object] = {}
-        # 2025 clients: only stdio can reach them unasked, so there is at most one.
-        self._direct: dict[str, Callable[[str], Awaitable[None]]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._watchers)
-
-    async def subscribe(self, uri: str, notify: Callable[[str], Awaitable[None]]) -> None:
-        if uri not in self._direct:
-            await self._watch([uri])
-        self._direct[uri] = notify
-
-    def unsubscribe(self, uri: str) -> None:
-        if self._direct.pop(uri, None):
-            self._watchers -= Counter([uri])
-
-    async def listen(
-        self, caller: Caller, context: Context, params: types.SubscriptionsListenRequestParams
-    ) -> types.SubscriptionsListenResult:
-        wanted, own = params.notifications, Counter([caller.identity])
-        if self._streams[caller.identity] >= MOST_STREAMS_EACH:
-            problem = f"This client has {MOST_STREAMS_EACH} streams open already. Close one first."
-            raise MCPError(types.INTERNAL_ERROR, problem, {"code": "too-many"})
-        asked = wanted.resource_subscriptions or ()
-        uris = [uri for uri, r in RESOURCES.items() if uri in asked and r.is_open_to(caller)]
-        if asked:
-            wanted.resource_subscriptions = uris
-        self._streams += own
-        try:
-            await self._watch(uris)
-            return await self._listen(context, params)
-        finally:
-            self._streams -= own
-            self._watchers -= Counter(uris)
-
-    async def announce_changes(self) -> None:
-        for uri in list(self._watchers):
-            if await self._has_changed(uri):
-                await self._bus.publish(ResourceUpdated(uri=uri))
-                if notify := self._direct.get(uri):
-                    await notify(uri)
-
-    @contextlib.asynccontextmanager
-    async def polling(self) -> AsyncIterator[None]:
-        async def poll() -> None:
-            while True:
-                await anyio.sleep(_POLL_SECONDS)
-                await self.announce_changes()
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(poll)
-            yield
-            tasks.cancel_scope.cancel()
-
-    def end_streams(self) -> None:
-        self._listen.close()
-
-    async def _watch(self, uris: list[str]) -> None:
-        # Counted before anything is awaited, since a stream that is cancelled here is uncounted.
-        new = [uri for uri in uris if uri not in self._watchers]
-        self._watchers.update(uris)
-        for uri in new:
-            await self._has_changed(uri)
-
-    async def _has_changed(self, uri: str) -> bool:
-        try:
-            revision = await self._read(RESOURCES[uri].revision)
-        except MerkwerkError:
-            return False  # whoever reads the resource gets the reason
-        changed = revision != self._revisions.get(uri)
-        self._revisions[uri] = revision
-        return changed

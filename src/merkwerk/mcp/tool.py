@@ -3,10 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self, TypeVar
 
 import mcp_types as types
+from pydantic import Field, create_model
 from pydantic_core import to_json
 
 from merkwerk.caller import STORES, Caller, Right
@@ -70,6 +71,7 @@ class Tool:
     """ecc-memory's tools report a failure as JSON with a code."""
     right: Right | None = None
     """A caller without this right is not even offered the tool."""
+    takes_space: bool = False
 
     @property
     def name(self) -> str:
@@ -94,6 +96,25 @@ class Tool:
                 open_world_hint=False,
             ),
         )
+
+    def listing_for(self, caller: Caller) -> types.Tool:
+        if (tool := self.as_for(caller)) is self:
+            return self.listing
+        listing = tool.listing.model_copy(deep=True)
+        names = listed([quoted(name, 300) for name in caller.spaces], 50)
+        listing.input_schema["properties"]["space"]["description"] += f": {names}"
+        return listing
+
+    def as_for(self, caller: Caller) -> "Tool":
+        """Only a caller who has a shared space hears of spaces."""
+        has_any = caller.shares or not caller.reaches_private
+        return self._with_space if self.takes_space and has_any else self
+
+    @functools.cached_property
+    def _with_space(self) -> "Tool":
+        space = Field(None, description="Only if the user wants others to see it, a shared space")
+        arguments = create_model("InSpaces", __base__=self.arguments, space=(str | None, space))
+        return replace(self, arguments=arguments, takes_space=False)
 
     def is_open_to(self, caller: Caller) -> bool:
         if not all(map(caller.may, self.rights)):
@@ -133,13 +154,18 @@ class Toolset:
         self.tools: list[Tool] = []
 
     def tool(
-        self, effect: Effect, error_code: str | None = None, right: Right | None = None
+        self,
+        effect: Effect,
+        error_code: str | None = None,
+        right: Right | None = None,
+        takes_space: bool = False,
     ) -> Callable[[Callable[[Memory, A], Reply]], Tool]:
         """Declare a tool. The function's name and docstring are what the model reads."""
 
         def declare(function: Callable[[Memory, A], Reply]) -> Tool:
             arguments = inspect.get_annotations(function)["sent"]
-            self.tools.append(Tool(self.name, effect, arguments, function, error_code, right))
-            return self.tools[-1]
+            tool = Tool(self.name, effect, arguments, function, error_code, right, takes_space)
+            self.tools.append(tool)
+            return tool
 
         return declare

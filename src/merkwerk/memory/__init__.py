@@ -20,7 +20,7 @@ from merkwerk.memory.doctor import Diagnosis, examine
 from merkwerk.memory.graph import Graph
 from merkwerk.memory.hints import hints
 from merkwerk.memory.home import Home
-from merkwerk.memory.notes import Notes
+from merkwerk.memory.notes import Notes, Reading, Saved
 from merkwerk.memory.profile import Profile
 from merkwerk.memory.projects import Projects
 from merkwerk.memory.purge import purge
@@ -31,6 +31,7 @@ from merkwerk.memory.view import View
 from merkwerk.search.backlog import work_off
 from merkwerk.settings import Settings
 from merkwerk.storage.database import operation
+from merkwerk.stores.notes.drafts import Draft
 from merkwerk.stores.profile.store import ProfileStore
 from merkwerk.stores.projects import EVERY
 
@@ -189,6 +190,16 @@ class Memory:
     def undo(self, change: str) -> Undone:
         """Reverse a change. Later unrelated changes stay."""
         return history.undo(self._stores, self.caller, change)
+
+    def save_note(
+        self, draft: Draft, project: str | None = None, replaces: str | None = None
+    ) -> Saved:
+        """`notes.save` in the project with this name."""
+        return self.within(project, writing=True).notes.save(draft, replaces=replaces)
+
+    def read_note(self, key: str, project: str | None = None, scope: str = "") -> Reading:
+        """`notes.read` in the project with this name."""
+        return self.within(project).notes.read(key, [scope] if scope else None)
 
     @operation
     def history(

@@ -28,6 +28,8 @@ class Fact:
     """The ref of an item that probably replaces it."""
     until: str | None = None
     """The day on which it was revised away."""
+    space: str | None = None
+    """The shared space that it is in."""
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value or key == "text"}

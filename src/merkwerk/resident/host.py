@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from merkwerk.caller import Caller
 from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.hooks.answer import answer
 from merkwerk.mcp.launch import Flags, window_caller
 from merkwerk.mcp.window import Key, Window
 from merkwerk.memory import Memory
-from merkwerk.memory.home import Home
 from merkwerk.memory.homes import Homes
 from merkwerk.resident.link import BEGUN, DONE, GIT, INPUT, OPEN, OUTPUT, REFUSED, WARNING, Link
 from merkwerk.settings import Settings
@@ -120,10 +120,10 @@ class Host:
             return client.link.send(REFUSED, str(error).encode(errors="backslashreplace"))
 
         @contextlib.contextmanager
-        def borrow() -> Iterator[Home]:
+        def borrow(caller: Caller) -> Iterator[Memory]:
             _served.set(client)
             with self.homes.borrowed(settings) as home:
-                yield home
+                yield Memory.of(home, caller)
 
         home = self.homes.first(settings)
         home.renew()
@@ -134,8 +134,8 @@ class Host:
         if self._is_ending:
             window.end()
         window.serve()
-        with borrow() as home:
-            home.flush()
+        with borrow(caller) as memory:
+            memory.home.flush()
         return client.link.send(DONE)
 
     def _serve_hook(

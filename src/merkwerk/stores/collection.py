@@ -45,6 +45,7 @@ class Stores:
         self.journal = Journal(settings.home / "merkwerk.db", before_open)
         schema = "".join(kind.schema for kind in kinds)
         self.index = Index(settings.home / "index.db", settings.model, schema, before_open)
+        self.index.vectors.home = settings.model_home or settings.home
         self.database = self.index.database
         self._lock = locks.ProcessLock(settings.home / "write.lock")
         self._intent = Intent(settings.home)

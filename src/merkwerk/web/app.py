@@ -61,6 +61,8 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
     routes: list[BaseRoute] = [
         Route("/mcp", endpoint),
         Route("/mcp/", endpoint),
+        Route("/spaces/{space:path}/mcp", endpoint),
+        Route("/spaces/{space:path}/mcp/", endpoint),
         Route("/healthz", health),
         Route("/metrics", numbers),
     ]
@@ -138,7 +140,7 @@ class _Server(uvicorn.Server):
         self._service = service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.subscriptions.end_streams()  # they would never end by themselves
+        self._service.end_streams()  # they would never end by themselves
         await super().shutdown(sockets)
 
 

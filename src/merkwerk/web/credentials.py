@@ -13,7 +13,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from merkwerk.access import is_loopback
-from merkwerk.caller import Caller
+from merkwerk.access.tokens import key_of
+from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import BadSetting, StorageError
 from merkwerk.mcp.service import Service
 from merkwerk.settings import MIN_TOKEN_LENGTH, HttpSettings
@@ -125,10 +126,12 @@ class Credentials:
         if any(map(self.is_owner_token, presented := presented_tokens(request))):
             return self.owner
         memory = self._service.memory
-        tokens, run = memory.home.tokens, self._service.worker.run
+        tokens, run = memory.home.tokens, self._service.gate.run
         for secret in presented:
             if token := tokens.verify_at_once(secret) or await run(partial(tokens.verify, secret)):
-                return token.caller(memory.caller)
+                # A person's own token is to their spaces what the owner's is to the home.
+                own = replace(token, toolsets=self.owner.toolsets) if token.name == OWNER else token
+                return own.caller(memory.caller)
         return None
 
     def unauthorized(self, request: HTTPConnection) -> Response:
@@ -153,7 +156,7 @@ class Credentials:
 
     def throttle(self, caller: Caller) -> Response | None:
         """Each name has a limit of its own, so one assistant in a loop does not stop the others."""
-        if self._requests.allows(caller.name):
+        if self._requests.allows(key_of(caller.person, caller.name)):
             return None
         return _too_many("Too many requests. Slow down, or raise MERKWERK_RATE_LIMIT.")
 

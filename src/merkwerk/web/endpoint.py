@@ -7,10 +7,12 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from merkwerk.caller import Caller
+from merkwerk.errors import NotFound
 from merkwerk.mcp.arguments import parseable
 from merkwerk.mcp.catalog import TOOLS
 from merkwerk.mcp.plain import PLAIN_REVISIONS, PlainCall
 from merkwerk.mcp.service import Context, Service
+from merkwerk.spaces.refs import named
 from merkwerk.web.credentials import Credentials, refusal
 from merkwerk.web.monitoring import record_of
 
@@ -56,9 +58,14 @@ class McpEndpoint:
         caller = await self._credentials.caller_of(request)
         if not caller:
             return await self._credentials.unauthorized(request)(scope, receive, send)
-        record_of(scope).caller = caller.name
+        record_of(scope).note(caller)
         if slow_down := self._credentials.throttle(caller):
             return await slow_down(scope, receive, send)
+        if (space := request.path_params.get("space")) is not None:
+            try:
+                caller = caller.bound_to(named(space, [caller.person, *caller.spaces]))
+            except NotFound as error:
+                return await refusal(404, str(error), code=error.code)(scope, receive, send)
         try:
             body = await read_body(request)
         except ClientDisconnect:
@@ -84,10 +91,10 @@ class McpEndpoint:
         ended = False
 
         async def send_while_allowed(message: Message) -> None:
-            """A subscription's stream can outlast its token."""
+            """A subscription's stream can outlast its token, or a share."""
             nonlocal ended
             streaming = not ended and message.get("more_body")
-            if streaming and not await self._credentials.caller_of(request):
+            if streaming and not _still_reaches(await self._credentials.caller_of(request), caller):
                 ended = True
                 await send({"type": "http.response.body"})
             if not ended:
@@ -95,6 +102,10 @@ class McpEndpoint:
 
         scope = {**request.scope, _CALLER: caller}
         await self.sessions.handle_request(scope, replay, send_while_allowed)
+
+
+def _still_reaches(now: Caller | None, before: Caller) -> bool:
+    return now is not None and set(before.spaces) <= set(now.spaces)
 
 
 async def read_body(request: Request) -> bytes | None:

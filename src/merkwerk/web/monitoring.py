@@ -8,9 +8,14 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from merkwerk.access.tokens import key_of
+from merkwerk.caller import OWNER, Caller
+from merkwerk.spaces.folders import handle_of
+
 log = logging.getLogger("merkwerk.requests")
 
 _RECORD = "merkwerk.record"
+_OTHER_PEOPLE = "(other people)"
 _METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS")
 _BUCKETS_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
@@ -22,6 +27,10 @@ class Record:
     caller: str = "-"
     tool: str = "-"
     outcome: str = "-"
+    person: str = OWNER
+
+    def note(self, caller: Caller) -> None:
+        self.caller, self.person = caller.name, caller.person
 
 
 def record_of(scope: Scope) -> Record:
@@ -65,11 +74,14 @@ class Monitoring:
         route = getattr(scope.get("route"), "path", "-")
         self._metrics.requests.labels(route, status).inc()
         if record.tool != "-":
-            self._metrics.calls.labels(record.caller, record.tool, record.outcome).inc()
+            # The owner reads the metrics, and must not learn what any one person does.
+            caller = record.caller if record.person == OWNER else _OTHER_PEOPLE
+            self._metrics.calls.labels(caller, record.tool, record.outcome).inc()
             self._metrics.seconds.labels(record.tool).observe(seconds)
         log.log(
             logging.DEBUG if (route, status) == ("/healthz", 200) else logging.INFO,
             "%s %s status=%d caller=%s tool=%s outcome=%s ms=%.1f",
             *(scope["method"] if scope["method"] in _METHODS else "-", route, status),
-            *(record.caller, record.tool, record.outcome, seconds * 1000),
+            *(key_of(handle_of(record.person), record.caller), record.tool),
+            *(record.outcome, seconds * 1000),
         )

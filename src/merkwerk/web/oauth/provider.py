@@ -76,7 +76,7 @@ class Provider(sdk.OAuthAuthorizationServerProvider[AuthorizationCode, RefreshTo
     def __init__(self, service: Service, issuer: str) -> None:
         self.issuer = issuer
         self.grants = Grants(service.memory.home.tokens)
-        self.run = service.worker.run
+        self.run = service.gate.run
 
     def serves(self, resource: str | None) -> bool:
         """Clients of older revisions name no resource."""

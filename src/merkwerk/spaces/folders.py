@@ -1,0 +1,104 @@
+"""A space's folder: its name on the disk, and settings that reach nothing outside it."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from merkwerk.caller import Caller
+from merkwerk.errors import Conflict
+from merkwerk.settings import Settings
+from merkwerk.storage import files
+
+FOLDER = "spaces"
+"""In a server's home."""
+LABEL = "space.json"
+SET_ASIDE = ".removed"
+_PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,39}")
+
+
+@functools.lru_cache(maxsize=4096)
+def handle_of(name: str) -> str:
+    """A name as every file system, URL and ref can hold it. A plain one stays as it is."""
+    if _PLAIN.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:24]
+    return f"{re.sub(r'[^a-z0-9]+', '-', name[:24].lower()).strip('-') or 'space'}~{digest}"
+
+
+class Folders:
+    def __init__(self, root: Path, base: Settings) -> None:
+        """Of `base`, only the model and how to search carry over."""
+        self.root, self._base = root, base
+
+    @classmethod
+    def of_server(cls, settings: Settings) -> "Folders":
+        return cls(settings.home / FOLDER, settings)
+
+    def path(self, name: str) -> Path:
+        return self.root / handle_of(name)
+
+    def settings(self, name: str) -> Settings:
+        folder, base = self.path(name), self._base
+        return Settings(
+            *(folder, folder / "memory.jsonl", base.search_limit, base.literal_search, base.model),
+            user_folder=folder / "user",
+            public_url=base.public_url,
+            model_home=base.home,
+        )
+
+    def at_work(self, caller: Caller, name: str) -> Caller:
+        """In no project but the space itself, which keeps the notes, as a server's home does."""
+        return replace(caller, project=self.path(name))
+
+    def make(self, name: str, is_shared: bool = False) -> bool:
+        """Returns whether it is new. A private memory must never come back as a shared one."""
+        label = self.path(name) / LABEL
+        with _explained():
+            if is_new := not label.exists():
+                files.make_folder(self.path(name) / "user")
+                files.replace(label, json.dumps({"name": name, "shared": is_shared}).encode())
+            elif json.loads(label.read_bytes()).get("shared") != is_shared:
+                raise Conflict(f"{label.parent} holds another kind of space. Move it away first.")
+        return is_new
+
+    def names(self) -> list[str]:
+        """A folder that has lost its label goes by its own name."""
+        names = []
+        for folder in self.root.glob("[!.]*/"):
+            try:
+                names.append(str(json.loads((folder / LABEL).read_bytes())["name"]))
+            except (OSError, ValueError, LookupError, TypeError):
+                names += [folder.name] * (folder.is_dir() and handle_of(folder.name) == folder.name)
+        return sorted(names)
+
+    def set_aside(self, name: str) -> Path | None:
+        """Returns where it is now, if there was one."""
+        if not (folder := self.path(name)).exists():
+            return None
+        with _explained():
+            files.make_folder(self.root / SET_ASIDE)
+            prefix = time.strftime("%Y%m%d-%H%M%S-")
+            place = Path(tempfile.mkdtemp(prefix=prefix, dir=self.root / SET_ASIDE))
+            return folder.rename(place / folder.name)
+
+    def erase(self, name: str) -> None:
+        """Moved first, so that no half of it is ever found under its name."""
+        if aside := self.set_aside(name):
+            with _explained():
+                shutil.rmtree(aside.parent)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise files.explained(error) from error
