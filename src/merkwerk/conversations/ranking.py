@@ -76,7 +76,7 @@ def candidates(
     query = Query.parse(text[:LONGEST_QUERY])
     words = WordSearch(index, shelves, query)
     talk = [shelf for shelf in shelves if shelf.kind == "talk"]
-    meaning = Meaning.of(index, talk, query.text, _DEPTH // 2) if by_meaning else None
+    meaning = Meaning.of([(index, talk)], query.text, _DEPTH // 2)[0] if by_meaning else None
     # Talk has places of its own, or in a large store the long answers would take them all.
     ids = words.candidates(_DEPTH) | WordSearch(index, talk, query).candidates(_DEPTH // 4)
     items = index.get(ids | (meaning.candidates(_DEPTH // 4) if meaning else set()))

@@ -9,7 +9,7 @@ from merkwerk.items import SOURCES
 from merkwerk.mcp.arguments import COMMA_LIST, Arguments, choices
 from merkwerk.mcp.tool import Reply, Toolset
 from merkwerk.memory import Memory
-from merkwerk.memory.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT
+from merkwerk.memory.question import DEFAULT_BUDGET, DEFAULT_LIMIT
 from merkwerk.memory.results import Fact
 from merkwerk.text import shortened
 

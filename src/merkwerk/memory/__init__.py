@@ -14,7 +14,7 @@ from merkwerk.errors import BadInput, NotFound
 from merkwerk.guard import require_text
 from merkwerk.items import Moment, as_timestamp
 from merkwerk.journal.changes import Entry, Filter
-from merkwerk.memory import history, recalling, writing
+from merkwerk.memory import history, overview, recalling, writing
 from merkwerk.memory.conversations import ConversationProjects
 from merkwerk.memory.doctor import Diagnosis, examine
 from merkwerk.memory.graph import Graph
@@ -24,7 +24,8 @@ from merkwerk.memory.notes import Notes, Reading, Saved
 from merkwerk.memory.profile import Profile
 from merkwerk.memory.projects import Projects
 from merkwerk.memory.purge import purge
-from merkwerk.memory.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
+from merkwerk.memory.question import DEFAULT_BUDGET, DEFAULT_LIMIT, Question
+from merkwerk.memory.recalling import Asked
 from merkwerk.memory.results import Fact, Forgotten, Recalled, Remembered, Revised, Session, Undone
 from merkwerk.memory.review import Review
 from merkwerk.memory.view import View
@@ -94,7 +95,6 @@ class Memory:
         session, user = self.home.journal.start_session(session, snapshot)
         return Session(session, user if snapshot else None)
 
-    @operation
     def recall(
         self,
         query: str = "",
@@ -124,14 +124,22 @@ class Memory:
             names_project=bool(project),
             in_session=bool(session),
         )
-        caller = self.within(project).caller if project else self.caller
-        return recalling.recall(self._stores, caller, question)
+        return self._recall(question, project)
 
     @operation
-    def hints(self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5) -> list[Fact]:
-        """Only the strong matches for a message, without USER.md and the pinned blocks."""
+    def _recall(self, question: Question, project: str | None) -> Recalled:
+        return recalling.recall([Asked(self._stores, self.within(project).caller)], question)
+
+    @operation
+    def hints(
+        self, text: str, *, budget: int = DEFAULT_BUDGET, limit: int = 5, pins: Collection[str] = ()
+    ) -> list[Fact]:
+        """Only the strong matches for a message, without USER.md and the pinned blocks.
+
+        `pins` are the refs of pinned ones that may come all the same.
+        """
         view = View(self._stores, self.caller, self._beyond_session())
-        return hints(view, require_text("text", text), budget, limit)
+        return hints(view, require_text("text", text), budget, limit, pins)
 
     @operation
     def notices(self) -> list[str]:
@@ -241,14 +249,14 @@ class Memory:
             return view.pinned(unasked)
 
     @operation
-    def summary(self) -> recalling.Summary:
+    def summary(self) -> overview.Summary:
         """The memory at a glance."""
-        return recalling.summary(self._stores, self.caller)
+        return overview.summary(self._stores, self.caller)
 
     @operation
-    def search(self, query: str) -> recalling.Found:
+    def search(self, query: str) -> overview.Found:
         """The best matches for a person to look through, with no budget and no pinned blocks."""
-        return recalling.search(self._stores, self.caller, query)
+        return overview.search(self._stores, self.caller, query)
 
     @operation
     def purge(self, text: str, *, dry_run: bool = False) -> Report:
@@ -282,6 +290,7 @@ class Memory:
             self.home.index.vectors.drop()
         return sum(shelf.size for shelf in view.shelves()), view.notices()
 
+    @operation
     def _require_session(self, session: str) -> None:
         if not self.home.journal.has_session(session):
             raise NotFound(

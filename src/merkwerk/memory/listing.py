@@ -72,21 +72,25 @@ class Listing:
     """The first few."""
     more: int = 0
     notices: list[str] = field(default_factory=list)
+    why_empty: str | None = None
 
 
-def of_kind(view: View, kind: str) -> set[tuple[int, str | None]]:
-    kinds = _kinds(view)
+def of_kind(views: Sequence[View], kind: str) -> list[set[tuple[int, str | None]]]:
+    """The members in each view. The kind must be known in one."""
+    each = [_kinds(view) for view in views]
+    kinds = dict.fromkeys(name for own in each for name in own)
     same = [name for name in kinds if _key(name) == _key(kind)]
     if not (same := same or _meant(kinds, _key(kind))):
         known = f"These would do: {_choices(kind, kinds)}." if kinds else "Leave it out."
         problem = f"{quoted(redact(kind))} is no note's kind and no entity's type here."
         raise BadInput(f"kind: {problem} {known}")
-    return {member for name in same for member in kinds[name]}
+    return [{member for name in same for member in own.get(name, ())} for own in each]
 
 
-def named(view: View, about: str) -> tuple[set[str], list[str]]:
+def named(views: Sequence[View], about: str) -> tuple[set[str], list[str]]:
     """The entities, titles and headings of this name, and what the reply must say of them."""
-    known, wanted = view.index.abouts(view.shelves()), _parts(about)
+    known = [*dict.fromkeys(name for view in views for name in view.index.abouts(view.shelves()))]
+    wanted = _parts(about)
     if same := {name for name in known if _lies_in(wanted, _parts(name))}:
         return same, []
     words, shown = _key(about).split(), quoted(redact(about))
@@ -138,7 +142,7 @@ def newest(view: View, scope: Scope, most: int, each_first: bool = False) -> Lis
     items = {item.id: item for item in view.index.get(ids[:most])}
     listing = Listing([items[key] for key in ids[:most]], len(ids[most:]))
     if not ids:
-        listing.notices.append(f"Nothing that fits was stored{_period(scope)}.")
+        listing.why_empty = f"Nothing that fits was stored{_period(scope)}."
     if undated:
         listing.notices.append(f"Left out for having no date: {counted(len(undated), 'item')}.")
     if scope == Scope(members=scope.members):

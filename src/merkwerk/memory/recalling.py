@@ -1,173 +1,180 @@
-"""Reading across all stores: `recall` within a budget, and a person's overview."""
+"""`recall`: one answer from all stores of a home, or of several homes together."""
 
 import contextlib
 import copy
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import time
-from typing import Literal, TypeVar
 
 from merkwerk.caller import Caller
-from merkwerk.errors import BadInput
-from merkwerk.guard import require_text
-from merkwerk.items import Item, Moment, as_timestamp
-from merkwerk.journal.changes import Loss
+from merkwerk.errors import MerkwerkError, StorageError
+from merkwerk.items import Item, as_timestamp
 from merkwerk.memory import listing, past
-from merkwerk.memory.listing import Scope
-from merkwerk.memory.results import Fact, Reason, Recalled
+from merkwerk.memory.budget import Match, fill
+from merkwerk.memory.listing import Listing, Scope
+from merkwerk.memory.question import Question, checked, period_of
+from merkwerk.memory.results import Fact, Recalled
 from merkwerk.memory.view import View
 from merkwerk.search import confidence, dates, intent, selection
-from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank
+from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank, rank_together
+from merkwerk.storage.database import run_together
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
-from merkwerk.text import counted, listed, shortened
+from merkwerk.text import listed, quoted
 
-DEFAULT_BUDGET = 2000
-DEFAULT_LIMIT = 10
 _DEEPEST = 1000
-_MOST_EXPLAINED = 30
 _MOST_HOPPED = 2
-_MOST_FACTS = 20
-_GLIMPSE = 4
 _DEEPEST_IN_SCOPE = 6400
 _MOST_LEADING = 5
 # A list looks at this many more items than it shows, since some may not fit the budget.
 _SPARE = 100
-_LEAST_SIZE = 200
-_LONGEST_NAME = 300
-
-T = TypeVar("T")
-_Match = tuple[Fact, Hit | None]
 
 
 @dataclass(frozen=True)
-class Question:
-    query: str
-    budget: int = DEFAULT_BUDGET
-    limit: int = DEFAULT_LIMIT
-    sources: Collection[str] | None = None
-    as_of: Moment | None = None
-    explain: bool = False
-    about: str | None = None
-    kind: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
-    names_project: bool = False
-    in_session: bool = False
-    """If so, the caller has all of USER.md, but neither its dates nor its earlier versions."""
+class Asked:
+    """One of the homes that answer."""
+
+    stores: Stores
+    caller: Caller
+    space: str | None = None
+    """Its name, if it is a shared space."""
+    label: Callable[[Fact], Fact] = lambda fact: fact
+    """Turns one of its facts into what the reply shows."""
+
+    def told(self, notices: Sequence[str]) -> list[str]:
+        return [f"In {quoted(self.space)}: {text}" if self.space else text for text in notices]
 
 
-def recall(stores: Stores, caller: Caller, question: Question) -> Recalled:
-    is_cut = len(question.query) > LONGEST_QUERY
-    question = _checked(question)
-    scope = _period_of(question)
+class _Part:
+    """One home's part in an answer."""
+
+    def __init__(self, asked: Asked, question: Question, scope: Scope) -> None:
+        """Inside an operation, and outside a transaction."""
+        self.asked, self.scope, stores, caller = asked, scope, asked.stores, asked.caller
+        self.view = self.searched = view = View(stores, caller, question.sources)
+        self.notices, vectors = view.notices(), stores.index.vectors
+        self.by_meaning = vectors.get_ready()
+        if self.by_meaning and vectors.is_behind():
+            self.notices.append("Some items are still being indexed and are found by words only.")
+        self.versions = []
+        if not question.as_of and caller.may("past") and intent.asks_earlier(question.query):
+            self.versions = past.versions(view, stores.journal, question.query)
+        if question.in_session:
+            self.searched = copy.copy(view)
+            self.searched.stores = {k: s for k, s in view.stores.items() if not s.speaks_of_user}
+
+    @contextlib.contextmanager
+    def reading(self, moment: str | None) -> Iterator[None]:
+        index = self.view.index
+        if not moment:
+            with index.database.reading():
+                yield
+            return
+        with self.view.rewound(moment), index.vectors.provisional():
+            self.by_meaning = index.vectors.get_ready()
+            yield
+
+    def fact(self, item: Item, newer: str | None = None) -> Fact:
+        return self.asked.label(self.view.fact(item, newer))
+
+
+def recall(homes: Sequence[Asked], question: Question) -> Recalled:
+    """A shared space that cannot be read is told, and hides no other."""
+    notices = []
+    if len(question.query) > LONGEST_QUERY:
+        notices.append(f"Only the first {LONGEST_QUERY:,} characters of the query were read.")
+    question = checked(question)
+    scope, moment = period_of(question), None
     if question.as_of is not None:
-        caller.require("past")
-    moment = None if question.as_of is None else as_timestamp("as_of", question.as_of)
-    view, vectors = View(stores, caller, question.sources), stores.index.vectors
-    result = Recalled(notices=view.notices())
-    if is_cut:
-        result.notices.append(
-            f"Only the first {LONGEST_QUERY:,} characters of the query were read."
-        )
-    by_meaning = vectors.get_ready()
-    if by_meaning and vectors.is_behind():
-        result.notices.append("Some items are still being indexed and are found by words only.")
-    versions = []
-    if not moment and caller.may("past") and intent.asks_earlier(question.query):
-        versions = past.versions(view, stores.journal, question.query)
+        for asked in homes:
+            asked.caller.require("past")
+        moment = as_timestamp("as_of", question.as_of)
+
+    def answer() -> Recalled:
+        parts, told = [], []
+        for asked in homes:  # one by one, so that waiting for one holds no other
+            try:
+                prepare = functools.partial(_Part, asked, question, scope)
+                parts.append(asked.stores.database.run(prepare))
+                told += asked.told(parts[-1].notices)
+            except MerkwerkError as error:
+                if asked.space is None or len(homes) == 1:
+                    raise
+                told += asked.told([f"Nothing could be searched: {error}"])
+        databases = [part.view.index.database for part in parts]
+        return run_together(databases, lambda: _answer(parts, question, moment, told + notices))
+
+    if len(homes) == 1:
+        return homes[0].stores.database.run(answer)
+    with contextlib.suppress(StorageError):
+        return answer()
+    return answer()  # an index that was damaged is filled again first
+
+
+def _answer(
+    parts: list[_Part], question: Question, moment: str | None, notices: list[str]
+) -> Recalled:
+    result, views = Recalled(notices=list(notices)), [part.view for part in parts]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(view.rewound(moment) if moment else stores.database.reading())
-        if moment:
-            stack.enter_context(vectors.provisional())
-            by_meaning = vectors.get_ready()
-        result.mode = "hybrid" if by_meaning else "words"
+        for part in parts:
+            stack.enter_context(part.reading(moment))
+        result.mode = "hybrid" if any(part.by_meaning for part in parts) else "words"
         if question.kind:
-            scope = replace(scope, members=listing.of_kind(view, question.kind))
+            for part, members in zip(parts, listing.of_kind(views, question.kind), strict=True):
+                part.scope = replace(part.scope, members=members)
         if question.about:
-            abouts, notices = listing.named(view, question.about)
-            scope = replace(scope, abouts=abouts)
-            result.notices += notices
-        if not _list(result, view, question, scope):
-            _search(result, view, question, scope, versions)
-        result.notices += _left_out(view)
+            abouts, remarks = listing.named(views, question.about)
+            result.notices += remarks
+            for part in parts:
+                part.scope = replace(part.scope, abouts=abouts)
+        if not _list(result, parts, question):
+            _search(result, parts, question)
+        for part in parts:
+            result.notices += part.asked.told([*_left_out(part.view)])
         return result
 
 
-def _checked(question: Question) -> Question:
-    """A blank argument counts as left out."""
-
-    def given(name: str, value: T | None) -> T | str | None:
-        return require_text(name, value).strip() or None if isinstance(value, str) else value
-
-    question = replace(
-        question,
-        query=require_text("query", question.query[:LONGEST_QUERY]),
-        about=given("about", question.about),
-        kind=given("kind", question.kind),
-        since=given("since", question.since),
-        until=given("until", question.until),
-    )
-    bounds = question.about, question.kind, question.since, question.until, question.names_project
-    if not (question.query.strip() or any(bounds)):
-        advice = "Send a question or a few words, or about, kind, since or until for a list."
-        raise BadInput(f"query is empty. {advice}", "blank")
-    for name, number in (("budget", question.budget), ("limit", question.limit)):
-        if number < 0:
-            raise BadInput(f"{name} must be 0 or more. Leave it out for the default.")
-    return question
+def _pinned(parts: list[_Part]) -> list[Fact]:
+    return [part.asked.label(fact) for part in parts for fact in part.view.pinned()]
 
 
-def _period_of(question: Question) -> Scope:
-    since = _bound("since", question.since, time.min) if question.since else None
-    until = _bound("until", question.until, time.max) if question.until else None
-    if since and until and since > until:
-        raise BadInput("since lies after until. Swap them, or leave one out.")
-    return Scope(since=since, until=until)
-
-
-def _bound(name: str, moment: Moment, day_at: time) -> str:
-    """Words such as "yesterday" stand for their first or their last day."""
-    if isinstance(moment, str):
-        periods, rest = dates.split_past(moment, dates.today())
-        if len(periods) == 1 and not rest.strip():
-            moment = periods[0].first if day_at == time.min else periods[0].last
-    try:
-        return as_timestamp(name, moment, day_at)
-    except BadInput as error:
-        raise BadInput(f'{error} "yesterday", "last week" and "3 days ago" do too.') from None
-
-
-def _list(result: Recalled, view: View, question: Question, scope: Scope) -> bool:
+def _list(result: Recalled, parts: list[_Part], question: Question) -> bool:
     """Answer with a list, unless the question has a topic."""
-    plain, wanted = intent.Plain(), None
-    if not question.query.strip():
-        wanted = scope
-    elif found := intent.plain(question.query, dates.today()):
-        names = f"{question.about or ''} {question.kind or ''}"
-        plain, wanted = found, listing.asked(view, found, scope, names)
-    if wanted is None:
+    is_blank = not question.query.strip()
+    if not (plain := intent.Plain() if is_blank else intent.plain(question.query, dates.today())):
         return False
-    most = question.limit + _SPARE
-    if plain.resumes:
-        chosen = listing.left_off(view, wanted, most, question.budget)
-    else:
-        is_overview = wanted.members != scope.members and not (wanted.since or wanted.until)
-        chosen = listing.newest(view, wanted, most, each_first=is_overview)
-    items = chosen.items
+    names, chosen = f"{question.about or ''} {question.kind or ''}", {}
+    for part in parts:
+        if wanted := part.scope if is_blank else listing.asked(part.view, plain, part.scope, names):
+            chosen[part] = _listing(part, question, wanted, plain.resumes)
+    if not chosen:
+        return False
+    each = ([(part, item) for item in own.items] for part, own in chosen.items())
+    found = selection.merged(each, key=lambda pair: pair[1].date or "")
     if named := dates.periods_in(question.query):
         # "What happened on 3 May?" is also answered by an item that names the day.
-        refs = {item.ref for item in items}
-        hits = (hit for hit in view.ranked(question.query) if hit.item.ref not in refs)
-        items = items + [h.item for h in hits if scope.holds(h.item) and _names(h.item, named)]
-    _fill(result, view, question, [(view.fact(item), None) for item in items])
-    result.omitted += chosen.more
-    result.weak = not items
-    result.notices += chosen.notices if scope.abouts != set() else []
-    if chosen.more or len(items) > question.limit > 0:
+        for part, own in chosen.items():
+            refs = {item.ref for item in own.items}
+            items = (h.item for h in part.view.ranked(question.query) if h.item.ref not in refs)
+            found += [(part, i) for i in items if part.scope.holds(i) and _names(i, named)]
+    fill(result, question, _pinned(parts), [(part.fact(item), None) for part, item in found])
+    result.omitted += (more := sum(own.more for own in chosen.values()))
+    result.weak = not found
+    if parts[0].scope.abouts != set():
+        reasons = [own.why_empty or "" for own in chosen.values()]
+        result.notices += reasons[:1] if all(reasons) else []
+        result.notices += [n for part, own in chosen.items() for n in part.asked.told(own.notices)]
+    if more or len(found) > question.limit > 0:
         result.notices.append("For more, raise limit and budget, or send until.")
     return True
+
+
+def _listing(part: _Part, question: Question, wanted: Scope, resumes: bool) -> Listing:
+    most = question.limit + _SPARE
+    if resumes:
+        return listing.left_off(part.view, wanted, most, question.budget)
+    is_overview = wanted.members != part.scope.members and not (wanted.since or wanted.until)
+    return listing.newest(part.view, wanted, most, each_first=is_overview)
 
 
 def _names(item: Item, periods: list[dates.Period]) -> bool:
@@ -175,43 +182,49 @@ def _names(item: Item, periods: list[dates.Period]) -> bool:
     return any(period.is_near(other) for period in own for other in periods)
 
 
-def _search(
-    result: Recalled, view: View, question: Question, scope: Scope, versions: list[past.Version]
-) -> None:
-    by_meaning = result.mode == "hybrid"
-    if question.in_session:
-        view = copy.copy(view)
-        view.stores = {place: s for place, s in view.stores.items() if not s.speaks_of_user}
-    ranking = _ranking(view, question, scope, by_meaning)
+def _search(result: Recalled, parts: list[_Part], question: Question) -> None:
+    ranking, is_bounded = _ranking(parts, question), any(part.scope != Scope() for part in parts)
     with confidence.preparing(ranking):
         hits = selection.good(ranking)
-        for store in view.stores.values() if not question.as_of and scope == Scope() else ():
-            found, ends = store.related(question.query, [hit.item.about for hit in hits[:3]])
-            hits = _with_hop(view, store, question.query, hits, ends, by_meaning)
-            result.relations += found if question.budget and question.limit else []
-    versions = past.fitting([version for version in versions if scope.holds(version.item)], hits)
+        for number, part in enumerate(parts) if not (question.as_of or is_bounded) else ():
+            for store in part.searched.stores.values():
+                abouts = [hit.item.about for hit in hits[:3]]
+                found, ends = store.related(question.query, abouts)
+                hits = _with_hop(hits, _hopped(part, number, store, question.query, ends))
+                if question.budget and question.limit:
+                    result.relations += (new := [r for r in found if r not in result.relations])
+                    if space := part.asked.space:
+                        result.spaces |= {relation.triple: space for relation in new}
+    versions = []
+    for number, part in enumerate(parts):
+        earlier = [version for version in part.versions if part.scope.holds(version.item)]
+        for version in past.fitting(earlier, [hit for hit in hits if hit.corpus == number]):
+            versions.append(replace(version, fact=part.asked.label(version.fact)))
     result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
-    matches: list[_Match] = [(view.fact(hit.item, hit.newer), hit) for hit in hits]
-    _fill(result, view, question, _with_versions(matches, versions))
+    matches: list[Match] = [(parts[h.corpus].fact(h.item, h.newer), h) for h in hits]
+    pinned = [part.asked.label(fact) for part in parts for fact in part.searched.pinned()]
+    fill(result, question, pinned, _with_versions(matches, versions))
     if result.weak and not result.relations:
-        result.notices.append(_why_no_answer(view, bool(hits), scope))
-        if question.in_session and view.caller.may("user"):
+        result.notices.append(_why_no_answer(parts, bool(hits), is_bounded))
+        if question.in_session and any(part.view.caller.may("user") for part in parts):
             result.notices.append("USER.md was not searched, since the session began with it.")
 
 
-def _ranking(view: View, question: Question, scope: Scope, by_meaning: bool) -> list[Hit]:
+def _ranking(parts: list[_Part], question: Question) -> list[Hit]:
     """Items out of scope can fill a shallow search, so it deepens as needed."""
     depth = min(_DEEPEST, max(100, 2 * question.limit))
+    corpora = [part.searched.corpus(part.by_meaning) for part in parts]
     while True:
-        ranked = view.ranked(question.query, depth, by_meaning)
-        hits = [hit for hit in ranked if scope.holds(hit.item)]
+        each = zip(parts, corpora, rank_together(corpora, question.query, depth), strict=True)
+        ranked = [hit for part, corpus, own in each for hit in part.searched.placed(corpus, own)]
+        hits = [hit for hit in ranked if parts[hit.corpus].scope.holds(hit.item)]
         is_enough = len(hits) == len(ranked) or len(hits) >= question.limit
         if is_enough or len(ranked) < depth or depth >= _DEEPEST_IN_SCOPE:
-            return hits
+            return sorted(hits, key=lambda hit: -hit.score)
         depth *= 8
 
 
-def _with_versions(matches: list[_Match], versions: list[past.Version]) -> list[_Match]:
+def _with_versions(matches: list[Match], versions: list[past.Version]) -> list[Match]:
     """An earlier version follows what it has led to, or else the best match."""
     merged = list(matches)
     for version in reversed(versions):
@@ -222,87 +235,33 @@ def _with_versions(matches: list[_Match], versions: list[past.Version]) -> list[
     return merged
 
 
-def _with_hop(
-    view: View, store: Store, query: str, hits: list[Hit], ends: list[str], by_meaning: bool
-) -> list[Hit]:
-    """Ask again with the names that the relations lead to, and let the best answers in early."""
+def _hopped(part: _Part, corpus: int, store: Store, query: str, ends: list[str]) -> list[Hit]:
+    """The best answers when asked again with the names that the relations lead to."""
     if not ends:
-        return hits
-    shelves = store.shelves(view.caller)
-    again = rank(view.index, shelves, " ".join([query, *ends]), 30, by_meaning)
+        return []
+    shelves = store.shelves(part.view.caller)
+    again = rank(part.view.index, shelves, " ".join([query, *ends]), 30, part.by_meaning)
     hopped = [hit for hit in again if hit.item.about in ends][:_MOST_HOPPED]
-    merged: dict[int, Hit] = {}
+    for hit in hopped:
+        hit.corpus = corpus
+    return hopped
+
+
+def _with_hop(hits: list[Hit], hopped: list[Hit]) -> list[Hit]:
+    merged: dict[tuple[int, int], Hit] = {}
     for hit in [*hits[:1], *hopped, *hits[1:]]:
-        merged.setdefault(hit.item.id, hit)
+        merged.setdefault((hit.corpus, hit.item.id), hit)
     return list(merged.values())
 
 
-def _fill(result: Recalled, view: View, question: Question, matches: list[_Match]) -> None:
-    """The pinned blocks get room first, then the best match, the relations, and the others."""
-    newer = {fact.ref: fact.newer for fact, _ in matches if fact.pinned}
-    pinned = [replace(_brief(fact), newer=newer.get(fact.ref)) for fact in view.pinned()]
-    matches = [(_brief(fact), hit) for fact, hit in matches if not fact.pinned]
-    candidates: list[_Match] = [*((fact, None) for fact in pinned), *matches]
-    room, places = _Room(question.budget), question.limit
-    relations, result.relations = result.relations, []
-
-    def add_relations() -> None:
-        result.relations = [r for r in relations if room.take("", "".join(r.triple))]
-        result.omitted += len(relations) - len(result.relations)
-
-    for number, (fact, hit) in enumerate(candidates):
-        left_out: Literal["budget", "limit"] | None = None
-        if not (fact.pinned or places):
-            left_out = "limit"
-        elif not room.take(fact.text, fact.about or ""):
-            left_out = "budget"
-        else:
-            result.items.append(fact)
-            places -= not fact.pinned
-        result.omitted += bool(left_out)
-        if question.explain and (not left_out or number < len(pinned) + _MOST_EXPLAINED):
-            why = (hit.score, hit.words, hit.cosine) if hit else (0.0, [], None)
-            result.reasons.append(Reason(fact, *why, left_out))
-        if number == len(pinned):
-            add_relations()
-    if not matches:
-        add_relations()
-    wanted = pinned + [fact for fact, _ in matches[: question.limit]]
-    if missing := len(set(wanted) - set(result.items)):
-        names = [*(fact.about or "" for fact in wanted), *(n for r in relations for n in r.triple)]
-        texts = sum(len(fact.text) for fact in wanted)
-        whole = texts + sum(map(len, names))
-        needed = whole if whole > _LEAST_SIZE else texts
-        kept_out = counted(missing, "item")
-        result.notices.append(f"The budget kept out {kept_out}. A budget of {needed} would do.")
-
-
-class _Room:
-    """What is left of a budget. Names count too, but a tiny budget is not spent on them."""
-
-    def __init__(self, budget: int) -> None:
-        self._for_text, self._in_all = budget, max(budget, _LEAST_SIZE)
-
-    def take(self, text: str, names: str) -> bool:
-        if fits := len(text) <= self._for_text and len(text) + len(names) <= self._in_all:
-            self._for_text -= len(text)
-            self._in_all -= len(text) + len(names)
-        return fits
-
-
-def _brief(fact: Fact) -> Fact:
-    """An endless name must not keep its item out of every reply."""
-    is_long = len(fact.about or "") > _LONGEST_NAME
-    return replace(fact, about=shortened(fact.about or "", _LONGEST_NAME)) if is_long else fact
-
-
-def _why_no_answer(view: View, has_hits: bool, scope: Scope) -> str:
+def _why_no_answer(parts: list[_Part], has_hits: bool, is_bounded: bool) -> str:
     if has_hits:
         return "Even the best match is weak: the memory may not hold the answer."
-    if scope != Scope():
+    if is_bounded:
         return "Nothing matches within these bounds. Leave out query to list what is there."
-    if view.gaps or any(store.left_out(view.caller) for store in view.stores.values()):
-        return "Nothing that could be searched matches."
+    for view in (part.searched for part in parts):
+        if view.gaps or any(store.left_out(view.caller) for store in view.stores.values()):
+            return "Nothing that could be searched matches."
     return "Nothing in the memory matches."
 
 
@@ -312,43 +271,3 @@ def _left_out(view: View) -> Iterator[str]:
     if names := [name for store in stores for name in store.left_out(view.caller)]:
         advice = "`merkwerk doctor` says why."
         yield f"Left out as unreadable or holding a secret: {listed(names)}. {advice}"
-
-
-@dataclass
-class Summary:
-    counts: Counter[str]
-    """Items by source, and whatever else the stores count."""
-    first: dict[str, list[Fact]]
-    """By source, the first few items that stand by themselves."""
-    pinned: list[Fact]
-    losses: list[Loss]
-    notices: list[str]
-
-
-@dataclass
-class Found:
-    facts: list[Fact]
-    weak: bool
-    notices: list[str]
-
-
-def summary(stores: Stores, caller: Caller) -> Summary:
-    view, counts, first = View(stores, caller), Counter[str](), defaultdict[str, list[Fact]](list)
-    with stores.database.reading():
-        for store in view.stores.values():
-            counts.update({f"{store.source} {k}": n for k, n in store.counts(caller).items()})
-        for shelf in view.shelves():
-            counts[shelf.source] += shelf.size
-            first[shelf.source] += map(view.fact, list(view.index.under(shelf.id, 0, 0, _GLIMPSE)))
-        losses = stores.losses(view.stores.values()) if caller.may("upkeep") else []
-        notices = view.gaps + [n for store in view.stores.values() for n in store.notices(caller)]
-        return Summary(counts, first, view.pinned()[:_GLIMPSE], losses, notices)
-
-
-def search(stores: Stores, caller: Caller, query: str) -> Found:
-    view, by_meaning = View(stores, caller), stores.index.vectors.get_ready()
-    with stores.database.reading():
-        query = require_text("The search", query)
-        hits = selection.good(view.ranked(query, by_meaning=by_meaning))
-        facts = [view.fact(hit.item, hit.newer) for hit in hits[:_MOST_FACTS]]
-    return Found(facts, bool(hits) and confidence.is_weak(hits), view.gaps)

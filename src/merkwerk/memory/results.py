@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 from merkwerk.items import Source
-from merkwerk.stores.graph.records import Relation
+from merkwerk.stores.graph.records import Relation, Triple
 
 T = TypeVar("T")
 
@@ -68,10 +68,14 @@ class Recalled:
     notices: list[str] = field(default_factory=list)
     reasons: list[Reason] = field(default_factory=list)
     """Only if asked for."""
+    spaces: dict[Triple, str] = field(default_factory=dict)
+    """For those relations that are in a shared one."""
 
     def as_json(self) -> dict[str, Any]:
         items = [fact.as_json() for fact in self.items]
-        relations = {"relations": [r.as_json() for r in self.relations]} if self.relations else {}
+        spaces = {triple: {"space": name} for triple, name in self.spaces.items()}
+        related = [r.as_json() | spaces.get(r.triple, {}) for r in self.relations]
+        relations = {"relations": related} if related else {}
         weak = {"weak": True} if self.weak and not self.relations else {}
         return {"items": items, **relations, "omitted": self.omitted, "mode": self.mode, **weak}
 

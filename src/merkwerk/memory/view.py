@@ -14,7 +14,7 @@ from merkwerk.guard import require_text, without_hidden
 from merkwerk.items import PINNED, Item, Shelf, Source, local_day
 from merkwerk.memory.results import Fact
 from merkwerk.search import selection
-from merkwerk.search.ranking import Hit, rank
+from merkwerk.search.ranking import Corpus, Hit, rank, rank_together
 from merkwerk.storage import files
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
@@ -79,11 +79,18 @@ class View:
     def ranked(
         self, text: str, depth: int = 100, by_meaning: bool = False, unasked: bool = False
     ) -> list[Hit]:
-        """Of items that fit alike, those of this project come first."""
+        corpus = self.corpus(by_meaning)
+        return self.placed(corpus, rank_together([corpus], text, depth)[0], unasked)
+
+    def corpus(self, by_meaning: bool) -> Corpus:
         shelves = self.shelves()
         own = [shelf.id for shelf in shelves if self.stores[shelf.place].speaks_of_user]
-        homes = {shelf.id: self.stores[shelf.place].project for shelf in shelves}
-        hits, kept = rank(self.index, shelves, text, depth, by_meaning, own), []
+        return Corpus(self.index, shelves, by_meaning, own)
+
+    def placed(self, corpus: Corpus, hits: list[Hit], unasked: bool = False) -> list[Hit]:
+        """Of items that fit alike, those of this project come first."""
+        homes = {shelf.id: self.stores[shelf.place].project for shelf in corpus.shelves}
+        kept = []
         is_at_work = bool(self._near) and not self.caller.all_projects
         for hit in hits:
             item, home = hit.item, homes.get(hit.item.shelf)

@@ -40,7 +40,7 @@ def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
     with contextlib.ExitStack() as stack:
         taken = ProcessLock(path.with_name(f"{path.name}.embedding.lock")).take(stack)
         while taken and time.monotonic() < end and go_on() and vectors.model():
-            if not (batch := vectors.next_batch()):
+            if vectors.database.is_gone() or not (batch := vectors.next_batch()):
                 break
             taken = vectors.embed(batch)
         return taken
@@ -85,7 +85,7 @@ class Embedder:
                 try:
                     vectors = next(filter(self._has_work, self._all), None)
                     if vectors and _take_a_turn(vectors, self._wait_for_quiet):
-                        pause = 0 if vectors.next_batch() else pause
+                        pause = 0 if self._has_work(vectors) and vectors.next_batch() else pause
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)
                     pause = 60

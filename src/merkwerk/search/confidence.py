@@ -118,7 +118,8 @@ def answer_signals(hits: Sequence[Hit]) -> Iterator[Signals]:
         }
         if hit.meaning and hit.vector is not None:
             signals["rest"] = _cosine(hit.meaning, hit.vector, without=_shared_text(hit))
-            signals["crowd"] = _crowd(hit.meaning)
+            # The larger the memory, the closer something is by chance.
+            signals["crowd"] = hit.meaning.closeness_at(_CROWD)
         yield signals
 
 
@@ -209,12 +210,6 @@ def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
         shared = _embedded(meaning.model, without) - centre
         query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
     return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
-
-
-def _crowd(meaning: Meaning) -> float:
-    """How close the fifth item is. The larger the memory, the closer something is by chance."""
-    fifth = meaning.nearness.best[_CROWD - 1 : _CROWD]
-    return meaning.closeness(fifth[0][1]) if fifth else 0.0
 
 
 def _embedded(model: "Model", text: str) -> "Vectors":

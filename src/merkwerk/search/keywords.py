@@ -25,7 +25,7 @@ def by_keywords(
     query, reader = Query.parse(text[:LONGEST_QUERY]), Terms(index, [heads, parts])
     if not (query.stems and (whole := reader.read("stems", match_all(query.stems), depth))):
         return []
-    terms = reader.weigh("stems", query.stems, total=1)
+    terms = reader.weigh("stems", query.stems)
     typed = {stem: word.text for word in query.words for stem in word.stems}
     words = [typed[term.text] for term in terms]
     holders = list(zip(_shares(terms, words), _holders(reader, terms, whole, depth), strict=True))
@@ -50,7 +50,7 @@ def by_keywords(
 
 def _shares(terms: list[Term], words: list[str]) -> list[float]:
     """Half goes by a word's length too, as it does where its trigrams count."""
-    pairs = [(term.weight, len(word)) for term, word in zip(terms, words, strict=True)]
+    pairs = [(2 * term.weight, len(word)) for term, word in zip(terms, words, strict=True)]
     mean = sum(weight * length for weight, length in pairs)
     return [weight * (1 + length / mean) / 2 for weight, length in pairs]
 

@@ -161,6 +161,18 @@ class Nearness:
         self.deleted = len(ids) - len(cosines)
         self.best = sorted(cosines.items(), key=itemgetter(1), reverse=True)[:count]
         """Item ids with their cosines."""
+        self.crowd = [cosine for _, cosine in self.best]
+        """The best cosines, after `pool` those of all the indexes."""
+        self._mean: Vectors | None = None
+
+    @staticmethod
+    def pool(several: Sequence["Nearness"], count: int) -> None:
+        """Measure against the `count` nearest of all, as if they were in one index."""
+        found = ((cosine, one.vector(key)) for one in several for key, cosine in one.best)
+        crowd, vectors = zip(*sorted(found, key=itemgetter(0), reverse=True)[:count], strict=True)
+        mean = np.mean(vectors, axis=0)
+        for one in several:
+            one.crowd, one._mean = list(crowd), mean
 
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
@@ -183,7 +195,8 @@ class Nearness:
         rows = self._rows
         if not (keys := [key for key in ids if key in rows]):
             return {}
-        mean = self._vectors[[rows[key] for key, _ in self.best]].mean(axis=0)
+        if (mean := self._mean) is None:
+            mean = self._vectors[[rows[key] for key, _ in self.best]].mean(axis=0)
         query, vectors = self.query - mean, self._vectors[[rows[key] for key in keys]]
         vectors -= mean
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * np.linalg.norm(query)

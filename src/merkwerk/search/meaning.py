@@ -3,7 +3,7 @@
 import functools
 import statistics
 import weakref
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from merkwerk.items import Shelf
@@ -46,21 +46,27 @@ class Meaning:
         unrelated = statistics.median((background(model) @ nearness.query).tolist())
         self.unrelated: float = min(unrelated, 0.99)
         """The cosine that a text on another subject has with this query."""
-        crowd = nearness.best[_CROWD - 1 : _CROWD]
-        self._crowd = self.closeness(crowd[0][1]) if crowd else 0.0
+        self._crowd = self.closeness_at(_CROWD)
 
     @classmethod
     def of(
         cls,
-        index: Index,
-        shelves: Collection[Shelf],
+        searched: Sequence[tuple[Index, Collection[Shelf]]],
         text: str,
         depth: int,
         meanwhile: Callable[[], object] = lambda: None,
-    ) -> "Meaning | None":
-        model = index.vectors.model(wait=False)
-        nearness = index.vectors.near(text, shelves, max(depth, _CROWD), meanwhile)
-        return cls(nearness, model) if model and nearness and nearness.best else None
+    ) -> "list[Meaning | None]":
+        """For each index that has vectors, all on one scale. The text is embedded once."""
+        count, query = max(depth, _CROWD), None
+        found: list[tuple[Nearness, Model] | None] = []
+        for index, shelves in searched:
+            model = index.vectors.model(wait=False)
+            near = index.vectors.near(text if query is None else query, shelves, count, meanwhile)
+            query = near.query if near else query
+            found.append((near, model) if model and near and near.best else None)
+        if len(several := [pair[0] for pair in found if pair]) > 1:
+            several[0].pool(several, count)
+        return [pair and cls(*pair) for pair in found]
 
     def candidates(self, count: int) -> set[int]:
         return {key for key, cosine in self.nearness.best[:count] if cosine > self.unrelated}
@@ -72,13 +78,18 @@ class Meaning:
         """From 0, for an unrelated text, to 1."""
         return (cosine - self.unrelated) / (1 - self.unrelated) if cosine > self.unrelated else 0.0
 
+    def closeness_at(self, place: int) -> float:
+        """Of the nearest item for 1, and so on. 0 if there are fewer."""
+        crowd = self.nearness.crowd
+        return self.closeness(crowd[place - 1]) if len(crowd) >= place else 0.0
+
     def lift(self, closeness: float) -> float:
         """How much closer than the hundredth item, or than unrelated text in a small store."""
         return closeness - self._crowd if closeness > self._crowd else 0.0
 
     def contrasts(self, ids: Iterable[int]) -> dict[int, float]:
         """The cosines without what the nearest items all share, such as a name or a style."""
-        return self.nearness.centred_cosines(ids) if len(self.nearness.best) >= _FEW else {}
+        return self.nearness.centred_cosines(ids) if len(self.nearness.crowd) >= _FEW else {}
 
     def is_clear(self, closeness: float) -> bool:
         return closeness >= _CLEAR_CLOSENESS and self.lift(closeness) >= _CLEAR_LIFT

@@ -2,7 +2,7 @@
 
 import functools
 import heapq
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
@@ -62,6 +62,8 @@ class Hit:
     """The cosine at which the closeness is 0."""
     is_own: bool = False
     """Whether it speaks of the user, and the query says "I", "me" or "my"."""
+    corpus: int = 0
+    """Which of those that were ranked together it is from. An item's id counts only there."""
     signals: dict[str, float] = field(default_factory=dict)
     """By name, before weighting. One that is missing is 0."""
 
@@ -124,6 +126,17 @@ def _resembles(own: str, other: str, trigrams: list[str]) -> bool:
     return len(shorter) >= 5 and SequenceMatcher(None, own, other).ratio() > _TYPO_LIKENESS
 
 
+@dataclass(frozen=True)
+class Corpus:
+    """What a caller may see of one index."""
+
+    index: Index
+    shelves: Collection[Shelf]
+    by_meaning: bool = False
+    own: Collection[int] = ()
+    """The ids of the shelves that speak of the user."""
+
+
 def rank(
     index: Index,
     shelves: Collection[Shelf],
@@ -132,45 +145,66 @@ def rank(
     by_meaning: bool = False,
     own: Collection[int] = (),
 ) -> list[Hit]:
-    """About `depth` items that share something with the text, best first.
+    """About `depth` items that share something with the text, best first."""
+    return rank_together([Corpus(index, shelves, by_meaning, own)], text, depth)[0]
 
-    `own` has the ids of the shelves that speak of the user.
-    """
+
+def rank_together(corpora: Sequence[Corpus], text: str, depth: int) -> list[list[Hit]]:
+    """`rank` for each, with the scores that their items would have in one index."""
     text = text[:LONGEST_QUERY]
 
     @functools.cache
-    def by_words() -> tuple[Query, WordSearch, dict[int, Hit], Cues]:
+    def by_words() -> list[_Candidates]:
         """All that needs no vector is done while the model works."""
         query = Query.parse(text)
-        words, cues = WordSearch(index, shelves, query), Cues(query)
-        firsts = _first_ids(index, own if query.is_first_person else (), depth // 2)
-        hits = _matched(index.get(words.candidates(depth) | firsts), query, words)
-        for hit in hits.values():
-            cues.signals(hit.item)
-        return query, words, hits, cues
+        searches = [WordSearch(corpus.index, corpus.shelves, query) for corpus in corpora]
+        if len(searches) > 1:
+            WordSearch.pool(searches)
+        return [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
 
-    own = {shelf.id for shelf in shelves if shelf.id in own}
-    meaning = Meaning.of(index, shelves, text, depth, meanwhile=by_words) if by_meaning else None
-    query, words, hits, cues = by_words()
-    if meaning:
-        hits |= _matched(index.get(meaning.candidates(depth // 2) - hits.keys()), query, words)
-        _add_meaning(hits, meaning)
-    for hit in hits.values():
-        hit.is_own = hit.item.shelf in own and query.is_first_person
-        if hit.is_own and query.is_only_about_user:
-            hit.words, hit.signals["words"] = [word.text for word in query.words], 1.0
-    _add_context(index, hits, query, words, meaning)
-    for key, contrast in meaning.contrasts(hits).items() if meaning else ():
-        hits[key].signals["contrast"] = contrast
-    for hit in hits.values():
-        hit.fit = weighted(hit.signals, FIT_WEIGHTS)
-    best = max((hit.fit for hit in hits.values()), default=0) or 1
-    for hit in hits.values():
-        found = cues.signals(hit.item)
-        hit.signals |= found
-        hit.fit /= best
-        hit.score = hit.fit + weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
-    return sorted(hits.values(), key=lambda hit: (-hit.score, -hit.item.id))
+    searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]
+    meanings = iter(Meaning.of(searched, text, depth, meanwhile=by_words))
+    for corpus, found in zip(corpora, by_words(), strict=True):
+        found.complete(next(meanings) if corpus.by_meaning else None)
+    best = max((hit.fit for found in by_words() for hit in found.hits.values()), default=0) or 1
+    return [found.scored(number, best) for number, found in enumerate(by_words())]
+
+
+class _Candidates:
+    """Those of one corpus, from the first match of words to the score."""
+
+    def __init__(self, corpus: Corpus, words: WordSearch, query: Query, depth: int) -> None:
+        self._index, self._words, self._query, self._depth = corpus.index, words, query, depth
+        own = (shelf.id for shelf in corpus.shelves if shelf.id in corpus.own)
+        self._own, self._cues = set(own if query.is_first_person else ()), Cues(query)
+        ids = words.candidates(depth) | _first_ids(corpus.index, self._own, depth // 2)
+        self.hits = _matched(corpus.index.get(ids), query, words)
+        for hit in self.hits.values():
+            self._cues.signals(hit.item)
+
+    def complete(self, meaning: Meaning | None) -> None:
+        index, words, query, hits = self._index, self._words, self._query, self.hits
+        if meaning:
+            more = meaning.candidates(self._depth // 2) - hits.keys()
+            hits |= _matched(index.get(more), query, words)
+            _add_meaning(hits, meaning)
+        for hit in hits.values():
+            hit.is_own = hit.item.shelf in self._own
+            if hit.is_own and query.is_only_about_user:
+                hit.words, hit.signals["words"] = [word.text for word in query.words], 1.0
+        _add_context(index, hits, query, words, meaning)
+        for key, contrast in meaning.contrasts(hits).items() if meaning else ():
+            hits[key].signals["contrast"] = contrast
+        for hit in hits.values():
+            hit.fit = weighted(hit.signals, FIT_WEIGHTS)
+
+    def scored(self, corpus: int, best_fit: float) -> list[Hit]:
+        for hit in self.hits.values():
+            found = self._cues.signals(hit.item)
+            hit.signals |= found
+            hit.corpus, hit.fit = corpus, hit.fit / best_fit
+            hit.score = hit.fit + weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
+        return sorted(self.hits.values(), key=lambda hit: (-hit.score, -hit.item.id))
 
 
 def weighted(signals: dict[str, float], weights: dict[str, float]) -> float:

@@ -1,6 +1,8 @@
 """Which of the ranked items are worth showing."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from merkwerk.items import HEADING_SEPARATOR
 from merkwerk.markdown import lead_in
@@ -17,6 +19,8 @@ _NEARLY_AS_CLOSE = 0.75
 # A paraphrase can be as faint as a chance hit, so the first places are open to faint ones.
 _OPEN_PLACES = 5
 _FAINT = 0.1
+
+T = TypeVar("T")
 
 
 def good(hits: Sequence[Hit]) -> list[Hit]:
@@ -39,4 +43,19 @@ def good(hits: Sequence[Hit]) -> list[Hit]:
             kept.append(hit)
     # The blocks that a lead-in announces name it in `about`, so it adds nothing.
     headings = {hit.item.about.rpartition(HEADING_SEPARATOR)[2] for hit in kept}
-    return collapsed([hit for hit in kept if lead_in(hit.item.text) not in headings], hits)
+    kept = [hit for hit in kept if lead_in(hit.item.text) not in headings]
+    # A fact is repeated or replaced only within its own home.
+    each = (
+        collapsed([hit for hit in kept if hit.corpus == n], [h for h in hits if h.corpus == n])
+        for n in sorted({hit.corpus for hit in kept})
+    )
+    return merged(each, key=lambda hit: hit.score)
+
+
+def merged(lists: Iterable[Sequence[T]], key: Callable[[T], Any]) -> list[T]:
+    """Greatest key first, each list in its order: what leads a greater one goes along with it."""
+    keyed: list[tuple[Any, T]] = []
+    for own in lists:
+        lifted = [*itertools.accumulate(map(key, reversed(own)), max)]
+        keyed += zip(reversed(lifted), own, strict=True)
+    return [value for _, value in sorted(keyed, key=lambda pair: pair[0], reverse=True)]

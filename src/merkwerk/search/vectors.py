@@ -87,12 +87,15 @@ class Vectors:
 
     def near(
         self,
-        text: str,
+        text: "str | NDArray[np.float32]",
         shelves: Collection[Shelf],
         count: int,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> "Nearness | None":
-        """The model and numpy let go of the interpreter, so they run beside `meanwhile`."""
+        """To a text, or to its vector.
+
+        The model and numpy let go of the interpreter, so they run beside `meanwhile`.
+        """
         if not ((model := self._model) and self._generation):
             return None
         from merkwerk.search.matrix import Matrix
@@ -101,9 +104,11 @@ class Vectors:
             query = embed()
             return query, matrix.nearest(query, shelves, count)
 
-        embed = model.prepared(text[:_MOST_QUERY_CHARACTERS])
         matrix = self._matrix = self._matrix or Matrix(self.database)
         matrix.catch_up()
+        if not isinstance(text, str):
+            return matrix.rescored(text, shelves, count, matrix.nearest(text, shelves, count))
+        embed = model.prepared(text[:_MOST_QUERY_CHARACTERS])
         with ThreadPoolExecutor(1, "meaning") as pool:
             sought = pool.submit(seek)
             meanwhile()
@@ -141,6 +146,8 @@ class Vectors:
         from merkwerk.search.matrix import pack
 
         generation, vectors = self._generation, self._model.embed([text for _, text in batch])
+        if self.database.is_gone():  # storing them would make a deleted home anew
+            return False
         return self._store(generation, [key for key, _ in batch], pack(vectors))
 
     @operation

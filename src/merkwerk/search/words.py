@@ -43,47 +43,50 @@ class Term:
     weight: float = 0
 
 
+def _weigh(terms: list[Term], holders: list[float], size: int) -> None:
+    """By inverse document frequency. The stems add up to a half, and so do the trigrams."""
+    weights = [math.log(1 + (size - count + 0.5) / (count + 0.5)) for count in holders]
+    scale = 2 * sum(weights)
+    for term, weight in zip(terms, weights, strict=True):
+        term.weight = weight / scale
+
+
 class Terms:
     """The terms of one set of shelves. Items elsewhere do not even affect the weights."""
 
     def __init__(self, index: Index, shelves: Collection[Shelf]) -> None:
         self._index = index
-        self._size = sum(shelf.size for shelf in shelves)
+        self.size = sum(shelf.size for shelf in shelves)
         self._narrow_to(shelves)
 
-    def weigh(self, table: Table, texts: list[str], total: float) -> list[Term]:
-        """Terms weighted by inverse document frequency, so that they add up to `total`."""
-        known, scope = self._index.known_terms, (self._within, self._size, table)
+    def weigh(self, table: Table, texts: list[str]) -> list[Term]:
+        known, scope = self._index.known_terms, (self._within, self.size, table)
         known.catch_up()
         terms = []
         for text in texts:
             found = known.get(scope, text) or known.keep(scope, text, self._look_up(table, text))
             terms.append(Term(text, table, *found))
-        for term in terms:
-            term.weight = math.log(1 + (self._size - term.holders + 0.5) / (term.holders + 0.5))
-        scale = sum(term.weight for term in terms) / total
-        for term in terms:
-            term.weight /= scale
+        _weigh(terms, [term.holders for term in terms], self.size)
         return terms
 
     def _look_up(self, table: Table, text: str) -> Holders:
         most, term = _MOST_READ[table], match_all([text])
-        if table == "trigrams" and self._size > _SAMPLED_FROM:
+        if table == "trigrams" and self.size > _SAMPLED_FROM:
             newest = self.read(table, term, _SAMPLE)
             if len(newest) < _SAMPLE:
                 return newest, len(newest), False
             # Both ends, or one burst of items on a topic would make its trigrams look common.
             oldest = self.read(table, term, _SAMPLE, order="ASC")
             spans = newest[0] - newest[-1] + oldest[-1] - oldest[0]
-            holders = min(self._size, (newest[0] - oldest[0]) * 2 * _SAMPLE / spans)
+            holders = min(self.size, (newest[0] - oldest[0]) * 2 * _SAMPLE / spans)
             if holders > 1.5 * most:
                 return (), holders, True
         ids = self.read(table, term, most)
         if len(ids) < most:
             return ids, len(ids), False
         # Assume that the term is as frequent everywhere as among its newest holders.
-        holders = self._size * len(ids) / (ids[0] - ids[-1] + 1) + len(ids)
-        return ids if table == "stems" else (), min(self._size, holders), True
+        holders = self.size * len(ids) / (ids[0] - ids[-1] + 1) + len(ids)
+        return ids if table == "stems" else (), min(self.size, holders), True
 
     def read(self, table: Table, expression: str, most: int, order: str = "DESC") -> list[int]:
         """The ids of the newest items that fit an FTS5 expression, or of the oldest."""
@@ -105,12 +108,12 @@ class Terms:
         ids = {shelf.id for shelf in shelves}
         others = [s for s in self._index.all_shelves() if s.size and s.id not in ids]
         elsewhere = sum(shelf.size for shelf in others)
-        is_most = elsewhere <= self._size
+        is_most = elsewhere <= self.size
         clause = f" NOT {_any_of(others)}" if is_most else f" AND {_any_of(shelves)}"
         self._within = clause if others else ""
         self._others = {shelf.id for shelf in others if is_most}
         self._shelf_of = self._index.shelving.including(self._others) if self._others else ()
-        self._surplus = 1 + elsewhere / max(1, self._size)
+        self._surplus = 1 + elsewhere / max(1, self.size)
 
 
 class WordSearch:
@@ -118,8 +121,8 @@ class WordSearch:
 
     def __init__(self, index: Index, shelves: Collection[Shelf], query: Query) -> None:
         self._reader = reader = Terms(index, shelves)
-        self._terms = reader.weigh("stems", query.stems, total=0.5)
-        self._terms += reader.weigh("trigrams", query.trigrams, total=0.5)
+        self._terms = reader.weigh("stems", query.stems)
+        self._terms += reader.weigh("trigrams", query.trigrams)
         self._common = [(1 << n, term) for n, term in enumerate(self._terms) if term.common]
         self._weights = [term.weight for term in reversed(self._terms)]
         # Bit n of an item's mask says that it holds term n.
@@ -128,6 +131,18 @@ class WordSearch:
             bit = 1 << number
             for item_id in () if term.common else term.ids:
                 masks[item_id] |= bit
+
+    @staticmethod
+    def pool(searches: Sequence["WordSearch"]) -> None:
+        """Weigh one query's terms as if the items of all these searches were in one index."""
+        size = sum(search._reader.size for search in searches)
+        for table in _MOST_READ:
+            terms = [[t for t in search._terms if t.table == table] for search in searches]
+            holders = [sum(term.holders for term in same) for same in zip(*terms, strict=True)]
+            for own in terms:
+                _weigh(own, holders, size)
+        for search in searches:
+            search._weights = [term.weight for term in reversed(search._terms)]
 
     def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""

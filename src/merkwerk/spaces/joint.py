@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 from merkwerk.caller import Caller
-from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.errors import BadInput, NotAllowed, NotFound, StorageError
 from merkwerk.memory import Memory
 from merkwerk.memory.notes import Reading, Saved
+from merkwerk.memory.question import Question
+from merkwerk.memory.recalling import Asked, recall
 from merkwerk.memory.results import Fact, Forgotten, Recalled, Remembered, Revised, Undone
 from merkwerk.spaces import refs
 from merkwerk.spaces.refs import labelled, qualified
-from merkwerk.spaces.together import recall_together
 from merkwerk.stores.notes.drafts import Draft
 from merkwerk.text import quoted
 
@@ -42,11 +43,8 @@ class Joint(Memory):
     def within(self, project: str | None, *, writing: bool = False) -> Any:
         return self._open(None).within(project, writing=writing)
 
-    def recall(self, query: str = "", **options: Any) -> Recalled:
-        return recall_together(self._all(), query, **options)
-
     def pinned(self, *, unasked: bool = False) -> list[Fact]:
-        found = ((name, memory.pinned(unasked=unasked)) for name, memory in self._all().items())
+        found = ((name, memory.pinned(unasked=unasked)) for name, memory in self._all()[0].items())
         return [labelled(name, fact) for name, facts in found for fact in facts]
 
     def fetch(self, ref: str) -> Fact:
@@ -100,9 +98,32 @@ class Joint(Memory):
         )
         return replace(found, note=note, backlinks=others)
 
-    def _all(self) -> dict[str | None, Memory]:
-        names = [None] * self._whole.reaches_private + self._whole.spaces
-        return {name: self._open(name) for name in names}
+    def _recall(self, question: Question, project: str | None) -> Recalled:
+        """A project needs to be known in one of the spaces only."""
+        homes, unknown = [], []
+        spaces, gaps = self._all()
+        for name, memory in spaces.items():
+            try:
+                caller = memory.within(project).caller
+            except (NotFound, BadInput) as error:
+                unknown.append(error)
+                caller = memory.caller
+            homes.append(Asked(memory.home.stores, caller, name, functools.partial(labelled, name)))
+        if unknown and len(unknown) == len(homes):
+            raise unknown[0]
+        found = recall(homes or [Asked(self._stores, self.caller)], question)
+        found.notices[:0] = gaps
+        return found
+
+    def _all(self) -> tuple[dict[str | None, Memory], list[str]]:
+        """Those that open, and why the others do not."""
+        spaces, gaps = {}, []
+        for name in [None] * self._whole.reaches_private + self._whole.spaces:
+            try:
+                spaces[name] = self._open(name)
+            except StorageError as error:
+                gaps.append(str(error))
+        return spaces, gaps
 
     def _located(self, text: str) -> tuple[str | None, str]:
         """Text that is no ref of a shared space is looked for in the first space alone."""

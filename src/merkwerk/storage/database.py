@@ -178,6 +178,10 @@ class Database:
         """Whether there has been such a database, so that its absence is a loss."""
         return self._marker.exists()
 
+    def is_gone(self) -> bool:
+        """Whether its file was deleted while it was open."""
+        return bool(self._inode) and not self.path.exists()
+
     def scrub(self) -> None:
         """Leave nothing of deleted rows in the free pages or the log."""
         self.execute("VACUUM")
@@ -327,6 +331,30 @@ class Database:
                 self._loss = f"{self.path.name} was damaged and is now {aside.name}"
                 log.warning("%s was damaged (%s) and starts anew.", self.path, error)
                 self.replace(None, aside if self._on_loss else None)
+
+
+def run_together(databases: Sequence[Database], work: Callable[[], T]) -> T:
+    """One operation on all of them. After damage it fails, and each is sound for the next."""
+
+    def guarded() -> T:
+        try:
+            return work()
+        except sqlite3.DatabaseError as error:
+            if len(databases) == 1 or not is_damage(error):
+                raise
+            raise _Suspect(f"A database is damaged: {error}.") from error
+
+    run = functools.reduce(lambda inner, d: functools.partial(d.run, inner), databases, guarded)
+    try:
+        return run()
+    except _Suspect:  # SQLite does not say which
+        for database in databases:
+            database.check()
+        raise
+
+
+class _Suspect(StorageError):
+    pass
 
 
 class _Damaged(sqlite3.DatabaseError):

@@ -1,7 +1,7 @@
 """USER.md and MEMORY.md: block by block, and whole in an editor."""
 
 from merkwerk.errors import MerkwerkError
-from merkwerk.memory.recalling import DEFAULT_BUDGET
+from merkwerk.memory.question import DEFAULT_BUDGET
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
 
 pages = Pages()
