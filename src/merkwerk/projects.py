@@ -133,12 +133,15 @@ def identify(repository: Path, depth: int = 0) -> Identity:
 
 
 def allows_capture(folder: Path | None, settings: Settings) -> bool:
-    """False if `merkwerk.capture` is, here or around a submodule, or if it is no boolean."""
+    """False if `merkwerk.capture` is, here or around a submodule, or if git cannot tell."""
     root = folder and project_root(folder, settings)
     # Git follows a worktree's `.git` itself, and without a repository reads the global files.
     entry, key = (root or settings.home) / ".git", "merkwerk.capture"
-    is_set = _git(entry, "config", "--get-regexp", f"^{re.escape(key)}$")
-    if is_set and _git(entry, "config", "--bool", "--get", key) != "true":
+    # Every repository has the second key, so no answer at all means that git could not be asked.
+    said = _git(entry, "config", "--get-regexp", rf"^({re.escape(key)}|core\.repositoryformat.*)$")
+    if not said and (common := root and git_folder(root)) and (common / "config").exists():
+        return False
+    if key in said and _git(entry, "config", "--bool", "--get", key) != "true":
         return False
     around = root and root_around(root, settings)
     return not around or allows_capture(around, settings)

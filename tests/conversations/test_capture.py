@@ -473,3 +473,16 @@ def test_a_payload_without_a_transcript_stores_nothing(memory, client, value):
     fields = dict.fromkeys(("session_id", "transcript_path", "messages", "title"), value)
     capture(memory, client, fields, None)
     assert stored(memory) == []
+
+
+@pytest.mark.parametrize("case", ["elsewhere", "folder gone", "no git"])
+def test_a_project_stays_out_wherever_the_hook_runs(memory, log, tmp_path, monkeypatch, case):
+    kept_out, other = repository(tmp_path / "secret"), repository(tmp_path / "open")
+    git(kept_out, "config", "merkwerk.capture", "false")
+    cwd = {"elsewhere": kept_out, "folder gone": tmp_path / "worktree", "no git": kept_out}[case]
+    append(log, claude("The kiln is secret.", cwd=str(cwd)))
+    if case == "no git":
+        monkeypatch.setenv("PATH", str(tmp_path))
+    folder = {"elsewhere": other, "folder gone": None, "no git": kept_out}[case]
+    payload = {"transcript_path": str(log), "cwd": str(folder or cwd)}
+    assert prepare(memory, "claude-code", payload, folder) is None

@@ -1,5 +1,7 @@
 """Reading a live session's transcript on from where the last turn left it."""
 
+import contextlib
+import itertools
 import json
 import zlib
 from pathlib import Path
@@ -11,6 +13,7 @@ from merkwerk.conversations.records import id_of
 from merkwerk.conversations.store import ConversationStore
 
 _STEP_BYTES = 1_000_000
+_FIRST_ROWS = 50
 _CHECKED_BYTES = 1024
 
 
@@ -50,6 +53,17 @@ def follow(
                     return
                 start = end
         keep()
+
+
+def folder_of(path: Path) -> Path | None:
+    """Where the session began, if its first rows say so."""
+    log = Log(path.stem, lambda _: None)
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        for row in itertools.islice(reading.rows_in(file, lambda _: None), _FIRST_ROWS):
+            log.add(row)
+            if log.cwd:
+                break
+    return Path(log.cwd) if Path(log.cwd).is_absolute() else None
 
 
 def _resume(file: IO[bytes], bookmark: str | None) -> tuple[int, State]:

@@ -55,7 +55,7 @@ class Log:
         """`name` stands in for a missing session id."""
         self.state, self._name, self._left_out = state or State(), name, left_out
         self._messages: list[Message] = []
-        self._title = self._cwd = self._copy_of = ""
+        self._title = self.cwd = self._copy_of = ""
         self._is_after_user = self._has_sidechain = False
         self._seen = set[str]()
 
@@ -94,8 +94,8 @@ class Log:
         if not state.source:
             return None
         key = state.id or records.id_of(state.source, self._name)
-        found = Conversation(key, self._title, messages, cwd=self._cwd, copy_of=self._copy_of)
-        found.folder = PureWindowsPath(self._cwd).name  # it takes both kinds of slash
+        found = Conversation(key, self._title, messages, cwd=self.cwd, copy_of=self._copy_of)
+        found.folder = PureWindowsPath(self.cwd).name  # it takes both kinds of slash
         return found
 
     def _say(self, role: object, date: object, texts: list[str]) -> None:
@@ -108,7 +108,7 @@ class Log:
         self.state.source = "claude-code"
         # The last id counts: a forked session begins with the rows of its parent.
         self.state.id = self._id(row.get("sessionId")) or self.state.id
-        self._cwd, uuid = self._cwd or as_text(row.get("cwd")), as_text(row.get("uuid"))
+        self.cwd, uuid = self.cwd or as_text(row.get("cwd")), as_text(row.get("uuid"))
         self._has_sidechain |= bool(row.get("isSidechain"))
         if not (uuid and uuid in self._seen) and not any(map(row.get, _NOT_DIALOGUE)):
             self._seen.add(uuid)
@@ -120,7 +120,7 @@ class Log:
     def _codex_session(self, meta: Row) -> None:
         self.state.source, origin = "codex", meta.get("source")
         if not self.state.id:
-            self.state.id, self._cwd = self._id(meta.get("id")), as_text(meta.get("cwd"))
+            self.state.id, self.cwd = self._id(meta.get("id")), as_text(meta.get("cwd"))
             if not meta.get("history_base"):  # a fork that has one only points to its parent
                 self._copy_of = self._id(meta.get("forked_from_id"))
             kinds = meta.get("thread_source"), origin, *as_object(origin)
@@ -174,7 +174,7 @@ class Log:
         self.state.id = self._id(session.get("id"))
         self.state.is_subagent = bool(session.get("parentID"))
         self._title = "" if _OPENCODE_UNTITLED.match(title) else title
-        self._cwd = as_text(session.get("directory"))
+        self.cwd = as_text(session.get("directory"))
         for row in map(as_object, rows):
             info = as_object(row.get("info"))
             role, time = info.get("role"), as_object(info.get("time"))

@@ -87,6 +87,16 @@ class Conversations:
         self._caller.require("conversations", "write")
         return self._projects.at(folder) if folder else None
 
+    def began_where_allowed(self, log: Path, folder: Path | None) -> bool:
+        """A session may have left the project that keeps it out. `folder` is known to allow it."""
+        from merkwerk.conversations import following
+
+        first = following.folder_of(log)
+        return first in (None, folder) or self._projects.allows_capture(first or log)
+
+    def is_following(self, log: Path) -> bool:
+        return bool(self._store.bookmark(log))
+
     def capture(
         self,
         transcript: Path | Mapping[str, Any],

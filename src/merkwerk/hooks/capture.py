@@ -25,5 +25,11 @@ def prepare(
     is_there = transcript or os.path.isfile(path)  # noqa: PTH113 - never raises
     if not (is_there and allows_capture(folder, memory.home.settings)):
         return None
+    if not transcript and not memory.conversations.began_where_allowed(path, folder):
+        return None
+    # With its folder gone, nobody can say whether the project was kept out. Earlier turns can.
+    is_gone = os.path.isabs(cwd := as_text(payload.get("cwd"))) and not os.path.isdir(cwd)  # noqa: PTH112, PTH117
+    if is_gone and not (folder or memory.conversations.is_following(path)):
+        return None
     project = memory.conversations.project_at(folder)
     return lambda later: later.conversations.capture(transcript or path, session, folder, project)
