@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,27 @@ def test_a_hook_never_blocks_the_prompt(args, stdin, settings):
 def test_a_handoff_of_one_long_paragraph_arrives_in_part(client):
     save(client, "Next", "Migrate the billing. " * 200, kind="handoff")
     assert hook("SessionStart").count("Migrate the billing.") > 50
+
+
+def test_a_pin_that_does_not_fit_is_counted_and_can_match(client):
+    for number in range(12):
+        client.call("remember", text=f"Rule {number}: " + "keep it short. " * 20, pinned=True)
+    late = "The payment sandbox listens on port 7788. " * 8
+    client.call("remember", text=late, pinned=True)
+    assert run("remember", "Prices are in cents. " * 15, "--target", "project", "--pinned").stdout
+    start = hook("SessionStart", session_id="a")
+    assert ("in cents" in start, "7788" in start, "more did not fit" in start) == (
+        True,
+        False,
+        True,
+    )
+    assert "7788" in hook("UserPromptSubmit", session_id="a", prompt="payment sandbox port")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps a working folder")
+def test_a_hook_works_from_a_deleted_folder(profile, tmp_path, monkeypatch):
+    profile["user"].write_text("Uses Celsius.\n")
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert "Celsius" in run("hook", "SessionStart", stdin=json.dumps({"cwd": str(tmp_path)})).stdout

@@ -10,7 +10,8 @@ from merkwerk.text import fingerprint
 
 # Above 10,000, Claude Code shows the model only a preview, and so does Codex.
 _ROOM = 9500
-_PINNED_BUDGET = 2000
+_PINNED_BUDGET = 3500
+_PINNED_ROOM = 4000
 _HANDOFF_ROOM = 2500
 _WORTH_STARTING = 300
 _PROMPT_LIMIT = 5
@@ -46,7 +47,9 @@ class Context:
         user = memory.start_session(own, create=True).user or ""
         title, rest = "Tell the user what happened to the memory's files", "see merkwerk review"
         told = self._section(title, _notices(memory), _NOTICE_ROOM, rest)
-        sections = self._section("Pinned", _pins(memory), 2 * _PINNED_BUDGET, "recall has them all")
+        lines, left_out = _pins(memory)
+        lines += [f"({len(left_out)} more did not fit: recall has them all.)"] * bool(left_out)
+        sections = self._section("Pinned", "\n".join(lines), _PINNED_ROOM, "recall has them all")
         note = memory.notes.handoff()
         if note and not takeover_in(text := f"{note.title}\n{note.body}"):
             title = f"The newest handoff, from {note.source_harness} on {note.updated_at[:10]}"
@@ -60,7 +63,7 @@ class Context:
     def add_matches(self, prompt: str, given: Collection[str] = ()) -> None:
         if len(prompt.split()) < 2 and prompt.isascii():  # "continue", "/clear"
             return
-        facts = self._memory.hints(prompt, limit=_PROMPT_LIMIT)
+        facts = self._memory.hints(prompt, limit=_PROMPT_LIMIT, pins=_pins(self._memory)[1])
         safe = [fact for fact in facts if not takeover_in(f"{fact.about}\n{fact.text}")]
         refs, known = {None, *(fact.ref for fact in safe)}, set(given)
         # Without what has probably replaced it, an older fact would mislead.
@@ -101,13 +104,16 @@ def _marks(ref: str, text: str) -> list[str]:
     return [fingerprint(ref, line.strip()) for line in text.splitlines() if line.strip()]
 
 
-def _pins(memory: Memory) -> str:
-    pinned, room = [], _PINNED_BUDGET
-    for fact in memory.pinned(unasked=True):
-        if len(fact.text) <= room and not takeover_in(fact.text):
-            pinned.append(f"[project {fact.project}] {fact.text}" if fact.project else fact.text)
-            room -= len(fact.text)
-    return "\n".join(pinned)
+def _pins(memory: Memory) -> tuple[list[str], list[str]]:
+    """The lines, and the refs of those that do not fit. The project's get room first."""
+    facts = [fact for fact in memory.pinned(unasked=True) if not takeover_in(fact.text)]
+    lines, room = {}, _PINNED_BUDGET
+    for fact in sorted(facts, key=lambda fact: not fact.project):
+        line = f"[project {fact.project}] {fact.text}" if fact.project else fact.text
+        if (size := len(line.encode()) + 3 * len(line.splitlines())) <= room:
+            lines[fact.ref], room = line, room - size
+    refs = [fact.ref for fact in facts]
+    return [lines[ref] for ref in refs if ref in lines], [ref for ref in refs if ref not in lines]
 
 
 def _notices(memory: Memory) -> str:
