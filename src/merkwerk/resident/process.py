@@ -46,6 +46,7 @@ class Resident(logging.Handler):
         self._home, self._stamp, self._key = home, code_stamp(), key_of(os.environ)
         self._listener = Listener(Address.of(os.environ, home, self._key))
         self._had_home = os.path.isdir(home)
+        self._left_with: int | None = None
         self._host: Host | None = None
         self._loading, self._changed = threading.Lock(), threading.Condition()
         self._is_ending = False
@@ -94,8 +95,17 @@ class Resident(logging.Handler):
             self._last_look = now
             if code_stamp() != self._stamp:  # it would import parts of another version
                 return True
-        patience = IDLE_SECONDS if has_home else _WITHOUT_A_HOME_SECONDS
+        # Work in the background may have made a deleted home anew before this could see it gone.
+        is_the_same = has_home and self._left_with in (None, self._birth())
+        patience = IDLE_SECONDS if is_the_same else _WITHOUT_A_HOME_SECONDS
         return not self._at_work.total() and now - self._last_client > patience
+
+    def _birth(self) -> int | None:
+        """When the home's journal was first made."""
+        try:
+            return os.stat(os.path.join(self._home, ".has-merkwerk")).st_mtime_ns
+        except OSError:
+            return None
 
     def _accept(self) -> None:
         while True:
@@ -143,7 +153,7 @@ class Resident(logging.Handler):
         finally:
             with self._changed:
                 self._at_work[command] -= 1
-                self._last_client = time.monotonic()
+                self._last_client, self._left_with = time.monotonic(), self._birth()
                 if self._is_ending:
                     self._changed.notify_all()
 

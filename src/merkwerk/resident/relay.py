@@ -221,8 +221,10 @@ class _Relay:
                 if link := self._request.reach(_TO_ANSWER_SECONDS, _TO_START_SECONDS):
                     _await_opening(link, _TO_OPEN_SECONDS)
                     return link
-        from merkwerk.resident.host import serve_alone
-
+        try:
+            from merkwerk.resident.host import serve_alone
+        except ImportError as error:
+            raise OSError("Merkwerk was removed or replaced. Restart this client.") from error
         self._is_alone = True
         ours, theirs = map(Link, socket.socketpair())
         threading.Thread(target=serve_alone, args=[theirs], daemon=True).start()
