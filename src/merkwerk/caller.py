@@ -167,6 +167,10 @@ class Caller:
             if refusal := self._refusal(right):
                 raise NotAllowed(refusal)
 
+    def require_whole(self) -> None:
+        """Every store that its space has."""
+        self.require(*(s for s in STORES if self.space is None or s in _OF_A_SHARED_SPACE))
+
     def may_undo(self, identity: str | None) -> bool:
         is_of_its_person = (identity or "").startswith(self._membership)
         return (self.may("past") and is_of_its_person) or identity == self.identity

@@ -12,6 +12,7 @@ from merkwerk.errors import BadSetting
 
 MIN_TOKEN_LENGTH = 16
 ADOPTED_FILE = "adopted.json"
+SPACES_FOLDER = "spaces"
 ADOPTABLE = ("MEMORY_FILE_PATH", "ECC_MEMORY_USER_ROOT")
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 
@@ -35,6 +36,10 @@ class Settings:
     """The folder that `--project` names."""
     model_home: Path | None = None
     """For a space, the folder that keeps the model for all, if the usual cache cannot."""
+
+    @property
+    def spaces_folder(self) -> Path:
+        return self.home / SPACES_FOLDER
 
     @classmethod
     def load(

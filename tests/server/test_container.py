@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from merkwerk.settings import HttpSettings
-from merkwerk.transfer.backup import NOT_BACKED_UP
+from merkwerk.transfer.home_copy import NOT_BACKED_UP
 
 ROOT = Path(__file__).parents[2]
 

@@ -95,6 +95,7 @@ class Token:
         return _caller_of(self, server)
 
     def as_json(self) -> dict[str, Any]:
+        spaces = {} if self.spaces is None else {"spaces": sorted(self.spaces)}
         return {
             "name": self.name,
             "kind": "oauth" if self.client else "token",
@@ -106,6 +107,7 @@ class Token:
             "created": self.created,
             "expires": self.expires,
             "lastUsed": self.last_used,
+            **spaces,
         }
 
 

@@ -14,8 +14,11 @@ from merkwerk.cli import (
     install,
     notes,
     projects,
+    purge,
     resident,
     serving,
+    spaces,
+    tokens,
     transfer,
     upkeep,
 )
@@ -35,9 +38,12 @@ app.add_typer(notes.commands, name="notes")
 app.add_typer(projects.commands, name="project")
 app.add_typer(conversations.commands, name="conversations")
 app.add_typer(transfer.commands)
-app.add_typer(serving.token_commands, name="token")
+app.add_typer(tokens.commands, name="token")
+app.add_typer(spaces.person_commands, name="person")
+app.add_typer(spaces.space_commands, name="space")
 app.add_typer(resident.commands, name="resident")
 app.add_typer(upkeep.commands)
+app.add_typer(purge.commands)
 
 
 def _print_version(wanted: bool) -> None:

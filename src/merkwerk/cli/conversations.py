@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from merkwerk.cli.options import Json, ProjectOrName, open_memory, open_project
+from merkwerk.caller import OWNER
+from merkwerk.cli.options import Json, ProjectOrName, Space, open_memory, open_project
 from merkwerk.cli.output import progress, report, say, say_json, warn
 from merkwerk.errors import BadInput, NotFound
 from merkwerk.items import local_day
@@ -26,10 +27,13 @@ def import_(
         Argument(help="Files, zips or folders. Default: the logs of Claude Code, Codex, Gemini."),
     ] = None,
     reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Import the logs of coding assistants, or a claude.ai or ChatGPT export."""
-    with open_memory() as memory:
+    if space not in (None, OWNER) and not paths:
+        raise BadInput("Name the files to import: this computer's logs are not that person's.")
+    with open_memory(space=space) as memory:
         done = memory.conversations.import_from(paths or (), reread=reread, progress=progress)
         vectors = memory.home.conversations.index.vectors
         waiting = vectors.waiting() if vectors.name and done.files else 0
@@ -53,10 +57,11 @@ def import_(
 def list_(
     limit: Annotated[int, Option("--limit", min=0, help="Conversations to show.")] = 20,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Show the conversations that were last added to, with their projects and titles."""
-    with _opened(project) as (memory, name):
+    with _opened(project, space) as (memory, name):
         latest, total = memory.conversations.latest(0, limit, name)
     if as_json:
         say_json({"items": [found.as_json() for found in latest], "total": total})
@@ -75,10 +80,11 @@ def search(
     query: Annotated[str, Argument(help="A question or a few words.")],
     limit: Annotated[int, Option("--limit", help="Passages to show, 50 at most.")] = 5,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Find passages of the imported conversations."""
-    with _opened(project) as (memory, name):
+    with _opened(project, space) as (memory, name):
         passages = memory.search_conversations(query, limit=limit, project=name)
     if as_json:
         say_json({"items": [passage.as_json() for passage in passages]})
@@ -97,6 +103,7 @@ def forget(
         str | None, Option("--source", help="All from one client, such as codex or chatgpt.")
     ] = None,
     everything: Annotated[bool, Option("--all", help="Every imported conversation.")] = False,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Delete whole conversations, and keep them out of later imports. There is no undo."""
@@ -104,15 +111,15 @@ def forget(
     source = (source or "").strip() or None
     if sum(map(bool, (names, source, everything))) != 1:
         raise BadInput("Say what to forget with one of: ids or refs, --source, --all.")
-    with open_memory() as memory:
+    with open_memory(space=space) as memory:
         count = memory.conversations.forget(names, source=source, everything=everything)
     report({"forgotten": count}, [], as_json, f"Forgot {counted(count, 'conversation')}.")
 
 
 @contextlib.contextmanager
-def _opened(project: str | None) -> Iterator[tuple["Memory", str | None]]:
+def _opened(project: str | None, space: str | None) -> Iterator[tuple["Memory", str | None]]:
     """Yields the memory, and the name of the project that was given by its name or its folder."""
-    with open_project(project) as (memory, name):
+    with open_project(project, space) as (memory, name):
         if project and not name:
             name = next((known.name for known in memory.projects.all() if known.is_current), None)
             if not name:

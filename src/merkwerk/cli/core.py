@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli.options import Json, ProjectOrName, open_project
+from merkwerk.caller import OWNER
+from merkwerk.cli.options import Json, ProjectOrName, Space, located, open_project
 from merkwerk.cli.output import describe, report
 from merkwerk.text import shortened
 
@@ -36,11 +37,12 @@ def recall(
     session: Annotated[str | None, Option(help="Leave out USER.md, as for this session.")] = None,
     as_of: Annotated[str | None, Option(help="Answer as the memory stood at this time.")] = None,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Find what the memory holds on a question."""
     question, chosen = " ".join(query or ()), ",".join(sources or ()).replace(",", " ").split()
-    with open_project(project) as (memory, name):
+    with open_project(project, space) as (memory, name):
         found = memory.recall(
             question,
             project=name,
@@ -71,10 +73,13 @@ def remember(
     ] = None,
     pinned: Annotated[bool, Option("--pinned", help="Make it part of every recall.")] = False,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Store a fact."""
-    with open_project(project) as (memory, name):
+    if replaces:
+        replaces, space = located(replaces, space or OWNER)
+    with open_project(project, space) as (memory, name):
         done = memory.remember(
             " ".join(text),
             target=target,
@@ -94,19 +99,24 @@ def revise(
     new_text: Annotated[str, Argument(help="The whole new item.")] = "",
     title: Annotated[str | None, Option(help="A note's new title.")] = None,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Correct a fact."""
-    with open_project(project) as (memory, name):
+    match, space = located(match, space)
+    with open_project(project, space) as (memory, name):
         done = memory.within(name).revise(match, new_text, title=title)
     line = f"Revised as {done.ref} (change {done.change}). It was: {done.before}"
     _report(done, as_json, line if done.change else "It already says that.")
 
 
 @commands.command()
-def forget(match: _Match, project: ProjectOrName = None, as_json: Json = False) -> None:
+def forget(
+    match: _Match, project: ProjectOrName = None, space: Space = None, as_json: Json = False
+) -> None:
     """Remove a fact. It stays in history; `purge` erases."""
-    with open_project(project) as (memory, name):
+    match, space = located(match, space)
+    with open_project(project, space) as (memory, name):
         done = memory.within(name).forget(match)
     _report(done, as_json, f"Forgot (change {done.change}): {done.removed}")
 
@@ -115,10 +125,12 @@ def forget(match: _Match, project: ProjectOrName = None, as_json: Json = False) 
 def undo(
     change: Annotated[str, Argument(help="A change's id, as `history` shows it.")],
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Reverse a change."""
-    with open_project(project) as (memory, name):
+    change, space = located(change, space)
+    with open_project(project, space) as (memory, name):
         done = memory.within(name).undo(change)
     _report(done, as_json, f"Undone (change {done.change}).")
 
@@ -132,10 +144,11 @@ def history(
     until: Annotated[str | None, Option(help="An ISO date or time.")] = None,
     limit: Annotated[int, Option(help="Most changes.")] = 50,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Show who changed what, newest first."""
-    with open_project(project) as (memory, name):
+    with open_project(project, space) as (memory, name):
         entries = memory.within(name).history(
             by=by, source=source, item=item, since=since, until=until, limit=limit
         )

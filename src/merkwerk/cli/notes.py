@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option, Typer
 
 from merkwerk.caller import EVERYONE
-from merkwerk.cli.options import Json, ProjectOrName, open_project
+from merkwerk.cli.options import Json, ProjectOrName, Space, located, open_project
 from merkwerk.cli.output import describe, say, say_json, warn
 from merkwerk.errors import BadInput, NotAllowed
 from merkwerk.stores.notes.values import DEFAULT_SCOPES, KINDS, MOST_BODY_BYTES, slug
@@ -60,11 +60,13 @@ def usage() -> None:
 
 
 @commands.command(context_settings=_ANY_FLAG)
-def init(context: Context, scopes: _Scopes = None, as_json: Json = False) -> None:
+def init(
+    context: Context, scopes: _Scopes = None, space: Space = None, as_json: Json = False
+) -> None:
     """Make the folders of the project and team vaults."""
     _refuse_dry_run()
     chosen = _distinct(scopes) or list(DEFAULT_SCOPES)
-    with _open(context) as memory:
+    with _open(context, space) as memory:
         folders = memory.notes.init(chosen)
         roots: dict[str, str | None] = dict.fromkeys(("project", "team", "user"))
         roots |= {vault.scope: str(vault.root) for vault in reversed(memory.notes.vaults())}
@@ -92,6 +94,7 @@ def save(
     source_harness: _SourceHarness = None,
     replaces: _Replaces = None,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Save a note."""
@@ -102,7 +105,7 @@ def save(
         raise BadInput("--title needs a value.")
     harness = source or source_harness or os.environ.get("ECC_MEMORY_HARNESS") or "unknown"
     lists = _distinct(targets) or [EVERYONE], _distinct(tags), _distinct(links)
-    with _open(context, project, writing=True, harness=harness) as memory:
+    with _open(context, space, project, writing=True, harness=harness) as memory:
         draft = Draft(title, _read_body(stdin, body_file), kind, scope, *lists)
         saved = memory.notes.save(draft, replaces=replaces)
     note = saved.note
@@ -131,11 +134,12 @@ def handoff(
     links: _Links = None,
     replaces: _Replaces = None,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Leave a note for another assistant."""
     note = title, stdin, body_file, "handoff", scope, tags, links, targets, source
-    save(context, *note, replaces=replaces, project=project, as_json=as_json)
+    save(context, *note, replaces=replaces, project=project, space=space, as_json=as_json)
 
 
 @commands.command(context_settings=_ANY_FLAG)
@@ -147,11 +151,12 @@ def search(
     harness: _Harness = None,
     limit: Annotated[str, Option(metavar="NUMBER", help="1 to 100.")] = "20",
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Find notes."""
     query = " ".join(_without_flags(words or [])).strip()
-    with _open(context, project, **_as_harness(harness)) as memory:
+    with _open(context, space, project, **_as_harness(harness)) as memory:
         chosen = _distinct(scopes) or DEFAULT_SCOPES
         found = memory.notes.search(query, chosen, _distinct(kinds) or KINDS, _clamped(limit))
     warn(*found.notices)
@@ -175,13 +180,15 @@ def read(
     scopes: _Scopes = None,
     harness: _Harness = None,
     project: ProjectOrName = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Show one note."""
     if len(ids := _without_flags(ids)) != 1:
         raise BadInput("Give exactly one id.")
-    with _open(context, project, **_as_harness(harness)) as memory:
-        found = memory.notes.read(ids[0], _distinct(scopes) or None)
+    key, space = located(ids[0], space)
+    with _open(context, space, project, **_as_harness(harness)) as memory:
+        found = memory.notes.read(key, _distinct(scopes) or None)
     note = found.note
     if as_json:
         _say_payload("read", **found.as_json(path=str(found.location)))
@@ -193,10 +200,14 @@ def read(
 
 @commands.command(context_settings=_ANY_FLAG)
 def doctor(
-    context: Context, scopes: _Scopes = None, harness: _Harness = None, as_json: Json = False
+    context: Context,
+    scopes: _Scopes = None,
+    harness: _Harness = None,
+    space: Space = None,
+    as_json: Json = False,
 ) -> None:
     """Check the vaults. Exits 0 even with problems, unlike `merkwerk doctor`."""
-    with _open(context, **_as_harness(harness)) as memory:
+    with _open(context, space, **_as_harness(harness)) as memory:
         checkup = memory.notes.check(_distinct(scopes) or DEFAULT_SCOPES)
     report = checkup.as_json()
     if as_json:
@@ -215,11 +226,15 @@ def doctor(
 
 @contextlib.contextmanager
 def _open(
-    context: Context, project: str | None = None, writing: bool = False, **rights: Any
+    context: Context,
+    space: str | None,
+    project: str | None = None,
+    writing: bool = False,
+    **rights: Any,
 ) -> Iterator["Memory"]:
     if surplus := _without_flags(context.args):
         raise BadInput(f"Unexpected argument {surplus[0]!r}.")
-    with open_project(project) as (memory, name):
+    with open_project(project, space) as (memory, name):
         yield memory.of(memory.home, replace(memory.within(name, writing=writing).caller, **rights))
 
 

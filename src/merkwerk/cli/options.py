@@ -3,14 +3,22 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from merkwerk.caller import DEFAULT_TOOLSETS, STORES, TOOLSETS, Caller, parse_stores, parse_toolsets
+from merkwerk.caller import (
+    DEFAULT_TOOLSETS,
+    OWNER,
+    STORES,
+    TOOLSETS,
+    Caller,
+    parse_stores,
+    parse_toolsets,
+)
 from merkwerk.cli.output import warn
+from merkwerk.errors import BadInput
 from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +45,10 @@ ProjectOrName = Annotated[
     str | None,
     Option("--project", metavar="FOLDER|NAME", help="The project, by its folder or its name."),
 ]
+Space = Annotated[
+    str | None,
+    Option("--space", metavar="NAME", help="A shared space, or a person's, instead of your own."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -55,20 +67,44 @@ def open_as(caller: Caller, settings: Settings) -> "Memory":
     return Memory.of(Home(settings), caller)
 
 
-def open_memory(project: Path | None = None, **rights: Any) -> "Memory":
+def open_memory(project: Path | None = None, space: str | None = None) -> "Memory":
     """As the user, who may see everything."""
-    caller = Caller.owner("cli", project or Path.cwd())
-    return open_as(replace(caller, **rights), Settings.load(project=project))
+    caller, settings = Caller.owner("cli", project or Path.cwd()), Settings.load(project=project)
+    if space in (None, OWNER):
+        return open_as(caller, settings)
+    if project:
+        raise BadInput("A space has nothing outside its folder, so --project cannot name one.")
+    from merkwerk.spaces.folders import Folders
+    from merkwerk.spaces.operator import open_space
+
+    return open_space(Folders.of_server(settings), space or "", caller)
 
 
 @contextlib.contextmanager
-def open_project(project: str | None) -> Iterator[tuple["Memory", str | None]]:
+def open_project(
+    project: str | None, space: str | None = None
+) -> Iterator[tuple["Memory", str | None]]:
     """Yields the memory, and the project's name unless a folder was given, which wins."""
     is_folder = project is not None and os.path.isdir(project or ".")  # noqa: PTH112
-    with open_memory(Path(project or ".") if is_folder else None) as memory:
+    with open_memory(Path(project or ".") if is_folder else None, space) as memory:
         if is_folder and project and project == Path(project).name:
             _tell_of_namesake(memory, project)
         yield memory, None if is_folder else project
+
+
+def located(text: str, space: str | None) -> tuple[str, str | None]:
+    """A ref or change id such as `team:g1a2b3c4d5e` names its space, and needs no --space."""
+    if ":" not in text:
+        return text, space
+    from merkwerk.spaces.folders import Folders, handle_of
+    from merkwerk.spaces.refs import split
+
+    own, ref = split(text, Folders.of_server(Settings.load()).names())
+    if own is None:
+        return text, space
+    if space not in (None, own, handle_of(own)):
+        raise BadInput(f"{text} is of another space than --space names.")
+    return ref, own
 
 
 def _tell_of_namesake(memory: "Memory", name: str) -> None:

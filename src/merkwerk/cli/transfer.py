@@ -8,9 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli.options import Json, Project, open_memory
-from merkwerk.cli.output import say, say_json
+from merkwerk.caller import OWNER
+from merkwerk.cli.options import Json, Project, Space, open_memory
+from merkwerk.cli.output import say, say_json, warn
 from merkwerk.cli.resident import out_of_the_way
+from merkwerk.errors import BadInput
 from merkwerk.text import counted
 
 commands = Typer()
@@ -28,12 +30,13 @@ def import_(
         Option("--scope", metavar="project|team|user", help="For notes that bring no scope."),
     ] = None,
     project: Project = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Add the memories of another tool, a folder of Markdown or an export, as one change."""
     from merkwerk.transfer.importing import import_path
 
-    with open_memory(project) as memory:
+    with open_memory(project, space) as memory:
         report = import_path(memory, path.expanduser(), scope=scope, dry_run=dry_run)
     if as_json:
         say_json(report.as_json())
@@ -52,13 +55,15 @@ def import_(
 def export(
     folder: Annotated[Path | None, Argument(help="A new or empty folder.")] = None,
     project: Project = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """Write the graph, the profile files and the notes as plain files that import again."""
+    from merkwerk.spaces.folders import Folders
     from merkwerk.transfer import exporting
 
     folder = folder or Path(f"merkwerk-export-{datetime.now().astimezone():%Y%m%d-%H%M%S}")
-    with open_memory(project) as memory:
+    with open_memory(project, space) as memory:
         result = exporting.export(memory, folder.expanduser().absolute())
     if as_json:
         written = dict(+result.written)
@@ -66,6 +71,8 @@ def export(
     else:
         withheld = (f"Withheld: {line}" for line in result.withheld)
         say(*withheld, f"Wrote {_counts(result.written)} to {result.folder}.")
+    if others := Folders.of_server(memory.home.settings).all():
+        warn(f"Not in it: {counted(len(others), 'other space')}. Name one with --space.")
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -73,28 +80,37 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 
 @commands.command()
-def backup(target: _Target = Path()) -> None:
-    """Write the home and the project notes as one archive. Servers may keep running."""
+def backup(target: _Target = Path(), space: Space = None) -> None:
+    """Write the home, its spaces and the project notes as one archive. Servers may keep running."""
     from merkwerk.transfer.backup import back_up
 
     target = target.expanduser().absolute()
     if target.is_dir():
         target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
-    with open_memory() as memory:
+    _refuse_owner(space)
+    with open_memory(space=space) as memory:
         count = back_up(memory.home, target, memory.caller.project)
     say(f"Backed up {counted(count, 'file')} to {target}")
     say("It holds your memories and tokens, so keep it private.")
 
 
 @commands.command()
-def restore(source: _Archive) -> None:
+def restore(source: _Archive, space: Space = None) -> None:
     """Verify a backup and put it in place. What was there is kept."""
-    from merkwerk.transfer.backup import is_project_notes
-    from merkwerk.transfer.backup import restore as restore_from
+    from merkwerk.transfer import backup
+    from merkwerk.transfer.home_copy import is_project_notes
 
+    _refuse_owner(space)
     with open_memory() as memory, out_of_the_way(memory.home.settings.home):
-        done = restore_from(memory.home, source, memory.caller.project)
+        if space is None:
+            done = backup.restore(memory.home, source, memory.caller.project)
+        else:
+            done = backup.restore_space(memory.home, source, space)
     say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
+    if done.spaces:
+        say(f"That includes {counted(done.spaces, 'space')}. Each keeps what it had in its folder.")
+    for folder in done.set_aside:
+        say(f"This space was removed after the backup, so it is set aside: {folder}")
     for vault, count in done.returned.items():
         say(f"Put {counted(count, 'lost file')} back into {vault}")
     for path in done.outside:
@@ -103,3 +119,8 @@ def restore(source: _Archive) -> None:
             say(f"If their project lacks these notes, run there: merkwerk import {path}")
         elif path.suffix != ".pending":
             say(f"This lived outside the home. If it is lost there: merkwerk import {path}{scope}")
+
+
+def _refuse_owner(space: str | None) -> None:
+    if space == OWNER:
+        raise BadInput("The owner's space goes with the whole home. Leave --space out.")

@@ -4,15 +4,15 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer, confirm
+from typer import Argument, Exit, Option, Typer
 
 from merkwerk.cli import resident
-from merkwerk.cli.options import Json, Project, open_memory
+from merkwerk.cli.options import Json, Project, Space, open_memory
 from merkwerk.cli.output import describe, progress, report, say, say_json, warn
+from merkwerk.settings import Settings
 from merkwerk.text import counted, shortened
 
 if TYPE_CHECKING:
-    from merkwerk.erasing import Report
     from merkwerk.memory import Memory
     from merkwerk.memory.results import Outcome
     from merkwerk.memory.review import Contradictions, Queue
@@ -23,16 +23,16 @@ _Entity = Annotated[str, Argument(help="An entity's name.")]
 
 
 @commands.command()
-def rename(name: _Entity, new_name: str, as_json: Json = False) -> None:
+def rename(name: _Entity, new_name: str, space: Space = None, as_json: Json = False) -> None:
     """Give an entity another name. Its facts and relations follow."""
-    with open_memory() as memory:
+    with open_memory(space=space) as memory:
         _say_outcome("Renamed to", memory.graph.rename(name, new_name), as_json)
 
 
 @commands.command()
-def merge(name: _Entity, into: _Entity, as_json: Json = False) -> None:
+def merge(name: _Entity, into: _Entity, space: Space = None, as_json: Json = False) -> None:
     """Move an entity's facts and relations to another one, and remove it."""
-    with open_memory() as memory:
+    with open_memory(space=space) as memory:
         _say_outcome("Merged into", memory.graph.merge(name, into), as_json)
 
 
@@ -51,10 +51,11 @@ def review(
     seen: Annotated[bool, Option("--seen", help="Stop telling of the losses so far.")] = False,
     page: Annotated[int, Option(min=1, help="Ten items each.")] = 1,
     project: Project = None,
+    space: Space = None,
     as_json: Json = False,
 ) -> None:
     """List what assistants stored that you have not looked at, contradictions and losses."""
-    with open_memory(project) as memory:
+    with open_memory(project, space) as memory:
         if not (keep or keep_all or seen):
             queue = memory.review.queue(page)
             found = memory.within(None if project else "*").review.contradictions()
@@ -92,13 +93,15 @@ def _contradiction_lines(found: "Contradictions") -> Iterator[str]:
 
 
 @commands.command()
-def doctor(project: Project = None, as_json: Json = False) -> None:
+def doctor(project: Project = None, space: Space = None, as_json: Json = False) -> None:
     """Show where everything is, what is wrong and how to mend it. Exits 1 on problems."""
     from merkwerk.install.status import hook_status
+    from merkwerk.spaces.operator import examine
 
-    with open_memory(project) as memory:
+    with open_memory(project, space) as memory:
         found = memory.doctor()
-    settings = memory.home.settings
+        examine(memory.home, memory.caller, found)
+    settings = Settings.load(project=project)
     hooks, standing = hook_status(settings), resident.Standing(settings.home)
     if as_json:
         say_json(found.as_json() | {"hooks": [*map(vars, hooks)], "resident": standing.as_json()})
@@ -119,11 +122,12 @@ def doctor(project: Project = None, as_json: Json = False) -> None:
 def index(
     rebuild: Annotated[bool, Option("--rebuild", help="Make it anew from the items.")] = False,
     project: Project = None,
+    space: Space = None,
 ) -> None:
     """Bring the search index up to date. Fetches the model if it is missing."""
     from merkwerk.search.backlog import work_off
 
-    with open_memory(project) as memory:
+    with open_memory(project, space) as memory:
         count, notices = memory.update_index(rebuild, embed=False)
         warn(*notices)
         backlogs = [memory.home.index.vectors, *memory.home.conversations.vectors_to_make()]
@@ -149,45 +153,3 @@ def fetch_model(memory: "Memory") -> bool:
         except ModelUnavailable as error:
             warn(f"Warning: searching by words only. {error}")
     return bool(vectors.model())
-
-
-@commands.command()
-def purge(
-    text: Annotated[str, Argument(help="The text to erase. Letter case is ignored.")],
-    yes: Annotated[bool, Option("--yes", help="Erase without asking.")] = False,
-    project: Project = None,
-    as_json: Json = False,
-) -> None:
-    """Erase every item that holds a text, from history too. This cannot be undone."""
-    from merkwerk.erasing import OUT_OF_REACH
-
-    show = warn if as_json else say
-    with open_memory(project) as memory:
-        if not yes:
-            erased, can_ask = memory.purge(text, dry_run=True), sys.stdin.isatty()
-            if can_ask or not as_json:
-                show(*_findings(erased), *erased.left)
-            if not (can_ask and confirm("Erase for good?", err=True)):
-                if as_json:
-                    say_json(erased.as_json())
-                warn("Nothing was changed." + ("" if can_ask else " Add --yes to erase."))
-                raise Exit(1)
-        with resident.out_of_the_way(memory.home.settings.home):
-            erased = memory.purge(text)
-    if as_json:
-        say_json(erased.as_json())
-    else:
-        clean = "Erased. A scan finds nothing left."
-        verdict = "The purge is incomplete:" if erased.left else clean
-        say(*(_findings(erased) if yes else []), verdict, *(f"  {line}" for line in erased.left))
-        say(f"Out of reach: {', '.join(OUT_OF_REACH)}. If the text is a secret, replace it.")
-    raise Exit(bool(erased.left))
-
-
-def _findings(erased: "Report") -> list[str]:
-    lines, place = [], None
-    for finding in erased.found:
-        if finding.place != place:
-            lines.append(place := finding.place)
-        lines.append(f"  {finding.kind}" + (f": {finding.excerpt}" if finding.excerpt else ""))
-    return [*lines, f"Found {counted(len(erased.found), 'item')}."]

@@ -31,6 +31,7 @@ Context = ServerRequestContext[Any]
 Borrow = Callable[[Caller], contextlib.AbstractContextManager[Memory]]
 _RESOURCE_NOT_FOUND = -32002
 _POLL_SECONDS = 1.0
+_TIDY_SECONDS = 30.0
 
 
 class Service:
@@ -56,7 +57,7 @@ class Service:
         self.gate = Worker()
         """For tokens and grants, which must not wait for anybody's memory."""
         self._lanes = Lanes()
-        self.subscriptions = Subscriptions(partial(self._read, memory.caller))
+        self.subscriptions = Subscriptions(partial(self.read, memory.caller))
         # Even that something has changed is told only to those who reach it.
         self._in_spaces: dict[Caller, Subscriptions] = {}
         self._identify, self._observe, self._before_call = identify, observe, before_call
@@ -132,6 +133,8 @@ class Service:
         try:
             with self._borrow(caller) as memory:
                 return tool.as_for(caller).call(memory, sent)
+        except MerkwerkError as error:
+            return failure(str(error), error.code)
         except Exception as error:  # noqa: BLE001
             # Without the exception's text, which could quote a memory.
             trace = "".join(traceback.format_tb(error.__traceback__))
@@ -139,7 +142,7 @@ class Service:
             problem = f"{tool.name} failed ({type(error).__name__}). See the server's log."
             return failure(problem, MerkwerkError.code)
 
-    async def _read(self, caller: Caller, read: Callable[[Memory], T]) -> T:
+    async def read(self, caller: Caller, read: Callable[[Memory], T]) -> T:
         def work() -> T:
             with self._borrow(caller) as memory:
                 return read(memory)
@@ -151,7 +154,7 @@ class Service:
     ) -> types.SubscriptionsListenResult:
         if (caller := self._identify(context)).is_at_home:
             return await self.subscriptions.listen(caller, context, params)
-        own = self._in_spaces.setdefault(caller, Subscriptions(partial(self._read, caller)))
+        own = self._in_spaces.setdefault(caller, Subscriptions(partial(self.read, caller)))
         try:
             return await own.listen(caller, context, params)
         finally:
@@ -174,8 +177,15 @@ class Service:
                         looking.add(subscriptions)
                         tasks.start_soon(look, subscriptions)
 
+        async def tidy(hosting: Hosting) -> None:
+            while True:
+                await anyio.sleep(_TIDY_SECONDS)
+                await self._lanes.run(hosting, hosting.close_idle)
+
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(poll)
+            if self._hosting:
+                tasks.start_soon(tidy, self._hosting)
             yield
             tasks.cancel_scope.cancel()
 
@@ -195,7 +205,7 @@ class Service:
     ) -> types.ReadResourceResult:
         resource = self._resource(context, params.uri)
         try:
-            text = await self._read(self._identify(context), resource.read)
+            text = await self.read(self._identify(context), resource.read)
         except MerkwerkError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error), {"code": error.code}) from error
         mime_type = resource.listing.mime_type

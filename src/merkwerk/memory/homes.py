@@ -1,9 +1,12 @@
 """The open homes of a process that serves for long, and perhaps several callers at once."""
 
 import contextlib
+import itertools
+import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from merkwerk.memory.home import Home
@@ -13,6 +16,7 @@ from merkwerk.stores.background import SERVER_PATIENCE_SECONDS
 
 # Most calls are over by then, and a further home must fill its caches first.
 _WAIT_SECONDS = 0.25
+_MOST_CLOSING = 4
 
 
 class Served:
@@ -40,6 +44,11 @@ class _Pool:
     used: float = field(default_factory=time.monotonic)
     borrowers: int = 0
 
+    def close(self) -> None:
+        """Those that are still borrowed are left as a killed process would leave them."""
+        for home in list(self.idle):
+            (self.first if home is self.first.home else home).close()
+
 
 class Homes:
     """Callers with the same settings share a home, and so its caches.
@@ -48,9 +57,13 @@ class Homes:
     and the two get along as two processes do.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = sys.maxsize) -> None:
+        """Beyond `most` open ones, those that were used longest ago are closed."""
         self._pools: dict[Settings, _Pool] = {}
-        self._changed = threading.Condition()
+        """The one that was used last stands last."""
+        self._most, self._changed = most, threading.Condition()
+        self._closer = ThreadPoolExecutor(1, "closer")
+        self._closing = threading.Semaphore(_MOST_CLOSING)
 
     def first(self, settings: Settings) -> Home:
         """The home that most calls get. Another caller may be using it."""
@@ -76,6 +89,7 @@ class Homes:
                 pool.idle.insert(len(pool.idle) if home is pool.first.home else 0, home)
                 pool.borrowers, pool.used = pool.borrowers - 1, time.monotonic()
                 self._changed.notify_all()
+            self._make_room()
 
     def close_spare(self, idle_seconds: float) -> None:
         """Give back the memory of the further homes, once calls have paused."""
@@ -88,18 +102,37 @@ class Homes:
         for home in spare:
             home.close()
 
+    def close_idle(self, idle_seconds: float) -> None:
+        with self._changed:
+            since = time.monotonic() - idle_seconds
+            idle = [
+                k for k, pool in self._pools.items() if pool.used < since and not pool.borrowers
+            ]
+            pools = [self._pools.pop(settings) for settings in idle]
+        for pool in pools:
+            pool.close()
+
     def close(self) -> None:
-        """Those that are still borrowed are left as a killed process would leave them."""
         with self._changed:
             pools, self._pools = self._pools.values(), {}
+        self._closer.shutdown()
         for pool in pools:
-            for home in list(pool.idle):
-                (pool.first if home is pool.first.home else home).close()
+            pool.close()
+
+    def _make_room(self) -> None:
+        """Closing syncs files, so a call waits for it only when closing has fallen behind."""
+        with self._changed:
+            surplus = max(0, len(self._pools) - self._most)
+            unused = (settings for settings, pool in self._pools.items() if not pool.borrowers)
+            pools = [self._pools.pop(key) for key in [*itertools.islice(unused, surplus)]]
+        for pool in pools:
+            self._closing.acquire()
+            self._closer.submit(pool.close).add_done_callback(lambda _: self._closing.release())
 
     def _pool(self, settings: Settings) -> _Pool:
         # These three only say who the caller is.
         shared = replace(settings, harness=None, user_scope=False, project=None)
-        if shared not in self._pools:
-            home = Home(shared)
-            self._pools[shared] = _Pool(Served(home), [home])
-        return self._pools[shared]
+        if not (pool := self._pools.pop(shared, None)):
+            pool = _Pool(Served(home := Home(shared)), [home])
+        self._pools[shared] = pool
+        return pool

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from merkwerk.caller import STORES, Caller
+from merkwerk.caller import Caller
 from merkwerk.erasing import Finding, Needle, Report, Step, deleting
 from merkwerk.errors import MerkwerkError
 from merkwerk.journal import purging
@@ -24,7 +24,9 @@ _MOST_BYTES_PER_CHARACTER = 24
 
 
 def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
-    caller.require("write", "upkeep", *STORES)
+    """Each space of a server is a home of its own, and no part of this one."""
+    caller.require("write", "upkeep")
+    caller.require_whole()
     needle, report = Needle(text), Report([])
 
     @contextlib.contextmanager
@@ -51,7 +53,8 @@ def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
             with attempt():
                 step.erase()
         report.change = change.id
-        report.left += _leftovers([path for step in all_steps for path in step.paths], needle)
+        paths = [path for step in all_steps for path in step.paths]
+        report.left += _leftovers(paths, home.settings.spaces_folder, needle)
     report.left = [needle.masked(line) for line in dict.fromkeys(report.left)]
     return report
 
@@ -100,10 +103,10 @@ def _databases(home: Home, needle: Needle) -> Iterator[Step]:
     yield deleting([], damaged, lambda path: needle.finding(path, kind))
 
 
-def _leftovers(paths: Iterable[Path], needle: Needle) -> list[str]:
+def _leftovers(paths: Iterable[Path], apart: Path, needle: Needle) -> list[str]:
     """In a process of its own: closing a database's file drops all of a process's locks on it."""
     command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
-    request = json.dumps([needle.text, [str(path) for path in paths]]).encode()
+    request = json.dumps([needle.text, [str(path) for path in paths], str(apart)]).encode()
     done = subprocess.run(command, input=request, capture_output=True, check=False)
     if done.returncode:
         return ["The scan that checks the result failed, so the text may be left anywhere."]
@@ -111,11 +114,11 @@ def _leftovers(paths: Iterable[Path], needle: Needle) -> list[str]:
 
 
 def main() -> None:
-    text, paths = json.load(sys.stdin)
-    json.dump(_scan(map(Path, paths), Needle(text)), sys.stdout)
+    text, paths, apart = json.load(sys.stdin)
+    json.dump(_scan(map(Path, paths), Path(apart), Needle(text)), sys.stdout)
 
 
-def _scan(roots: Iterable[Path], needle: Needle) -> list[str]:
+def _scan(roots: Iterable[Path], apart: Path, needle: Needle) -> list[str]:
     left: list[str] = []
 
     def unreadable(error: OSError) -> None:
@@ -126,7 +129,8 @@ def _scan(roots: Iterable[Path], needle: Needle) -> list[str]:
     for root in roots:
         try:
             for path in [root] if root.is_file() else files.files_under(root, unreadable):
-                found[path.resolve()] = needle.in_text(str(path.relative_to(root)))
+                if not path.parent.parent.is_relative_to(apart):
+                    found[path.resolve()] = needle.in_text(str(path.relative_to(root)))
         except OSError as error:
             unreadable(error)
     for path, in_name in found.items():

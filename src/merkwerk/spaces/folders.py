@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merkwerk.caller import Caller
@@ -17,8 +17,6 @@ from merkwerk.errors import Conflict
 from merkwerk.settings import Settings
 from merkwerk.storage import files
 
-FOLDER = "spaces"
-"""In a server's home."""
 LABEL = "space.json"
 SET_ASIDE = ".removed"
 _PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,39}")
@@ -33,6 +31,21 @@ def handle_of(name: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', name[:24].lower()).strip('-') or 'space'}~{digest}"
 
 
+@dataclass(frozen=True)
+class Label:
+    name: str
+    is_shared: bool
+
+    @classmethod
+    def at(cls, folder: Path) -> "Label":
+        """A folder that has lost its label is a private space of its own name."""
+        try:
+            label = json.loads((folder / LABEL).read_bytes())
+            return cls(str(label["name"]), label["shared"] is True)
+        except (OSError, ValueError, LookupError, TypeError):
+            return cls(folder.name, is_shared=False)
+
+
 class Folders:
     def __init__(self, root: Path, base: Settings) -> None:
         """Of `base`, only the model and how to search carry over."""
@@ -40,17 +53,21 @@ class Folders:
 
     @classmethod
     def of_server(cls, settings: Settings) -> "Folders":
-        return cls(settings.home / FOLDER, settings)
+        return cls(settings.spaces_folder, settings)
 
     def path(self, name: str) -> Path:
         return self.root / handle_of(name)
 
     def settings(self, name: str) -> Settings:
-        folder, base = self.path(name), self._base
+        return self.settings_at(self.path(name))
+
+    def settings_at(self, folder: Path) -> Settings:
+        base = self._base
         return Settings(
             *(folder, folder / "memory.jsonl", base.search_limit, base.literal_search, base.model),
             user_folder=folder / "user",
             public_url=base.public_url,
+            project=folder,
             model_home=base.home,
         )
 
@@ -65,24 +82,25 @@ class Folders:
             if is_new := not label.exists():
                 files.make_folder(self.path(name) / "user")
                 files.replace(label, json.dumps({"name": name, "shared": is_shared}).encode())
-            elif json.loads(label.read_bytes()).get("shared") != is_shared:
+            elif Label.at(label.parent).is_shared != is_shared:
                 raise Conflict(f"{label.parent} holds another kind of space. Move it away first.")
         return is_new
 
+    def all(self) -> list[Path]:
+        return sorted(path for path in self.root.glob("[!.]*") if path.is_dir())
+
+    def those_set_aside(self) -> list[Path]:
+        return sorted(path for path in self.root.glob(f"{SET_ASIDE}/*/*") if path.is_dir())
+
     def names(self) -> list[str]:
-        """A folder that has lost its label goes by its own name."""
-        names = []
-        for folder in self.root.glob("[!.]*/"):
-            try:
-                names.append(str(json.loads((folder / LABEL).read_bytes())["name"]))
-            except (OSError, ValueError, LookupError, TypeError):
-                names += [folder.name] * (folder.is_dir() and handle_of(folder.name) == folder.name)
-        return sorted(names)
+        labels = ((folder, Label.at(folder)) for folder in self.all())
+        return sorted(label.name for folder, label in labels if self.path(label.name) == folder)
 
     def set_aside(self, name: str) -> Path | None:
         """Returns where it is now, if there was one."""
-        if not (folder := self.path(name)).exists():
-            return None
+        return self.move_aside(folder) if (folder := self.path(name)).exists() else None
+
+    def move_aside(self, folder: Path) -> Path:
         with _explained():
             files.make_folder(self.root / SET_ASIDE)
             prefix = time.strftime("%Y%m%d-%H%M%S-")

@@ -1,20 +1,28 @@
 """A server's homes: its own, which is the owner's private space, and the other spaces."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
 from merkwerk.caller import OWNER, Caller
+from merkwerk.errors import StorageError
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.memory.homes import Homes, Served
 from merkwerk.spaces.folders import Folders
 from merkwerk.spaces.joint import Joint
+from merkwerk.text import quoted
+
+_IDLE_SECONDS = 300
+# Up to 12 stay open for its databases. As many again are left for connections.
+_FILES_A_SPACE = 24
+_MOST_OPEN = 128
 
 
 class Hosting:
     def __init__(self, home: Home, download: bool = False) -> None:
-        self._own, self._others = Served(home, download), Homes()
+        self._own, self._others = Served(home, download), Homes(_most_open())
         self.folders = Folders.of_server(home.settings)
 
     @contextlib.contextmanager
@@ -36,10 +44,24 @@ class Hosting:
         with self._own.in_use() as home:
             if name == OWNER:
                 yield Memory.of(home, caller)
-            else:
-                with self._others.borrowed(self.folders.settings(name)) as other:
-                    yield Memory.of(other, self.folders.at_work(caller, name))
+                return
+            settings = self.folders.settings(name)
+            if not settings.home.is_dir():  # opening it would pass off an empty one as the memory
+                raise StorageError(f"The folder of the space {quoted(name)} is gone.")
+            with self._others.borrowed(settings) as other:
+                yield Memory.of(other, self.folders.at_work(caller, name))
+                if other.index.vectors.model(wait=False):
+                    home.index.vectors.model()  # keeps it loaded while spaces come and go
+
+    def close_idle(self, seconds: float = _IDLE_SECONDS) -> None:
+        self._others.close_idle(seconds)
+        self._others.close_spare(seconds / 10)
 
     def close(self) -> None:
         self._others.close()
         self._own.close()
+
+
+def _most_open() -> int:
+    files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return _MOST_OPEN if files < 0 else min(_MOST_OPEN, max(1, files // _FILES_A_SPACE))

@@ -1,9 +1,23 @@
-"""Adding and removing people and shared spaces: their entry and their folder together."""
+"""What the server's operator does with people and spaces: their entry and their folder together."""
 
+import shlex
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+from merkwerk.access.people import People
+from merkwerk.caller import OWNER, Caller
+from merkwerk.errors import BadInput, MerkwerkError, NotFound
+from merkwerk.memory import Memory
+from merkwerk.memory.doctor import Diagnosis, Place
 from merkwerk.memory.home import Home
-from merkwerk.spaces.folders import Folders
+from merkwerk.spaces.folders import Folders, Label, handle_of
+from merkwerk.spaces.refs import named
+from merkwerk.stores.protocol import Problem
+from merkwerk.text import counted, listed, quoted
+
+ALL = "all"
 
 
 def add_person(home: Home, name: str) -> str:
@@ -35,3 +49,70 @@ def _add(home: Home, name: str, is_shared: bool) -> None:
     with home.people.database.writing():
         home.people.add(name, is_shared)
         Folders.of_server(home.settings).make(name, is_shared)
+
+
+def parse_spaces(text: str, person: str, shared: list[str]) -> frozenset[str] | None:
+    """A token's spaces, out of the person's own and these. None for the default."""
+    known = [person, *shared]
+    if (text := text.strip()) in known:  # a name may hold a comma
+        return frozenset([text])
+    if text == ALL:
+        return frozenset(known) if person == OWNER else None
+    names = [named(part.strip(), known) for part in text.split(",") if part.strip()]
+    if unknown := [name for name in names if name not in known]:
+        choices = listed([quoted(name) for name in known], len(known))
+        raise BadInput(f"{quoted(unknown[0])} is none of the spaces to choose from: {choices}.")
+    return frozenset(names) or None
+
+
+def shared_spaces(people: People) -> list[str]:
+    return [space.name for space in people.all() if space.is_shared]
+
+
+def open_space(folders: Folders, name: str, caller: Caller) -> Memory:
+    """By its folder, so that it opens even when the access database is lost."""
+    for folder in (folders.path(name), *(f for f in folders.all() if f.name == name)):
+        if folder.is_dir():
+            return open_folder(folders, folder, caller)
+    raise NotFound(f"There is no space {quoted(name)}. See `person list` and `space list`.")
+
+
+def open_folder(folders: Folders, folder: Path, caller: Caller) -> Memory:
+    label, caller = Label.at(folder), replace(caller, project=folder)
+    caller = caller.inside(label.name) if label.is_shared else caller
+    return Memory.of(Home(folders.settings_at(folder)), caller)
+
+
+def examine(home: Home, caller: Caller, report: Diagnosis) -> None:
+    """Add the spaces to the home's report. What is wrong inside one is only counted."""
+    folders = Folders.of_server(home.settings)
+    spaces = home.people.all() if home.people.database.was_made() else []
+    if not (spaces or folders.all()):
+        return
+    shared = sum(space.is_shared for space in spaces)
+    counts = {"people": len(spaces) - shared, "shared": shared}
+    counts |= {"set aside": len(aside)} if (aside := folders.those_set_aside()) else {}
+    report.places.append(Place("spaces", folders.root, counts))
+    for space in spaces:
+        report.problems += _problems(folders, space.name, caller)
+    for folder in sorted({*folders.all()} - {folders.path(space.name) for space in spaces}):
+        label = Label.at(folder)
+        command = f"{'space' if label.is_shared else 'person'} add {shlex.quote(label.name)}"
+        remedy = f"Move it away, or run: merkwerk {command}"
+        report.problems.append(Problem(folder, None, "Nobody reaches this space.", remedy))
+
+
+def _problems(folders: Folders, name: str, caller: Caller) -> Iterator[Problem]:
+    folder, flag = folders.path(name), f"--space {handle_of(name)}"
+    if not folder.is_dir():
+        remedy = f"Put it back, or run: merkwerk restore {flag} ARCHIVE"
+        yield Problem(folder, None, "The folder of this space is gone.", remedy)
+        return
+    try:
+        with closing(open_folder(folders, folder, caller)) as memory:
+            found = [p for p in memory.doctor().problems if p.path.is_relative_to(folder)]
+        message = found and f"This space has {counted(len(found), 'problem')}."
+    except MerkwerkError as error:
+        message = str(error)
+    if message:
+        yield Problem(folder, None, message, f"Run: merkwerk doctor {flag}")

@@ -1,240 +1,94 @@
-"""The whole home as one archive, made while servers write, and put back over any damage."""
+"""`backup` and `restore`: a home and its spaces as one archive."""
 
-import contextlib
-import fnmatch
-import os
-import shutil
-import sqlite3
 import tempfile
-import time
-from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from merkwerk.access.people import People, Space
 from merkwerk.access.tokens import Tokens
-from merkwerk.caller import Caller
-from merkwerk.errors import BadInput, MerkwerkError, StorageError
-from merkwerk.journal.journal import ACCESS, EVERYWHERE
+from merkwerk.errors import BadInput
 from merkwerk.memory.home import Home
-from merkwerk.memory.upgrade import upgrade
-from merkwerk.memory.view import View
-from merkwerk.settings import ADOPTED_FILE
+from merkwerk.settings import SPACES_FOLDER
+from merkwerk.spaces.folders import LABEL, Folders, Label
 from merkwerk.storage import files
-from merkwerk.storage.database import VERSION, Database
-from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault, make_folder, scan, vaults_of
-from merkwerk.stores.sighting import short_name
+from merkwerk.storage.database import Database
+from merkwerk.text import quoted
 from merkwerk.transfer import archive
-
-OUTSIDE = "from-outside"
-"""Where an archive keeps the graph and the notes that do not live in the home."""
-_PROJECT_NOTES = "project-notes-"
-# What belongs to this machine or can be made again, and earlier copies.
-_OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache", ".hooks")
-NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip")
-_TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
-# Each of these speaks of this copy of the home only.
-_MARKERS = (".*.signed", ".has-*", ".change", ".revoked")
+from merkwerk.transfer.home_copy import Restored, check_copy, copy_home, put_in_place
 
 
 def back_up(home: Home, target: Path, project: Path | None = None) -> int:
-    """Returns the number of files. The notes of `project` are in it even if they are new here."""
+    """Returns the number of files."""
     if target.exists():
         raise BadInput(f"{target} exists already. Name another file.")
+    folders = Folders.of_server(home.settings)
     # Copied first and compressed afterwards, so that writers wait as briefly as can be.
     with tempfile.TemporaryDirectory(".tmp", ".backup-", target.parent) as scratch:
-        # So that the journal has every hand edit, and the graph file alone is enough to import.
-        home.database.run(lambda: View(home.stores, _owner(project)))
-        home.graph.try_checkpoint()
-        home.database.run(lambda: _copy(home, Path(scratch), project))
+        copy_home(home, Path(scratch), project)
+        for folder in folders.all():
+            with closing(Home(folders.settings_at(folder))) as space:
+                copy_home(space, Path(scratch, SPACES_FOLDER, folder.name), folder)
         return archive.pack(Path(scratch), target)
 
 
-def _owner(project: Path | None) -> Caller:
-    return replace(Caller.owner("cli", project), all_projects=True)
-
-
-def _project_vaults(home: Home, project: Path | None) -> dict[str, Vault]:
-    """Those outside the home, by their name in an archive. A vault's folder may be gone."""
-    found, root = {}, home.settings.home.resolve()
-    for store in VaultStore.everywhere(home.stores, _owner(project)):
-        if store.vault.scope == "project" and not store.root.is_relative_to(root):
-            folder = short_name(store.root.parents[:3][-1].name)
-            found[f"{_PROJECT_NOTES}{folder}-{store.handle}"] = store.vault
-    return found
-
-
-def _copy(home: Home, folder: Path, project: Path | None) -> None:
-    databases = {d.path: d for d in (home.tokens.database, home.journal.database)}
-    for database in databases.values():
-        database.check()  # a copy of a damaged one could not be restored
-    vaults = _project_vaults(home, project)
-    with _all_locks(home):
-        for name, path in _sources(home, vaults):
-            files.make_folder((copy := folder / name).parent)
-            if path in databases:
-                databases[path].copy_to(copy)
-            else:
-                with contextlib.suppress(FileNotFoundError):
-                    shutil.copyfile(path, copy)
-
-
-def _all_locks(home: Home) -> contextlib.AbstractContextManager[None]:
-    graphs = [home.graph] if home.graph.path.parent.exists() else []
-    return home.stores.locked(graphs, catch_up=False)
-
-
-def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
-
-
-def _sources(home: Home, vaults: dict[str, Vault]) -> Iterator[tuple[Path, Path]]:
-    root, file = home.settings.home, home.graph.file
-    yield from _walk(root, Path(), follow=True)
-    given = home.settings.graph_path
-    inside = given.is_relative_to(root)
-    graph = given.relative_to(root) if inside else Path(OUTSIDE, "memory.jsonl")
-    yield graph, file.path
-    # It stands beside a symlink's target, where the walk does not get.
-    yield graph.with_name(f"{graph.name}.pending"), file.pending
-    notes = vaults_of(None, home.settings)[-1].root
-    if not notes.is_relative_to(root):
-        yield from _walk(notes, Path(OUTSIDE, "notes"), follow=False)
-    for name, vault in vaults.items():
-        if vault.exists():
-            yield from _walk(vault.root, Path(OUTSIDE, name, "project"), follow=False)
-
-
-def _walk(folder: Path, name: Path, follow: bool) -> Iterator[tuple[Path, Path]]:
-    """People link profile files to their dotfiles. In a vault, links are never followed."""
-    cache = Path(os.environ.get("HF_HOME", "/")).absolute()
-    for path in sorted(folder.iterdir()) if folder.is_dir() and folder != cache else ():
-        skipped = _TRANSIENT + _MARKERS + (NOT_BACKED_UP if name == Path() else (".git",))
-        is_project = name == Path("projects") and path.is_dir()  # whatever it is called
-        if (matches(path.name, skipped) and not is_project) or (path.is_symlink() and not follow):
-            continue
-        if path.is_dir():
-            has_profiles = is_project or name / path.name in (Path("memory"), Path("projects"))
-            yield from _walk(path, name / path.name, follow and has_profiles)
-        elif path.is_file():
-            yield name / path.name, path
-
-
-# These go even if the backup has none, or they would mix with it.
-_STORES = ("memory.jsonl", "memory.jsonl.pending", "memory", "conversations", ".ecc", OUTSIDE)
-_PROJECTS = ("projects", "projects.json")
-
-
-@dataclass(frozen=True)
-class Restored:
-    files: int
-    kept_in: Path
-    outside: list[Path]
-    """What came from outside the home and now waits inside it to be imported."""
-    returned: dict[Path, int]
-    """How many lost files each project vault got back."""
-
-
-def is_project_notes(path: Path) -> bool:
-    """For an entry of `Restored.outside`."""
-    return path.name.startswith(_PROJECT_NOTES)
-
-
 def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
-    root = home.settings.home
-    files.make_folder(root)
-    with tempfile.TemporaryDirectory(".tmp", ".restore-", root) as scratch:
-        new = Path(scratch)
-        count = archive.unpack(source, new)
-        if any(matches(path.name, NOT_BACKED_UP) for path in new.iterdir()):
-            raise BadInput(f"{source} holds files that no backup does. Nothing was changed.")
-        for path in new.glob("*.db"):
-            _require_usable(path)
-        upgrade(new)
-        kept = Path(tempfile.mkdtemp("", time.strftime("before-restore-%Y%m%d-%H%M%S-"), root))
-        # Asked before the swap, so that an archive never chooses where to write outside the home.
-        vaults = home.database.run(lambda: _project_vaults(home, project))
-        home.database.run(lambda: _swap(home, new, kept))
-    returned = home.database.run(lambda: _return_notes(home, vaults))
-    return Restored(count, kept, sorted((root / OUTSIDE).glob("*")), returned)
+    """Spaces that are newer than the archive stay as they are."""
+    folders = Folders.of_server(home.settings)
+    with _scratch(home) as scratch:
+        count, new, spaces = _unpack(source, Path(scratch))
+        if (new / LABEL).exists():
+            name = quoted(Label.at(new).name)
+            raise BadInput(f"{source} is a backup of the space {name} alone. Name it with --space.")
+        for copy in (new, *spaces):
+            check_copy(copy)
+        then = _spaces_in(new / home.people.database.path.name)
+        done, aside = put_in_place(home, new, project), []
+        now = {space.name: space for space in home.people.all()} if spaces else {}
+        for copy in spaces:
+            # Access does not turn back, and a name may be another person's by now.
+            if then.get(name := Label.at(copy).name) == now.get(name):
+                _put_space(folders, copy, folders.root / copy.name)
+            else:
+                aside.append(folders.move_aside(copy))
+    return replace(done, files=count, spaces=len(spaces) - len(aside), set_aside=tuple(aside))
 
 
-def _return_notes(home: Home, vaults: dict[str, Vault]) -> dict[Path, int]:
-    """What cannot go back to its vault, or differs there, waits for an import."""
-    returned = {}
-    with home.stores.locked([]):
-        for name, vault in vaults.items():
-            copy = home.settings.home / OUTSIDE / name / "project"
-            if copy.is_dir() and vault.boundary.is_dir():
-                with contextlib.suppress(MerkwerkError, OSError):
-                    returned[vault.root] = _put_back(copy, vault)
-    return {root: count for root, count in returned.items() if count}
+def restore_space(home: Home, source: Path, name: str) -> Restored:
+    """From its own backup, or from that of the whole server. All else stays as it is."""
+    folders = Folders.of_server(home.settings)
+    with _scratch(home) as scratch:
+        _, new, spaces = _unpack(source, Path(scratch))
+        copies = {Label.at(copy): copy for copy in (new, *spaces) if (copy / LABEL).exists()}
+        wanted = (k for k in copies if name in (k.name, folders.path(k.name).name))
+        if not (label := next(wanted, None)):
+            raise BadInput(f"{source} holds no space {quoted(name)}. Nothing was changed.")
+        home.people.require(label.name, label.is_shared)
+        check_copy(copies[label])
+        return _put_space(folders, copies[label], folders.path(label.name))
 
 
-def _put_back(copy: Path, vault: Vault) -> int:
-    """Give the vault the files that it has lost, and drop the copy once it adds nothing."""
-    # A note that was moved to another folder of the vault is not lost.
-    held = {Path(os.fsdecode(path)).name for path in scan(vault.real_root())}
-    count, is_whole = 0, True
-    # The vault makes its own .gitignore.
-    for path in sorted(p for p in copy.rglob("*") if p.is_file() and p != copy / ".gitignore"):
-        relative, data = path.relative_to(copy), path.read_bytes()
-        if path.name in held or os.path.lexists(vault.root / relative):
-            is_whole = is_whole and files.content(vault.root / relative) == data
-        else:
-            files.replace(make_folder(vault, relative.parent.as_posix()) / path.name, data)
-            count += 1
-    if is_whole:
-        shutil.rmtree(copy.parent)
-    return count
+def _scratch(home: Home) -> tempfile.TemporaryDirectory[str]:
+    files.make_folder(home.settings.home)
+    return tempfile.TemporaryDirectory(".tmp", ".restore-", home.settings.home)
 
 
-def _require_usable(path: Path) -> None:
-    try:
-        with closing(sqlite3.connect(path)) as database:
-            verdict = database.execute("PRAGMA quick_check").fetchone()[0]
-            version = database.execute("PRAGMA user_version").fetchone()[0]
-    except sqlite3.Error as error:
-        verdict, version = str(error), 0
-    if verdict != "ok":
-        raise StorageError(f"The database {path.name} in it is damaged: {verdict}")
-    if version > VERSION:
-        raise StorageError("It was made by a newer Merkwerk. Upgrade this one.")
+def _unpack(source: Path, scratch: Path) -> tuple[int, Path, list[Path]]:
+    """The number of files, the home, and its spaces apart from it."""
+    files.make_folder(new := scratch / "home")
+    count, apart = archive.unpack(source, new), scratch / SPACES_FOLDER
+    if (new / SPACES_FOLDER).is_dir():
+        (new / SPACES_FOLDER).rename(apart)
+    return count, new, sorted(path for path in apart.glob("[!.]*") if path.is_dir())
 
 
-def _takes_tokens(home: Home) -> bool:
-    """Access must not turn back, so only an unused home or one that lost its tokens takes any."""
-    home.tokens.database.check()
-    is_used = home.journal.authors() or home.journal.is_loss(EVERYWHERE)
-    return not home.tokens.all() and (home.journal.is_loss(ACCESS) or not is_used)
+def _spaces_in(access: Path) -> dict[str, Space]:
+    if not access.exists():
+        return {}
+    with closing(Database(access, "")) as database:
+        return {space.name: space for space in People(Tokens(database)).all()}
 
 
-def _swap(home: Home, new: Path, kept: Path) -> None:
-    """Whole entries of the home move, so nothing is ever written through a symlink."""
-    root, journal, access = home.settings.home, home.journal, home.tokens.database
-    names = {*_STORES, *_PROJECTS, *(path.name for path in new.iterdir())}
-    apart = (journal.database.path.name, access.path.name, *_TRANSIENT, *_MARKERS)
-    with _all_locks(home), contextlib.ExitStack() as rollback:
-        databases = [journal.database]
-        if _takes_tokens(home) and (new / access.path.name).exists():
-            databases.append(access)
-            with closing(Database(new / access.path.name, "")) as restored:
-                home.tokens.revoke_again(Tokens(restored))
-        places = {source: journal.places(source) for source in home.stores.sources}
-        for name in sorted(name for name in names if not matches(name, apart)):
-            for old, target in ((root / name, kept / name), (new / name, root / name)):
-                if old.exists() or old.is_symlink():
-                    old.rename(target)
-                    rollback.callback(target.rename, old)
-        files.sync_folder(root)
-        # Servers notice a new file at their next call. The index is made again from the files.
-        for database in databases:
-            if (path := new / database.path.name).exists():
-                database.replace(path, kept / path.name)
-        rollback.pop_all()
-        home.database.replace(None)
-        # A purge must still reach the projects that were opened after the backup.
-        for source, own in places.items():
-            for place in own.keys() - journal.places(source).keys():
-                journal.note_place(source, place, own[place])
+def _put_space(folders: Folders, copy: Path, folder: Path) -> Restored:
+    with closing(Home(folders.settings_at(folder))) as space:
+        return put_in_place(space, copy, folder)

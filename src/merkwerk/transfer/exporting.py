@@ -1,7 +1,10 @@
 """`export`: the memory as plain files that `import` reads again."""
 
+import io
 import json
 import shutil
+import tempfile
+import zipfile
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -51,6 +54,25 @@ def export(memory: Memory, folder: Path) -> Exported:
         return result
 
     return memory.database.run(work)
+
+
+def export_all(memory: Memory) -> bytes:
+    """A zip file of an export, with the history and the conversations beside it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        withheld = export(memory, folder := Path(scratch)).withheld
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            for path in files.files_under(folder):
+                archive.write(path, path.relative_to(folder))
+            conversations = memory.home.conversations
+            for key in conversations.ids() if memory.caller.may("conversations") else ():
+                path = conversations.path(key)
+                archive.write(path, f"conversations/{path.name}")
+            history = [entry.as_json() for entry in memory.changes()]
+            archive.writestr("history.json", json.dumps(history, ensure_ascii=False, indent=1))
+            if withheld:
+                archive.writestr("withheld.txt", "\n".join(withheld) + "\n")
+    return packed.getvalue()
 
 
 def _write(folder: Path, contents: dict[str, bytes]) -> None:
