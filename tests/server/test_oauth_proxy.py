@@ -12,7 +12,7 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from support import require
 from support.clients import connected, free_port, serving
-from support.oauth import CALLBACK, answer_in, consent
+from support.oauth import CALLBACK, Storage, answer_in, consent
 
 CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -57,22 +57,6 @@ def browser(tmp_path):
                 yield http
             finally:
                 nginx.terminate()
-
-
-class Storage:
-    tokens = client = None
-
-    async def get_tokens(self):
-        return self.tokens
-
-    async def set_tokens(self, tokens):
-        self.tokens = tokens
-
-    async def get_client_info(self):
-        return self.client
-
-    async def set_client_info(self, client):
-        self.client = client
 
 
 @pytest.mark.parametrize("method", ["none", "client_secret_basic"])

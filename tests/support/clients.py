@@ -6,6 +6,7 @@ import os
 import queue
 import socket
 import subprocess
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,6 +131,10 @@ class Served:
             body = json.dumps(rpc(1, *body))
         headers = {"Content-Type": "application/json"} | options.pop("headers", BEARER)
         return self.http.post(path, content=body, headers=headers, **options)
+
+    def keep_reading(self):
+        """For many requests, whose log lines would fill the pipe."""
+        threading.Thread(target=self.process.stdout.read, daemon=True).start()
 
     def stop(self):
         """End the server and return all that it printed."""

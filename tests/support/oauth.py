@@ -44,6 +44,22 @@ def register(http, **metadata):
     return http.post("/register", json=usual | metadata)
 
 
+class Storage:
+    tokens = client = None
+
+    async def get_tokens(self):
+        return self.tokens
+
+    async def set_tokens(self, tokens):
+        self.tokens = tokens
+
+    async def get_client_info(self):
+        return self.client
+
+    async def set_client_info(self, client):
+        self.client = client
+
+
 class Connector:
     def __init__(self, http, **metadata):
         self.http = http

@@ -1,6 +1,10 @@
 """A server's people: Anna and Ben write in the space `team`, Cleo reads it, and Dan is outside."""
 
+import contextlib
 import json
+import re
+
+import httpx2
 
 from merkwerk.access.tokens import Token
 from merkwerk.spaces import operator
@@ -19,6 +23,15 @@ class Team:
 
     def token(self, person, name="claude", **rights):
         return self.home.tokens.add(Token(name, person=person, **rights))
+
+
+@contextlib.contextmanager
+def signed_in(served, token):
+    """A client with a person's cookie, and with the `csrf` of their private space."""
+    with httpx2.Client(base_url=served.base, trust_env=False, follow_redirects=True) as browser:
+        page = browser.post("/sign-in", data={"token": token}).text
+        browser.csrf = re.search(r'name="csrf" value="(.*?)"', page)[1]
+        yield browser
 
 
 class Visitor:

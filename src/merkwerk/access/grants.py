@@ -65,11 +65,12 @@ class Grants:
         return bool(self.database.value(select, client, hashed(secret)))
 
     @operation
-    def free_name(self, wanted: str, person: str = OWNER) -> str:
+    def free_name(self, wanted: str, person: str | None = OWNER) -> str:
+        """Among this person's tokens. For None, only not one of the reserved names."""
         self._drop_ended()
         name = stem = slugified(wanted)[:48].rstrip("._-")
         number = 1
-        while name in RESERVED_NAMES or self._tokens.named(key_of(person, name)):
+        while name in RESERVED_NAMES or (person and self._tokens.named(key_of(person, name))):
             number += 1
             name = f"{stem}-{number}"
         return name

@@ -3,10 +3,10 @@
 import hmac
 import secrets
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from merkwerk.access import is_loopback
 from merkwerk.access.tokens import key_of
-from merkwerk.caller import OWNER, Caller
+from merkwerk.caller import OWNER, Caller, Share
 from merkwerk.errors import BadSetting, StorageError
 from merkwerk.mcp.service import Service
 from merkwerk.settings import MIN_TOKEN_LENGTH, HttpSettings
@@ -54,7 +54,7 @@ class AddressCheck:
 
     def _allows(self, origin: str, path: str) -> bool:
         if self._public_url and origin in _CONNECTOR_ORIGINS:
-            return path in _CONNECTOR_PATHS or path.startswith("/.well-known/")
+            return path in _CONNECTOR_PATHS or path.startswith(("/.well-known/", "/spaces/"))
         return origin == self._public_url or is_loopback(_host_of(origin))
 
 
@@ -104,6 +104,14 @@ def presented_tokens(request: HTTPConnection) -> list[str]:
     return [token.strip() for token in tokens if token is not None]
 
 
+@dataclass(frozen=True)
+class Person:
+    """Someone who has shown their own token."""
+
+    name: str = OWNER
+    credential: str = ""
+
+
 class Credentials:
     def __init__(
         self, service: Service, settings: HttpSettings, token: str, toolsets: frozenset[str]
@@ -122,6 +130,22 @@ class Credentials:
     def is_owner(self, request: HTTPConnection) -> bool:
         return any(map(self.is_owner_token, presented_tokens(request)))
 
+    async def person_of(self, secret: str) -> Person | None:
+        """Whose own token this is. That of an assistant signs nobody in."""
+        if self.is_owner_token(secret):
+            return Person()
+        verify = partial(self._service.memory.home.tokens.verify, secret.strip())
+        token = await self._service.gate.run(verify)
+        return Person(token.person, token.created) if token and token.name == OWNER else None
+
+    def shares_of(self, person: Person) -> tuple[Share, ...] | None:
+        """None once the token with which they signed in is no longer theirs."""
+        home = self._service.memory.home
+        if person.name == OWNER:
+            return home.people.shares(OWNER) if home.settings.spaces_folder.exists() else ()
+        token = home.tokens.named(key_of(person.name, OWNER))
+        return token.shares if token and token.created == person.credential else None
+
     async def caller_of(self, request: HTTPConnection) -> Caller | None:
         if any(map(self.is_owner_token, presented := presented_tokens(request))):
             return self.owner
@@ -139,7 +163,8 @@ class Credentials:
         problem = "Send a valid token as Authorization: Bearer, X-API-Key or ?token=."
         response = refusal(401, problem)
         # claude.ai needs the resource to be the address as it was typed.
-        resource = "/mcp/" if request.scope["path"] == "/mcp/" else "/mcp"
+        path = request.scope["path"]
+        resource = quote(path) if path == "/mcp/" or "space" in request.path_params else "/mcp"
         metadata = f"{self._public_url}/.well-known/oauth-protected-resource{resource}"
         challenge = f'resource_metadata="{metadata}"' if self._public_url else 'realm="merkwerk"'
         failed = bool(presented_tokens(request))

@@ -1,8 +1,10 @@
 """The routes, and what every page goes through: sign-in, the check of forms, and errors."""
 
+import contextlib
 import hmac
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -10,11 +12,13 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from merkwerk.caller import Caller
+from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
-from merkwerk.web.credentials import Credentials, presented_tokens
+from merkwerk.spaces import refs
+from merkwerk.spaces.folders import handle_of
+from merkwerk.web.credentials import Credentials, Person, presented_tokens
 from merkwerk.web.dashboard import (
     access,
     conversations,
@@ -26,8 +30,17 @@ from merkwerk.web.dashboard import (
     review,
 )
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Handler, Page, PageRequest, Redirect, local, status_of, url
-from merkwerk.web.dashboard.rendering import relative, render
+from merkwerk.web.dashboard.pages import (
+    Download,
+    Handler,
+    Page,
+    PageRequest,
+    Redirect,
+    local,
+    status_of,
+    url,
+)
+from merkwerk.web.dashboard.rendering import download, relative, render
 from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Session, Sessions
 from merkwerk.web.endpoint import read_body
 from merkwerk.web.monitoring import record_of
@@ -42,8 +55,10 @@ class Dashboard:
         self._service, self._credentials = service, credentials
         server = service.memory.caller
         owner = replace(Caller.owner("dashboard", server.project), all_projects=True)
-        owner = owner.narrowed(server.audience, server.read_only, owner.toolsets, server.stores)
-        self._memory = Memory.of(service.memory.home, owner)
+        self._owner = owner.narrowed(
+            server.audience, server.read_only, owner.toolsets, server.stores
+        )
+        self._home = service.memory.home
 
     def routes(self) -> list[BaseRoute]:
         modules = (home, profile, graph, notes, review, preview, conversations, access)
@@ -52,79 +67,128 @@ class Dashboard:
             *(Route(path, self._guarded(h), methods=[method]) for method, path, h in handlers),
             Route("/sign-in", self._sign_in, methods=["GET", "POST"]),
             Route("/sign-out", self._sign_out, methods=["POST"]),
+            Route("/switch", self._switch, methods=["POST"]),
             Mount("/static", StaticFiles(packages=[(__package__ or "", "static")])),
         ]
 
     def _guarded(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
-            session, t = self._session_of(request), _translator(request)
-            form = await _form_of(request) if request.method == "POST" else []
+            (session, whole), t = await self._signed_in(request), _translator(request)
+            writes = request.method == "POST"
+            form = await _form_of(request) if writes else []
             if form is None:
                 return render(_failure(t("That is too large to save."), [], 413), request, t)
-            if request.method == "POST" and not _is_genuine(form, session):
+            if writes and not _is_genuine(form, session):
                 problem = t("You were signed out, so nothing was changed. Please sign in again.")
                 return render(_failure(problem, form, 403), request, t)
-            if not session or (request.method != "POST" and "token" in request.query_params):
-                return self._enter(request)
-            record_of(request.scope).caller = self._memory.caller.name
-            worker = self._service.writer if request.method == "POST" else self._service.worker
-            return await worker.run(lambda: self._answer(handler, request, session, form))
+            if not session or (not writes and "token" in request.query_params):
+                return await self._enter(request)
+            record_of(request.scope).note(whole)
+            if not _follow(request, session, whole, form):
+                problem = t("That space is no longer shared with you, so nothing was changed.")
+                return render(_failure(problem, form, 403), request, t)
+            caller = whole.bound_to(session.space or whole.person)
+            work = partial(self._answer, handler, request, session, form, caller, whole)
+            return await self._service.run(caller, writes, work)
 
         return answer
+
+    async def _signed_in(self, request: Request) -> tuple[Session | None, Caller]:
+        """With all that the person reaches now."""
+        if session := self.sessions.find(request.cookies.get(_cookie_name(request), "")):
+            person = session.person
+            shares = await self._service.gate.run(lambda: self._credentials.shares_of(person))
+            if shares is not None:
+                return session, replace(self._owner, person=person.name, shares=shares)
+            self.sessions.end(session)
+        return None, self._owner
 
     async def _sign_in(self, request: Request) -> Response:
         t, query = _translator(request), request.query_params
         values = dict(await _form_of(request) or ()) if request.method == "POST" else {}
         target = local(values.get("next") or query.get("next", "/"))
+        has_spaces = self._home.settings.spaces_folder.exists()
+        page = partial(Page, "sign_in.html", target=target, has_spaces=has_spaces)
         if "token" in values:
-            valid = self._credentials.is_owner_token(values["token"])
+            person = await self._credentials.person_of(values["token"])
             problem = t("That is not the owner's token.")
-        elif self._session_of(request):
+            problem = t("That is not a person's own token.") if has_spaces else problem
+        elif (await self._signed_in(request))[0]:
             return RedirectResponse(target, 303)
         elif "code" in query:
-            valid = self.sessions.redeem(query["code"])
+            person = Person() if self.sessions.redeem(query["code"]) else None
             problem = t("This link was used already, or is too old.")
         else:
-            return render(Page("sign_in.html", target=target), request, t)
-        if valid:
-            return self._admit(request, target)
-        page = Page("sign_in.html", status=401, target=target, problem=problem)
-        return self._credentials.failed(request, render(page, request, t))
+            return render(page(), request, t)
+        if person:
+            return self._admit(request, target, person)
+        refused = render(page(status=401, problem=problem), request, t)
+        return self._credentials.failed(request, refused)
 
     async def _sign_out(self, request: Request) -> Response:
-        session = self._session_of(request)
+        session, _ = await self._signed_in(request)
         if session and _is_genuine(await _form_of(request) or [], session):
             self.sessions.end(session)
         return RedirectResponse("/sign-in", 303)
 
-    def _answer(self, handler: Handler, request: Request, session: Session, form: Form) -> Response:
-        values = [*form, *request.path_params.items(), *request.query_params.multi_items()]
-        t, server = _translator(request), self._service.memory.caller
-        try:
-            result = handler(PageRequest(self._memory, server, t, values))
-        except MerkwerkError as error:
-            result = _failure(t.problem(error), form, status_of(error))
-        if isinstance(result, Redirect):
-            session.outcome = result if result.message else session.outcome
-            return RedirectResponse(local(result.to), 303)
-        outcome, session.outcome = session.outcome, None
-        may = self._memory.caller.may
-        return render(result, request, t, csrf_token=session.csrf, outcome=outcome, may=may)
+    async def _switch(self, request: Request) -> Response:
+        (session, whole), form = await self._signed_in(request), await _form_of(request) or []
+        if session and _is_genuine(form, session):
+            session.space, session.outcome = _space_of(dict(form).get("space", ""), whole), None
+        return RedirectResponse("/", 303)
 
-    def _enter(self, request: Request) -> Response:
+    def _answer(
+        self,
+        handler: Handler,
+        request: Request,
+        session: Session,
+        form: Form,
+        caller: Caller,
+        whole: Caller,
+    ) -> Response:
+        path = [(k, refs.split(v, whole.spaces)[1]) for k, v in request.path_params.items()]
+        values, t = [*form, *path, *request.query_params.multi_items()], _translator(request)
+        hosting, server = self._service.hosting, self._service.memory.caller
+        if whole.person != OWNER:
+            server = replace(server, person=whole.person, shares=whole.shares)
+        with contextlib.ExitStack() as opened:
+
+            def open_all(other: Caller) -> Memory:
+                return opened.enter_context(hosting.open(other))
+
+            try:
+                memory = opened.enter_context(hosting.open_one(caller))
+                access = server, self._home.tokens, whole.shares, open_all
+                result = handler(PageRequest(memory, *access, t, values))
+            except MerkwerkError as error:
+                result = _failure(t.problem(error), form, status_of(error))
+            if isinstance(result, Redirect):
+                session.outcome = result if result.message else session.outcome
+                return RedirectResponse(local(result.to), 303)
+            if isinstance(result, Download):
+                return download(result)
+            outcome, session.outcome = session.outcome, None
+            # A form goes to the space of its page, whatever another tab has switched to since.
+            csrf = session.csrf + (f".{handle_of(caller.space)}" if caller.space else "")
+            spaces = {handle_of(name): name for name in whole.spaces}
+            context = {"may": caller.may, "caller": caller, "spaces": spaces}
+            return render(result, request, t, csrf_token=csrf, outcome=outcome, **context)
+
+    async def _enter(self, request: Request) -> Response:
         target = relative(request.url.remove_query_params("token"))
-        if self._credentials.is_owner(request):
-            return self._admit(request, local(target))
+        for secret in presented_tokens(request):
+            if person := await self._credentials.person_of(secret):
+                return self._admit(request, local(target), person)
         response = RedirectResponse(url("/sign-in", next=None if target == "/" else target), 303)
         if presented_tokens(request):
             return self._credentials.failed(request, response)
         return response
 
-    def _admit(self, request: Request, target: str) -> Response:
-        response, public = RedirectResponse(target, 303), self._memory.home.settings.public_url
+    def _admit(self, request: Request, target: str, person: Person) -> Response:
+        response, public = RedirectResponse(target, 303), self._home.settings.public_url
         response.set_cookie(
             _cookie_name(request),
-            self.sessions.start().id,
+            self.sessions.start(person).id,
             max_age=SESSION_SECONDS,
             httponly=True,
             samesite="lax",
@@ -132,8 +196,23 @@ class Dashboard:
         )
         return response
 
-    def _session_of(self, request: Request) -> Session | None:
-        return self.sessions.find(request.cookies.get(_cookie_name(request), ""))
+
+def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bool:
+    """Switch to the space that a form or a link means. False if a form's is out of reach."""
+    if request.method == "POST":
+        handle = dict(form)["csrf"].partition(".")[2]
+        session.space = _space_of(handle, whole)
+        return bool(session.space) == bool(handle)
+    if ref := request.path_params.get("ref"):
+        linked, _ = refs.split(ref, whole.spaces)
+        is_own_page = request.headers.get("sec-fetch-site") == "same-origin"
+        session.space = linked or (session.space if is_own_page else None)
+    session.space = session.space if session.space in whole.spaces else None
+    return True
+
+
+def _space_of(handle: str, whole: Caller) -> str | None:
+    return next((name for name in whole.spaces if handle_of(name) == handle), None)
 
 
 def _cookie_name(request: Request) -> str:
@@ -152,7 +231,7 @@ async def _form_of(request: Request) -> Form | None:
 
 
 def _is_genuine(form: Form, session: Session | None) -> bool:
-    sent = dict(form).get("csrf", "")
+    sent = dict(form).get("csrf", "").partition(".")[0]
     return session is not None and hmac.compare_digest(sent.encode(), session.csrf.encode())
 
 

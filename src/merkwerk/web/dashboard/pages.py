@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode
 
-from merkwerk.caller import Caller
+from merkwerk.access.tokens import Tokens
+from merkwerk.caller import Caller, Share
 from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.memory import Memory
 from merkwerk.memory.notes import Saved
@@ -49,10 +50,16 @@ def local(address: str) -> str:
 
 @dataclass
 class PageRequest:
-    """What the browser sent, with the owner's memory and a translator for their language."""
+    """What the browser sent, with the person's memory and a translator for their language."""
 
     memory: Memory
+    """The one space that they are in."""
     server: Caller
+    """What their own token may do over MCP."""
+    tokens: Tokens
+    shares: tuple[Share, ...]
+    open: Callable[[Caller], Memory]
+    """What another of their callers reaches, until the page is made."""
     t: Translator
     values: Sequence[tuple[str, str]]
     """From the form, the path and the query, in that order."""
@@ -108,7 +115,13 @@ class Redirect:
     result: Result | None = None
 
 
-Handler = Callable[[PageRequest], Page | Redirect]
+@dataclass
+class Download:
+    name: str
+    data: bytes
+
+
+Handler = Callable[[PageRequest], Page | Redirect | Download]
 H = TypeVar("H", bound=Handler)
 
 

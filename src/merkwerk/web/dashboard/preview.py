@@ -9,7 +9,7 @@ from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.core_tools import toolset
 from merkwerk.mcp.tool import Reply
 from merkwerk.memory import Memory
-from merkwerk.memory.recalling import DEFAULT_BUDGET
+from merkwerk.memory.question import DEFAULT_BUDGET
 from merkwerk.memory.results import Recalled
 from merkwerk.web.dashboard.access import has_expired
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages
@@ -21,9 +21,9 @@ _RECALL = next(tool for tool in toolset.tools if tool.name == "recall")
 
 @pages.get("/preview")
 def preview(request: PageRequest) -> Page:
-    home, t, question = request.memory.home, request.t, request.text("q")
+    t, question = request.t, request.text("q")
     name, budget = request.text("as"), request.number("budget", DEFAULT_BUDGET)
-    tokens = home.tokens.all()
+    tokens = request.tokens.all(request.server.person)
     token = next((token for token in tokens if token.name == name), None)
     caller = token.caller(request.server) if token else request.server
     form = partial(Page, "preview.html", question=question, chosen=name, budget=budget)
@@ -37,7 +37,7 @@ def preview(request: PageRequest) -> Page:
         return page(problem=problem)
     if not question.strip():
         return page()
-    memory = Memory.of(home, caller)
+    memory = request.open(caller)
     try:
         found = memory.recall(question, budget=budget, explain=True)
     except MerkwerkError as error:

@@ -16,7 +16,7 @@ from starlette.responses import HTMLResponse, Response
 
 from merkwerk.text import fingerprint
 from merkwerk.web.dashboard.language import Translator
-from merkwerk.web.dashboard.pages import Page, entity_url, note_url, url
+from merkwerk.web.dashboard.pages import Download, Page, entity_url, note_url, url
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -41,6 +41,11 @@ def render(page: Page, request: Request, t: Translator, **context: object) -> Re
     context |= {"t": t, "path": request.url.path, "here": here}
     text = _templates().get_template(page.template).render(context | page.context)
     return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
+
+
+def download(file: Download) -> Response:
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{file.name}"'}
+    return Response(file.data, headers=headers, media_type="application/octet-stream")
 
 
 def relative(address: URL) -> str:

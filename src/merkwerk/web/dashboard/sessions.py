@@ -4,6 +4,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
+from merkwerk.web.credentials import Person
 from merkwerk.web.dashboard.pages import Redirect
 
 SESSION_SECONDS = 7 * 24 * 3600
@@ -13,6 +14,9 @@ _MOST_SESSIONS = 200
 
 @dataclass
 class Session:
+    person: Person
+    space: str | None = None
+    """The shared one that they have switched to."""
     id: str = field(default_factory=secrets.token_urlsafe)
     csrf: str = field(default_factory=secrets.token_urlsafe)
     ends: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
@@ -25,11 +29,13 @@ class Sessions:
         self._sessions: dict[str, Session] = {}
         self._codes: dict[str, float] = {}
 
-    def start(self) -> Session:
-        session = Session()
+    def start(self, person: Person) -> Session:
+        """Only a person's own older sessions make room, so nobody can sign another out."""
+        session = Session(person)
         self._sessions[session.id] = session
-        if len(self._sessions) > _MOST_SESSIONS:
-            del self._sessions[next(iter(self._sessions))]
+        own = [other for other in self._sessions.values() if other.person.name == person.name]
+        if len(own) > _MOST_SESSIONS:
+            self.end(own[0])
         return session
 
     def find(self, key: str) -> Session | None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from urllib.parse import quote
 
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
 from mcp.server.auth.handlers.register import RegistrationHandler
@@ -32,7 +33,7 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
     provider = Provider(service, public_url)
     authenticator = HashedSecrets(provider)
     registration = RegistrationHandler(provider, ClientRegistrationOptions(enabled=True))
-    consent = Consent(provider, credentials, service.memory)
+    consent = Consent(provider, credentials, service)
 
     async def authorize(request: Request) -> Response:
         response = await AuthorizationHandler(provider).handle(request)
@@ -49,7 +50,14 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
         response: Response = await TokenHandler(provider, authenticator).handle(request)
         return response
 
+    async def space(request: Request) -> Response:
+        """The same for any name, so that it tells nobody which spaces there are."""
+        path = quote(request.scope["path"].removeprefix(_RESOURCE))
+        return JSONResponse(_resource(public_url, path))
+
     return [
+        Route(f"{_RESOURCE}/spaces/{{space:path}}/mcp", space),
+        Route(f"{_RESOURCE}/spaces/{{space:path}}/mcp/", space),
         *(_document(path, content) for path, content in _documents(public_url).items()),
         _route("/register", registration.handle, "POST"),
         _route("/authorize", authorize, "GET", "POST"),
@@ -85,24 +93,24 @@ def _error(status: int, code: str, description: str) -> Response:
     return JSONResponse(content, status, {"Cache-Control": "no-store"})
 
 
+def _resource(issuer: str, path: str) -> dict[str, object]:
+    return {
+        "resource": issuer + path,
+        "resource_name": "Merkwerk",
+        "authorization_servers": [issuer],
+        "bearer_methods_supported": ["header"],
+    }
+
+
 def _documents(issuer: str) -> dict[str, dict[str, object]]:
     """The documents from which a client learns how to sign in (RFC 8414 and 9728), by path.
 
     They hold plain strings, since clients compare issuer and resource to the letter.
     """
-
-    def resource(path: str) -> dict[str, object]:
-        return {
-            "resource": issuer + path,
-            "resource_name": "Merkwerk",
-            "authorization_servers": [issuer],
-            "bearer_methods_supported": ["header"],
-        }
-
     return {
-        _RESOURCE: resource("/mcp"),
-        f"{_RESOURCE}/mcp": resource("/mcp"),
-        f"{_RESOURCE}/mcp/": resource("/mcp/"),
+        _RESOURCE: _resource(issuer, "/mcp"),
+        f"{_RESOURCE}/mcp": _resource(issuer, "/mcp"),
+        f"{_RESOURCE}/mcp/": _resource(issuer, "/mcp/"),
         "/.well-known/oauth-authorization-server": {
             "issuer": issuer,
             "authorization_endpoint": f"{issuer}/authorize",

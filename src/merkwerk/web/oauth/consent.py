@@ -1,4 +1,4 @@
-"""The page on which the owner lets a client in. No cookie: each approval takes the token."""
+"""The page on which a person lets a client in. No cookie: each approval takes their token."""
 
 import contextlib
 import secrets
@@ -14,11 +14,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from merkwerk.access.tokens import Token
-from merkwerk.caller import DEFAULT_TOOLSETS, STORES, TOOLSETS, Audience, parse_audience
+from merkwerk.caller import DEFAULT_TOOLSETS, OWNER, STORES, TOOLSETS, Audience, parse_audience
 from merkwerk.errors import BadInput, BadSetting, NotFound
-from merkwerk.memory import Memory
+from merkwerk.mcp.service import Service
 from merkwerk.memory.reach import parse_reach
-from merkwerk.web.credentials import Credentials
+from merkwerk.spaces.operator import parse_spaces
+from merkwerk.web.credentials import Credentials, Person
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
 _PURPOSES = {
@@ -39,6 +40,7 @@ class _Choice:
     closed: frozenset[str] = frozenset()
     """The stores that it must not open."""
     projects: str = ""
+    spaces: str = ""
 
     @classmethod
     def of(cls, form: FormData) -> Self:
@@ -47,38 +49,56 @@ class _Choice:
         with contextlib.suppress(BadSetting):
             audience = parse_audience(str(form.get("audience")))
         closed, projects = frozenset(map(str, form.getlist("closed"))), form.get("projects", "")
-        return cls(name, tools, "read_only" in form, audience, closed, str(projects))
+        return cls(
+            name,
+            tools,
+            "read_only" in form,
+            audience,
+            closed,
+            str(projects),
+            str(form.get("spaces", "")),
+        )
 
 
 class Consent:
-    def __init__(self, provider: Provider, credentials: Credentials, memory: Memory) -> None:
-        self._provider, self._credentials, self._server = provider, credentials, memory.caller
-        self._projects = memory.home.stores.projects
+    def __init__(self, provider: Provider, credentials: Credentials, service: Service) -> None:
+        self._provider, self._credentials, self._service = provider, credentials, service
+        self._server, self._home = service.memory.caller, service.memory.home
         self._offered = [name for name in TOOLSETS if name in self._server.toolsets]
         loader = PackageLoader("merkwerk.web.oauth", ".")
         environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
         self._template = environment.get_template("consent.html")
 
     async def handle(self, request: Request) -> Response:
-        provider = self._provider
         if not (found := await self._asked(request)):
             problem = "This request is not valid, or no longer. Connect again from your client."
             return self._page(400, "'none'", client=None, problem=problem)
         client, asked = found
         if request.method != "POST":
-            name = await provider.run(lambda: provider.grants.free_name(client.label))
+            # A name that is free for the owner would tell anyone which ones are not.
+            name = await self._free_name(client, None if self._has_spaces() else OWNER)
             return self._form(200, client, asked, _Choice(name, DEFAULT_TOOLSETS, False, "private"))
         form = await request.form()
         if form.get("decision") != "allow":
             return self._back(asked, error="access_denied")
         choice = _Choice.of(form)
-        if not self._credentials.is_owner_token(str(form.get("owner_token", "")).strip()):
-            page = self._form(403, client, asked, choice, "That is not the owner's token.")
+        if not (person := await self._credentials.person_of(str(form.get("owner_token", "")))):
+            whose = "a person's own" if self._has_spaces() else "the owner's"
+            page = self._form(403, client, asked, choice, f"That is not {whose} token.")
             return self._credentials.failed(request, page)
+        if self._has_spaces() and choice.name == await self._free_name(client, None):
+            choice = replace(choice, name=await self._free_name(client, person.name))
         try:
-            return self._back(asked, code=await self._approve(client, asked, choice))
+            return self._back(asked, code=await self._approve(client, asked, choice, person))
         except (BadInput, NotFound) as error:
             return self._form(400, client, asked, choice, str(error))
+
+    def _has_spaces(self) -> bool:
+        return self._home.settings.spaces_folder.exists()
+
+    async def _free_name(self, client: Client, person: str | None) -> str:
+        free_name = self._provider.grants.free_name
+        return await self._provider.run(lambda: free_name(client.label, person))
 
     async def _asked(self, request: Request) -> tuple[Client, AuthorizationParams] | None:
         """Anyone can write this address, so it passes the checks of /authorize again."""
@@ -93,7 +113,9 @@ class Consent:
             return None
         return client, asked
 
-    async def _approve(self, client: Client, asked: AuthorizationParams, choice: _Choice) -> str:
+    async def _approve(
+        self, client: Client, asked: AuthorizationParams, choice: _Choice, person: Person
+    ) -> str:
         if not choice.toolsets or not choice.toolsets.issubset(self._offered):
             raise BadInput(f"Choose one or more of: {', '.join(self._offered)}.")
         stores = frozenset(STORES) - choice.closed
@@ -102,11 +124,16 @@ class Consent:
             raise BadInput("Leave at least one store open.")
         via = f"{client.label} via {destination(asked.redirect_uri)}"
         token = Token(choice.name, rights.toolsets, rights.read_only, rights.audience, client=via)
-        # Anyone can open the page, so only the owner's error may list the projects.
-        reach = await self._provider.run(
-            lambda: parse_reach(self._projects, token, choice.projects)
+        # Anyone can open the page, so only now may an error list the projects or the spaces.
+        reach = await self._service.read(
+            replace(self._server, person=person.name),
+            lambda memory: parse_reach(memory.home.stores.projects, token, choice.projects),
         )
-        token = replace(token, stores=rights.stores, projects=reach)
+        shares = await self._provider.run(lambda: self._credentials.shares_of(person))
+        spaces = parse_spaces(choice.spaces, person.name, [share.space for share in shares or ()])
+        token = replace(
+            token, stores=rights.stores, projects=reach, person=person.name, spaces=spaces
+        )
         kept = asked.model_copy(update={"state": None}).model_dump_json()
         grants = self._provider.grants
         return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
@@ -139,6 +166,7 @@ class Consent:
             toolsets={name: _PURPOSES[name] for name in self._offered},
             stores=STORES,
             server=self._server,
+            has_spaces=self._has_spaces(),
             problem=problem,
         )
 

@@ -80,8 +80,8 @@ class Provider(sdk.OAuthAuthorizationServerProvider[AuthorizationCode, RefreshTo
 
     def serves(self, resource: str | None) -> bool:
         """Clients of older revisions name no resource."""
-        ours = (self.issuer, f"{self.issuer}/mcp")
-        return not resource or resource.lower().removesuffix("/") in ours
+        ours = rf"{re.escape(self.issuer)}((/spaces/.+)?/mcp)?/?"
+        return not resource or bool(re.fullmatch(ours, resource.lower()))
 
     def check(self, params: sdk.AuthorizationParams) -> None:
         if not _CHALLENGE.fullmatch(params.code_challenge):
