@@ -123,7 +123,13 @@ class Client:
 
 @contextlib.contextmanager
 def serving(box: Sandbox) -> Iterator[int]:
-    """Yields the port, and ends the server with SIGTERM."""
+    with server_of(box) as (port, _):
+        yield port
+
+
+@contextlib.contextmanager
+def server_of(box: Sandbox) -> Iterator[tuple[int, int]]:
+    """Yields the port and the process id, and ends the server with SIGTERM."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
     command = [MERKWERK, "serve", "--host", HOST, "--port", str(port)]
@@ -135,7 +141,7 @@ def serving(box: Sandbox) -> Iterator[int]:
         try:
             assert server.stdout
             server.stdout.readline()  # printed once it listens
-            yield port
+            yield port, server.pid
         finally:
             server.terminate()
             if server.wait():
