@@ -31,9 +31,9 @@ def run_hook(arguments: Sequence[str]) -> None:
         threading.Timer(_GIVE_UP_SECONDS, give_up).start()
         sent = sys.stdin.buffer.read()
         try:
-            os.getcwd()
+            os.getcwd()  # noqa: PTH109 - pathlib takes too long to import
         except OSError:  # it was deleted, and the client names the project's folder itself
-            os.chdir(os.path.expanduser("~"))
+            os.chdir(os.path.expanduser("~"))  # noqa: PTH111
         if not (is_wanted(os.environ) and _ask_the_resident(arguments, sent)):
             _answer_here(arguments, sent)
     except Exception as error:  # noqa: BLE001

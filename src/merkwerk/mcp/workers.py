@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from merkwerk.storage.courtesy import as_call
+
 T = TypeVar("T")
 
 # So many people may wait for a lock or an index at once before anyone else has to.
@@ -20,7 +22,7 @@ class Worker:
         self.submit = self._executor.submit
 
     async def run(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+        return await asyncio.get_running_loop().run_in_executor(self._executor, as_call, work)
 
     def close(self) -> None:
         self._executor.shutdown(cancel_futures=True)
@@ -36,7 +38,7 @@ class Lanes:
     async def run(self, key: Hashable, work: Callable[[], T]) -> T:
         turn, loop = self._turns.setdefault(key, asyncio.Lock()), asyncio.get_running_loop()
         await turn.acquire()
-        running = loop.run_in_executor(self._executor, work)
+        running = loop.run_in_executor(self._executor, as_call, work)
         # Not when the request is cancelled, or a client that hangs up could take every thread.
         running.add_done_callback(lambda _: turn.release())
         return await asyncio.shield(running)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from merkwerk.memory.home import Home
 from merkwerk.search.backlog import Embedder
 from merkwerk.settings import Settings
+from merkwerk.storage import courtesy
 from merkwerk.stores.background import SERVER_PATIENCE_SECONDS
 
 # Most calls are over by then, and a further home must fill its caches first.
@@ -78,6 +79,8 @@ class Homes:
         with self._changed:
             pool = self._pool(settings)
             pool.borrowers += 1
+            if not pool.idle:
+                courtesy.must_wait()
             self._changed.wait_for(lambda: pool.idle, _WAIT_SECONDS)
             home = pool.idle.pop() if pool.idle else Home(pool.first.home.settings)
         home.stores.background.patience = patience

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from merkwerk.search import languages
+from merkwerk.storage.courtesy import politely
 from merkwerk.text import composed
 
 VERSION = f"3/{languages.VERSION}"
@@ -120,7 +121,7 @@ def analyse_all(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     """What `analyse` gives for each text, as two columns."""
     columns: tuple[list[str], list[str]] = [], []
     # In a longer run the tokens would not stay in the processor's cache.
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+    for start in politely(range(0, len(texts), _TEXTS_AT_ONCE)):
         joined = f" {_BORDER} ".join(map(str.lower, texts[start : start + _TEXTS_AT_ONCE]))
         pairs = [*map(_tokens.__getitem__, joined.split())]
         for number, column in enumerate(columns):

@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import math
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +12,7 @@ from collections.abc import Callable, Iterator
 from merkwerk import model as models
 from merkwerk.errors import MerkwerkError
 from merkwerk.search.vectors import Vectors
+from merkwerk.storage.courtesy import make_way
 from merkwerk.storage.locks import ProcessLock
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,7 @@ _LOOK_EVERY_SECONDS = 1.0
 _QUIET_SECONDS = 0.3
 _LONGEST_PAUSE_SECONDS = 5.0
 _TURN_SECONDS = 10.0
+_NICENESS = 10
 
 
 def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None) -> None:
@@ -29,12 +33,14 @@ def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None)
         return True
 
     while vectors.model() and vectors.next_batch():
-        if not _take_a_turn(vectors, go_on):
+        if not _take_a_turn(vectors, go_on, contextlib.nullcontext()):
             go_on()
             time.sleep(_QUIET_SECONDS)
 
 
-def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
+def _take_a_turn(
+    vectors: Vectors, go_on: Callable[[], bool], alone: contextlib.AbstractContextManager[object]
+) -> bool:
     """False if another process is at it. Each batch is stored, so a kill loses one at most."""
     path, end = vectors.database.path, time.monotonic() + _TURN_SECONDS
     with contextlib.ExitStack() as stack:
@@ -42,12 +48,17 @@ def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
         while taken and time.monotonic() < end and go_on() and vectors.model():
             if vectors.database.is_gone() or not (batch := vectors.next_batch()):
                 break
-            taken = vectors.embed(batch)
+            with alone:
+                make_way()
+                taken = vectors.embed(batch)
         return taken
 
 
 class Embedder:
     """A server's background thread. It loads the model only when there is work for it."""
+
+    # One batch at a time in a process, or many homes with a backlog would take every core.
+    _turn = threading.Lock()
 
     def __init__(self, vectors: Vectors, download: bool, *others: Vectors) -> None:
         """The `others` borrow the model, and have their turn when `vectors` lacks nothing."""
@@ -77,6 +88,9 @@ class Embedder:
 
     def _run(self, download: bool) -> None:
         pause = _LOOK_EVERY_SECONDS
+        if sys.platform == "linux":  # elsewhere this would lower the whole process
+            with contextlib.suppress(OSError):
+                os.nice(_NICENESS)
         if download:
             self._download()
         while not self._closed.wait(pause):
@@ -84,7 +98,7 @@ class Embedder:
                 pause = _LOOK_EVERY_SECONDS
                 try:
                     vectors = next(filter(self._has_work, self._all), None)
-                    if vectors and _take_a_turn(vectors, self._wait_for_quiet):
+                    if vectors and _take_a_turn(vectors, self._wait_for_quiet, self._turn):
                         pause = 0 if self._has_work(vectors) and vectors.next_batch() else pause
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)

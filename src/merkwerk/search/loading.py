@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from merkwerk.guard.sifting import maybe_takeover
 from merkwerk.search.analysis import analyse_all
 from merkwerk.search.writer import TERM_TABLES, is_flagged, shelf_term
+from merkwerk.storage.courtesy import politely
 from merkwerk.storage.database import Database
 
 ROWS_AT_ONCE = 2500
@@ -45,7 +46,7 @@ def load(database: Database, statements: Iterable[Statement]) -> None:
 
     with ThreadPoolExecutor(1, "loading") as pool:
         waiting = deque([pool.submit(lambda: None)])
-        for statement in statements:
+        for statement in politely(statements):
             waiting.append(pool.submit(store, waiting[-1], *statement))
             if len(waiting) > _MOST_WAITING:
                 waiting.popleft().result()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -18,6 +19,9 @@ _IDLE_SECONDS = 300
 # Up to 12 stay open for its databases. As many again are left for connections.
 _FILES_A_SPACE = 24
 _MOST_OPEN = 128
+# A search lets go of the interpreter hundreds of times. Beside another person's long call, it waits
+# this long each time to get it back.
+_SWITCH_SECONDS = 0.00005
 
 
 class Hosting:
@@ -48,6 +52,7 @@ class Hosting:
             settings = self.folders.settings(name)
             if not settings.home.is_dir():  # opening it would pass off an empty one as the memory
                 raise StorageError(f"The folder of the space {quoted(name)} is gone.")
+            sys.setswitchinterval(_SWITCH_SECONDS)
             with self._others.borrowed(settings) as other:
                 yield Memory.of(other, self.folders.at_work(caller, name))
                 if other.index.vectors.model(wait=False):

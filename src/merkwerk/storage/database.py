@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from merkwerk.errors import StorageError
-from merkwerk.storage import files
+from merkwerk.storage import courtesy, files
 from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, READER_PATIENCE_SECONDS, ProcessLock
 
 log = logging.getLogger(__name__)
@@ -52,15 +52,18 @@ class Database:
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
         self._marker = path.with_name(f".has-{path.stem}")
         self._open: sqlite3.Connection | None = None
-        self._inode = 0
+        self._inode = self._holder = 0
         self._running = self._contended = False
         self._loss: str | None = None
 
     def run(self, work: Callable[[], T]) -> T:
         """Do one operation: alone in this process, on a sound database, with plain errors."""
+        if self._running and self._holder != threading.get_ident():
+            courtesy.must_wait()
         with self._turn:
             if self._running:
                 return work()
+            self._holder = threading.get_ident()
             self._running, self.began = True, time.monotonic()
             try:
                 return self._run_or_rebuild(work)
@@ -82,11 +85,12 @@ class Database:
 
     def pause(self, seconds: float) -> None:
         """Inside an operation but outside a transaction, let other threads' operations in."""
+        courtesy.must_wait()
         self._running, began = False, self.began
         try:
             self._turn.wait(seconds)
         finally:
-            self._running, self.began = True, began
+            self._running, self.began, self._holder = True, began, threading.get_ident()
         self._connect()
 
     def wake(self) -> None:
@@ -95,10 +99,11 @@ class Database:
             self._turn.notify_all()
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
+        courtesy.make_way()
         return self._connection.execute(sql, values)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        self._connection.executemany(sql, rows)
+        self._connection.executemany(sql, courtesy.politely(rows))
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
@@ -152,11 +157,13 @@ class Database:
         """While a whole file is indexed, lend SQLite more memory and let other threads in soon."""
         self.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
         usual = sys.getswitchinterval()
-        sys.setswitchinterval(_BULK_SWITCH_SECONDS)
+        if is_slower := usual > _BULK_SWITCH_SECONDS:
+            sys.setswitchinterval(_BULK_SWITCH_SECONDS)
         try:
             yield
         finally:
-            sys.setswitchinterval(usual)
+            if is_slower:
+                sys.setswitchinterval(usual)
             self.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def copy_to(self, target: Path) -> None:

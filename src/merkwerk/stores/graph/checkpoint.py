@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from merkwerk.storage import files
+from merkwerk.storage.courtesy import politely
 from merkwerk.storage.files import Signature
 from merkwerk.stores.graph.document import Document, Findings
 from merkwerk.stores.graph.file import GraphFile, Mark, Pending, PendingChange
@@ -31,7 +32,7 @@ class Checkpoint:
         parsed = (Document.split(self._old), Findings()) if tidy else Document.parse(self._old)
         document, self._findings = parsed
         for entry in entries:
-            for edit in entry.edits:
+            for edit in politely(entry.edits):
                 document.apply(edit)
         self._new = document.dump()
         self.digest = files.digest(self._new)

@@ -11,6 +11,7 @@ from typing import Any
 from merkwerk.guard import secret_in, without_hidden
 from merkwerk.guard.hidden import is_plain
 from merkwerk.journal.changes import Edit
+from merkwerk.storage.courtesy import politely
 from merkwerk.stores.graph import dialects, records
 from merkwerk.stores.graph.dialects import Damage, decode_joined, scan
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, Entity, Relation, Triple
@@ -60,7 +61,7 @@ def _entity_line(entity: Entity) -> bytes:
 def _decoded(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     rest = iter(lines)
     while some := b",".join(itertools.islice(rest, _LINES_AT_ONCE)):
-        yield from json.loads(f"[{some.decode()}]")
+        yield from politely(json.loads(f"[{some.decode()}]"))
 
 
 def _entity_of(record: dict[str, Any]) -> Entity:
@@ -197,7 +198,7 @@ class Document:
         document, findings = cls(), Findings()
         text = decode_joined(data)
         values = readable = 0
-        for number, value in scan(text, _OWN_LINE):
+        for number, value in politely(scan(text, _OWN_LINE)):
             values += 1
             if isinstance(value, re.Match):
                 readable += 1
@@ -230,7 +231,7 @@ class Document:
         """Read a file that is known to be tidy, ten times faster than `parse`."""
         document = cls()
         entities, relations = document._entities.by_key, document._relations.by_key
-        for line in data.splitlines():
+        for line in politely(data.splitlines()):
             # Quotes are escaped inside a string, so these marks cannot be part of a name.
             if line.startswith(_ENTITY_START):
                 entities[line[: line.index(b',"entityType":"')]] = line
@@ -353,6 +354,6 @@ class Document:
         return self._drafts[key]
 
     def _store_drafts(self) -> None:
-        for key, draft in self._drafts.items():
+        for key, draft in politely(self._drafts.items()):
             self._entities.by_key[key] = _entity_line(draft.finish())
         self._drafts.clear()

@@ -13,6 +13,7 @@ from typing import Any
 from merkwerk.errors import StorageError
 from merkwerk.journal.changes import Change, Edit
 from merkwerk.storage import files
+from merkwerk.storage.courtesy import politely
 from merkwerk.stores.graph.document import Findings
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION
 from merkwerk.text import compact_json
@@ -86,7 +87,9 @@ class Pending:
         author = record["by"], record["action"], record.get("undoes")
         origin = record["at"], record.get("identity"), record.get("project")
         change = Change(*author, record["change"], *origin)
-        self.entries.append(PendingChange(change, [_edit(fields) for fields in record["edits"]]))
+        self.entries.append(
+            PendingChange(change, [_edit(fields) for fields in politely(record["edits"])])
+        )
 
 
 def _edit(fields: object) -> Edit:
