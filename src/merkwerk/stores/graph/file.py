@@ -29,8 +29,10 @@ class PendingChange:
 
     def as_line(self) -> bytes:
         fields = self.change.as_dict()
-        edits = [[e.kind, e.about, e.before, e.after, e.detail] for e in self.edits]
-        return _line(change=fields.pop("id"), at=fields.pop("at"), **fields, edits=edits)
+        head = _line(change=fields.pop("id"), at=fields.pop("at"), **fields)
+        # One by one, since encoding a large change at once would stop every other thread.
+        edits = ([e.kind, e.about, e.before, e.after, e.detail] for e in politely(self.edits))
+        return b'%b,"edits":[%b]}\n' % (head[:-2], ",".join(map(compact_json, edits)).encode())
 
 
 @dataclass(frozen=True)
