@@ -19,6 +19,7 @@ ENV PATH=/opt/merkwerk/bin:$PATH \
     HOME=/data/home \
     HF_HOME=/data/models \
     MERKWERK_HOME=/data \
+    MERKWERK_RESIDENT=off \
     MEMORY_FILE_PATH=/data/memory.jsonl \
     MCP_HOST=0.0.0.0 \
     MCP_PORT=4568
