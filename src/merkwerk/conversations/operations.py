@@ -1,5 +1,6 @@
 """What a caller may do with past conversations."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -91,8 +92,10 @@ class Conversations:
         """A session may have left the project that keeps it out. `folder` is known to allow it."""
         from merkwerk.conversations import following
 
-        first = following.folder_of(log)
-        return first in (None, folder) or self._projects.allows_capture(first or log)
+        if not (first := following.folder_of(log)) or first == folder:
+            return True
+        can_tell = any(map(os.path.exists, [first, *(above / ".git" for above in first.parents)]))
+        return not can_tell or self._projects.allows_capture(first)
 
     def is_following(self, log: Path) -> bool:
         return bool(self._store.bookmark(log))
