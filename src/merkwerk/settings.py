@@ -38,6 +38,15 @@ class Settings:
     """For a space, the folder that keeps the model for all, if the usual cache cannot."""
 
     @property
+    def is_space(self) -> bool:
+        return self.model_home is not None
+
+    @property
+    def space_flag(self) -> str:
+        """What a command that a message suggests needs in order to reach this home."""
+        return f" --space {self.home.name}" * self.is_space
+
+    @property
     def spaces_folder(self) -> Path:
         return self.home / SPACES_FOLDER
 

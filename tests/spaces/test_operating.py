@@ -64,9 +64,12 @@ def test_a_ref_that_names_its_space_needs_no_flag(team):
     assert texts("team") == []
 
 
-def test_a_backup_brings_people_and_spaces_to_a_new_machine(filled, team, tmp_path):
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_backup_brings_people_and_spaces_to_a_new_machine(is_used, filled, tmp_path):
     ok("backup", archive := tmp_path / "all.zip")
     other = {"MERKWERK_HOME": str(tmp_path / "other")}
+    if is_used:
+        ok("remember", "Just trying it out.", **other)
     ok("restore", archive, **other)
     for space in ("owner", "anna", "team"):
         assert texts(space, **other) == [f"The kiln of {space} is hot."]
@@ -75,14 +78,18 @@ def test_a_backup_brings_people_and_spaces_to_a_new_machine(filled, team, tmp_pa
     ok("doctor", **other)
 
 
-def test_a_restore_gives_nobody_the_memory_of_a_former_namesake(filled, tmp_path):
+def test_a_restore_gives_nobody_the_memory_of_a_former_namesake(filled, tmp_path, home):
     ok("backup", archive := tmp_path / "all.zip")
     ok("person", "remove", "anna", "--erase")
     for name in ("anna", "emil"):
         ok("person", "add", name)
         ok("remember", "The kiln is new.", "--space", name)
     assert "set aside" in ok("restore", archive)
+    assert "earlier space" in run("restore", archive, "--space", "anna").stderr
     assert texts("anna") == texts("emil") == ["The kiln is new."]
+    ok("person", "remove", "anna")
+    ok("person", "remove", "anna", "--erase")
+    assert [*home.glob("spaces/.removed/*")] == []
 
 
 @pytest.mark.parametrize("flags", [(), ("--space", "anna")], ids=["whole", "own"])
@@ -90,6 +97,7 @@ def test_one_space_is_restored_alone(flags, filled, home, tmp_path):
     ok("backup", archive := tmp_path / "a.zip", *flags)
     shutil.rmtree(home / "spaces/anna")
     assert "is gone" in run("doctor").stdout
+    assert "anna" in run("backup", tmp_path / "later.zip").stderr
     ok("forget", "kiln", "--space", "team")
     ok("restore", archive, "--space", "anna")
     assert (texts("anna"), texts("team")) == (["The kiln of anna is hot."], [])
@@ -149,3 +157,18 @@ def test_any_string_names_a_space_of_the_library(tmp_path):
     assert (spaces.names(), [*tmp_path.rglob("MEMORY.md")]) == ([], [])
     with pytest.raises(MerkwerkError, match="no space"):
         spaces.remove("a")
+
+
+def test_an_import_into_a_shared_space_leaves_out_what_is_personal(filled, tmp_path):
+    ok("remember", "Fears the kiln.", "--target", "user", "--space", "anna")
+    ok("export", tmp_path / "anna", "--space", "anna")
+    said = ok("import", tmp_path / "anna", "--space", "team")
+    assert "Skipped USER.md" in said
+    assert sorted(texts("team")) == ["The kiln of anna is hot.", "The kiln of team is hot."]
+    ok(*said.split("merkwerk ")[-1].split())
+    assert texts("team") == ["The kiln of team is hot."]
+
+
+def test_a_read_only_token_makes_the_owner_a_reader_and_says_so(team):
+    assert "member" in run("token", "add", "bot", "--spaces", "team", "--read-only").stderr
+    assert team.home.people.members("team")["owner"] is True

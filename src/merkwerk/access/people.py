@@ -1,6 +1,7 @@
 """The people of a server, its shared spaces, and who is a member of which."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import OWNER, Share
@@ -47,6 +48,21 @@ class People:
                     self._tokens.revoke(token.key)
             self.database.execute("DELETE FROM shares WHERE ? IN (person, space)", name)
             self.database.execute("DELETE FROM spaces WHERE name = ?", name)
+
+    @operation
+    def take_over(self, other: "People") -> None:
+        """Another server's people and spaces, with the people's tokens but without connectors."""
+        wanted = {
+            "spaces": "1",
+            "shares": "1",
+            "tokens": "person IN (SELECT name FROM spaces) AND client IS NULL",
+        }
+        with self.database.writing():
+            for table, condition in wanted.items():
+                select = f"SELECT * FROM {table} WHERE {condition}"
+                for row in other.database.run(partial(other.database.rows, select)):
+                    marks = ",".join("?" * len(row))
+                    self.database.execute(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", *row)
 
     @operation
     def all(self) -> list[Space]:

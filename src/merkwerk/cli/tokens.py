@@ -66,7 +66,8 @@ def add(
         rights = replace(token, stores=options.stores(stores), projects=reach)
         secret = memory.home.tokens.add(replace(rights, person=person, spaces=chosen))
         for space in sorted((chosen or set()) - {person, *shared}):
-            people.share(space, person, read_only=False)
+            people.share(space, person, read_only)
+            warn(f"You are now a member of {space}, for every token of yours that names it.")
     if as_json:
         say_json({"name": name, "token": secret})
     else:

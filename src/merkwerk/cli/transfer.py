@@ -13,7 +13,7 @@ from merkwerk.cli.options import Json, Project, Space, open_memory
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.cli.resident import out_of_the_way
 from merkwerk.errors import BadInput
-from merkwerk.text import counted
+from merkwerk.text import counted, listed, quoted
 
 commands = Typer()
 
@@ -48,7 +48,7 @@ def import_(
     if report.known:
         say(f"Already here, or removed after an earlier import: {report.known:,}.")
     if report.change:
-        say(f"To reverse it: merkwerk undo {report.change}")
+        say(f"To reverse it: merkwerk undo {report.change}{memory.home.settings.space_flag}")
 
 
 @commands.command()
@@ -82,6 +82,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 @commands.command()
 def backup(target: _Target = Path(), space: Space = None) -> None:
     """Write the home, its spaces and the project notes as one archive. Servers may keep running."""
+    from merkwerk.spaces.operator import missing_spaces
     from merkwerk.transfer.backup import back_up
 
     target = target.expanduser().absolute()
@@ -91,6 +92,8 @@ def backup(target: _Target = Path(), space: Space = None) -> None:
     with open_memory(space=space) as memory:
         count = back_up(memory.home, target, memory.caller.project)
     say(f"Backed up {counted(count, 'file')} to {target}")
+    if gone := missing_spaces(memory.home):
+        warn(f"Not in it, since their folders are gone: {listed([quoted(name) for name in gone])}.")
     say("It holds your memories and tokens, so keep it private.")
 
 
@@ -110,7 +113,7 @@ def restore(source: _Archive, space: Space = None) -> None:
     if done.spaces:
         say(f"That includes {counted(done.spaces, 'space')}. Each keeps what it had in its folder.")
     for folder in done.set_aside:
-        say(f"This space was removed after the backup, so it is set aside: {folder}")
+        say(f"This server no longer has this space, so it is set aside: {folder}")
     for vault, count in done.returned.items():
         say(f"Put {counted(count, 'lost file')} back into {vault}")
     for path in done.outside:

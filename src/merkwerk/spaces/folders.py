@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import re
+import secrets
 import shutil
 import tempfile
 import time
@@ -35,13 +36,15 @@ def handle_of(name: str) -> str:
 class Label:
     name: str
     is_shared: bool
+    id: str = ""
+    """Tells it from an earlier space of the same name."""
 
     @classmethod
     def at(cls, folder: Path) -> "Label":
         """A folder that has lost its label is a private space of its own name."""
         try:
             label = json.loads((folder / LABEL).read_bytes())
-            return cls(str(label["name"]), label["shared"] is True)
+            return cls(str(label["name"]), label["is_shared"] is True, str(label["id"]))
         except (OSError, ValueError, LookupError, TypeError):
             return cls(folder.name, is_shared=False)
 
@@ -81,7 +84,9 @@ class Folders:
         with _explained():
             if is_new := not label.exists():
                 files.make_folder(self.path(name) / "user")
-                files.replace(label, json.dumps({"name": name, "shared": is_shared}).encode())
+                files.replace(
+                    label, json.dumps(vars(Label(name, is_shared, secrets.token_hex(8)))).encode()
+                )
             elif Label.at(label.parent).is_shared != is_shared:
                 raise Conflict(f"{label.parent} holds another kind of space. Move it away first.")
         return is_new
@@ -91,6 +96,9 @@ class Folders:
 
     def those_set_aside(self) -> list[Path]:
         return sorted(path for path in self.root.glob(f"{SET_ASIDE}/*/*") if path.is_dir())
+
+    def copies_of(self, name: str) -> list[Path]:
+        return [folder for folder in self.those_set_aside() if folder.name == handle_of(name)]
 
     def names(self) -> list[str]:
         labels = ((folder, Label.at(folder)) for folder in self.all())
@@ -108,10 +116,11 @@ class Folders:
             return folder.rename(place / folder.name)
 
     def erase(self, name: str) -> None:
-        """Moved first, so that no half of it is ever found under its name."""
-        if aside := self.set_aside(name):
-            with _explained():
-                shutil.rmtree(aside.parent)
+        """With the copies set aside. Moved first, so that no half is ever found under its name."""
+        self.set_aside(name)
+        with _explained():
+            for copy in self.copies_of(name):
+                shutil.rmtree(copy.parent)
 
 
 @contextlib.contextmanager

@@ -37,8 +37,9 @@ def add_space(home: Home, name: str) -> None:
 
 def remove(home: Home, name: str, is_shared: bool, erase: bool) -> Path | None:
     """Returns where its folder was set aside."""
-    home.people.remove(name, is_shared)
     folders = Folders.of_server(home.settings)
+    if home.people.find(name) or not (erase and folders.copies_of(name)):
+        home.people.remove(name, is_shared)
     if not erase:
         return folders.set_aside(name)
     folders.erase(name)
@@ -67,6 +68,12 @@ def parse_spaces(text: str, person: str, shared: list[str]) -> frozenset[str] | 
 
 def shared_spaces(people: People) -> list[str]:
     return [space.name for space in people.all() if space.is_shared]
+
+
+def missing_spaces(home: Home) -> list[str]:
+    folders = Folders.of_server(home.settings)
+    spaces = home.people.all() if home.people.database.was_made() else []
+    return [space.name for space in spaces if not folders.path(space.name).is_dir()]
 
 
 def open_space(folders: Folders, name: str, caller: Caller) -> Memory:

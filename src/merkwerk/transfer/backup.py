@@ -42,8 +42,13 @@ def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
             raise BadInput(f"{source} is a backup of the space {name} alone. Name it with --space.")
         for copy in (new, *spaces):
             check_copy(copy)
-        then = _spaces_in(new / home.people.database.path.name)
+        access = new / home.people.database.path.name
+        then = _spaces_in(access) if spaces else {}
         done, aside = put_in_place(home, new, project), []
+        # A home in use keeps its tokens. If it has never had people, it has none to shut out.
+        if then and access.exists() and not (folders.root.exists() or home.people.all()):
+            with closing(Database(access, "")) as database:
+                home.people.take_over(People(Tokens(database)))
         now = {space.name: space for space in home.people.all()} if spaces else {}
         for copy in spaces:
             # Access does not turn back, and a name may be another person's by now.
@@ -64,8 +69,13 @@ def restore_space(home: Home, source: Path, name: str) -> Restored:
         if not (label := next(wanted, None)):
             raise BadInput(f"{source} holds no space {quoted(name)}. Nothing was changed.")
         home.people.require(label.name, label.is_shared)
+        if Label.at(folder := folders.path(label.name)).id not in ("", label.id):
+            raise BadInput(
+                f"{source} holds an earlier space of that name, perhaps another person's. "
+                f"To put it in place all the same, move {folder} away first."
+            )
         check_copy(copies[label])
-        return _put_space(folders, copies[label], folders.path(label.name))
+        return _put_space(folders, copies[label], folder)
 
 
 def _scratch(home: Home) -> tempfile.TemporaryDirectory[str]:

@@ -62,7 +62,7 @@ def _project_vaults(home: Home, project: Path | None) -> dict[str, Vault]:
 def _copy(home: Home, folder: Path, project: Path | None) -> None:
     databases = {d.path: d for d in (home.tokens.database, home.journal.database)}
     for database in databases.values():
-        if database.path.exists() or not home.settings.model_home:  # a space has no tokens
+        if database.path.exists() or not home.settings.is_space:  # a space has no tokens
             database.check()  # a copy of a damaged one could not be restored
     vaults = _project_vaults(home, project)
     with _all_locks(home):
@@ -131,7 +131,7 @@ class Restored:
     """How many lost files each project vault got back."""
     spaces: int = 0
     set_aside: tuple[Path, ...] = ()
-    """The spaces in the archive that have been removed since."""
+    """The spaces in the archive that are none of this server's any more."""
 
 
 def is_project_notes(path: Path) -> bool:

@@ -36,6 +36,8 @@ def import_path(
 
 def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
     home, change = memory.home, Change.of(memory.caller, "import")
+    if memory.caller.space is not None:
+        _without_the_personal(incoming)
     scopes = sorted({entry.note.scope for entry in incoming.notes})
     own = [memory.notes.vault_for_saving(scope) for scope in scopes]
     for vault in own:
@@ -56,6 +58,15 @@ def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
         vaults.merge(incoming, by_scope, notes.narrowed([*own, *notes.vaults.values()]))
     if not dry_run and any(editor.edits for editor in editors):
         incoming.report.change = change.id
+
+
+def _without_the_personal(incoming: Incoming) -> None:
+    reason = "A shared space has no USER.md and no user notes."
+    if incoming.profile.pop("user", None) is not None:
+        incoming.report.skip("USER.md", reason)
+    for entry in (entry for entry in incoming.notes if entry.note.scope == "user"):
+        incoming.report.skip(entry.note.title, reason)
+    incoming.notes = [entry for entry in incoming.notes if entry.note.scope != "user"]
 
 
 def read(path: Path, scope: str | None, default_scope: str) -> Incoming:
