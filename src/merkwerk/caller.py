@@ -130,6 +130,13 @@ class Caller:
         return replace(self.inside(space, share.read_only), name=name, is_member=True)
 
     @property
+    def signature(self) -> str:
+        """The source of its notes. A note's file takes no slash."""
+        return (
+            slugified(self.name.replace("/", ".")) if self.is_member else self.harness or "unknown"
+        )
+
+    @property
     def is_at_home(self) -> bool:
         """Whether all that it reaches is the owner's private space, as for any single user."""
         return self.person == OWNER and self.reaches_private and not self.shares

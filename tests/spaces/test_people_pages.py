@@ -66,6 +66,7 @@ def test_two_people_complete_oauth_and_each_gets_their_own_memory(team, served):
         assert texts(ben, "kiln") == ["The kiln is rented."]
     with through_oauth(served, tokens["anna"], "/spaces/team/mcp") as bound:
         bound.call("remember", text="The kiln is shared.")
+    assert team.home.tokens.named("anna/quill-2").spaces == {"team"}
     (item,) = Visitor(served, tokens["cleo"]).call("recall", query="kiln")["items"]
     assert item["by"] == "anna/quill-2"
     assert Visitor(served, TOKEN).texts("kiln") == []

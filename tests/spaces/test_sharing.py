@@ -1,12 +1,14 @@
 """What people can do in their private and shared spaces, over HTTP."""
 
+import re
+
 import pytest
 
 from merkwerk.spaces import operator
 from merkwerk.spaces.folders import handle_of
 from support.clients import TOKEN, serving
 from support.graphs import entity, names
-from support.spaces import Visitor
+from support.spaces import Visitor, listening
 
 
 @pytest.fixture
@@ -117,3 +119,38 @@ def test_any_name_is_safe(name, team, visit, home):
     assert bound.call("fetch", id=ref)["metadata"]["space"] == name
     assert visit("ben").texts("boat") == []
     assert [p.parents[2] for p in home.parents[1].rglob("MEMORY.md")] == [home / "spaces"]
+
+
+def test_a_shared_note_names_its_person_and_a_private_one_says_so(team, visit):
+    anna, note = visit(team.token("anna")), {"title": "Boat", "body": "The boat is blue."}
+    anna.call("memory_save", **note, space="team")
+    assert visit("ben").call("recall", query="boat")["items"][0]["by"] == "anna.claude"
+    assert "private" in anna.call("memory_save", **note, scope="team")["notice"]
+
+
+def test_a_bound_connection_says_that_every_write_is_shared(visit):
+    tools = visit("anna", "/spaces/team/mcp").ask("tools/list")["result"]["tools"]
+    (remember,) = (tool for tool in tools if tool["name"] == "remember")
+    assert "Every member" in remember["description"]
+    assert "space" not in remember["inputSchema"]["properties"]
+
+
+def test_a_member_undoes_a_loss_by_the_id_in_its_notice(visit, home):
+    visit("anna").call("remember", text="The boat is blue.", space="team")
+    (home / "spaces/team/memory/MEMORY.md").write_text("")
+    notice = visit("ben").call("recall", query="boat")["notice"]
+    change = re.search(r"merkwerk undo (\w+) --space team", notice)[1]
+    assert "only read" in visit("cleo").refusal("undo", change=change)
+    visit("ben").call("undo", change=change)
+    assert visit("cleo").texts("boat") == ["The boat is blue."]
+
+
+def test_a_stream_sends_nothing_after_an_unshare(team):
+    with serving() as served:
+        anna = Visitor(served, team.tokens["anna"], "/spaces/team/mcp")
+        with listening(served, team.tokens["ben"], "/spaces/team/mcp") as lines:
+            anna.call("create_entities", entities=[entity("Boat")])
+            assert any("resources/updated" in line for line in lines)
+            team.home.people.unshare("team", "ben")
+            anna.call("create_entities", entities=[entity("Kiln")])
+            assert not any("resources/updated" in line for line in lines)

@@ -34,6 +34,24 @@ def signed_in(served, token):
         yield browser
 
 
+@contextlib.contextmanager
+def listening(served, token, path):
+    """The lines of a stream that watches the graph, from its acknowledgement on."""
+    version, method = "2026-07-28", "subscriptions/listen"
+    meta = {"protocolVersion": version, "clientCapabilities": {}}
+    params = {
+        "_meta": {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()},
+        "notifications": {"resourceSubscriptions": ["memory://knowledge-graph"]},
+    }
+    headers = _PLAIN | {"mcp-protocol-version": version, "mcp-method": method}
+    headers["Authorization"] = f"Bearer {token}"
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    with served.http.stream("POST", path, json=message, headers=headers) as response:
+        lines = response.iter_lines()
+        assert any("acknowledged" in line for line in lines)
+        yield lines
+
+
 class Visitor:
     """Calls a running server with one token."""
 

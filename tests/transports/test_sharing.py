@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from merkwerk.mcp.service import MOST_STREAMS_EACH
+from merkwerk.mcp.subscriptions import MOST_STREAMS_EACH
 from support.clients import over_http, over_stdio, run, serving
 
 HOLD = """

@@ -100,6 +100,11 @@ class Tool:
     def listing_for(self, caller: Caller) -> types.Tool:
         if (tool := self.as_for(caller)) is self:
             return self.listing
+        if caller.space is not None:
+            warning = "Every member of this shared space reads it."
+            return self.listing.model_copy(
+                update={"description": f"{self.listing.description} {warning}"}
+            )
         listing = tool.listing.model_copy(deep=True)
         names = listed([quoted(name, 300) for name in caller.spaces], 50)
         listing.input_schema["properties"]["space"]["description"] += f": {names}"

@@ -10,7 +10,6 @@ from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.home import Home
 from merkwerk.projects import find_project, project_root
-from merkwerk.stores.collection import HOW_TO_DISMISS
 from merkwerk.stores.protocol import Problem, Store
 from merkwerk.text import counted
 
@@ -65,7 +64,7 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
         report.problems += found
         report.problems += [Problem(p, None, message, remedy) for p in store.conflicted_copies()]
     for loss in home.stores.losses(stores):
-        report.problems.append(Problem(folder, None, loss.message, HOW_TO_DISMISS))
+        report.problems.append(Problem(folder, None, loss.message, home.stores.how_to_dismiss))
     if caller.may("conversations") and (ids := home.conversations.ids()):
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)

@@ -45,7 +45,8 @@ def undo(stores: Stores, caller: Caller, change_id: str) -> Undone:
     if not entry or next(_visible(view, [entry])) != entry:
         problem = "No such change is known here. Send the `change` from an earlier reply."
         raise NotFound(" ".join([problem, *view.gaps]))
-    if not caller.may_undo(entry.change.identity):
+    is_a_loss = caller.may("upkeep") and stores.journal.is_loss(entry.change.id)
+    if not (caller.may_undo(entry.change.identity) or is_a_loss):
         who = "In a shared space, a member" if caller.is_member else "A shared audience"
         raise NotAllowed(f"{who} can undo only its own changes.")
     if entry.purged or not entry.edits:

@@ -131,7 +131,7 @@ class Notes:
         `replaces` is the ref or id of an item that the same change retires.
         """
         self._caller.require("write", "notes")
-        note, notices = draft.admit(self._caller.harness or "unknown", timestamp())
+        note, notices = draft.admit(self._caller.signature, timestamp())
         if into and (into not in self.vaults() or into.scope != note.scope):
             raise NotAllowed(f"That folder takes no {note.scope} notes from this client.")
         vault = VaultStore.at(self._stores, into) if into else self.vault_for_saving(note.scope)
@@ -289,7 +289,7 @@ class Notes:
                 title, tags = values.trim(typed.title), tuple(typed.tags)
                 draft = replace(before, title=title, body=body, kind=typed.kind, tags=tags)
                 if draft != before:
-                    note, location = editor.supersede(old, draft, self._caller.harness or "unknown")
+                    note, location = editor.supersede(old, draft, self._caller.signature)
         return Saved(note, location, editor.change_id, editor.notices)
 
     @operation

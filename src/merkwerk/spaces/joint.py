@@ -71,6 +71,9 @@ class Joint(Memory):
 
     def undo(self, change: str) -> Undone:
         space, change = self._located(change)
+        if space is None and change.strip().isalnum():  # a notice gives an id without its space
+            known = (n for n, m in self._all()[0].items() if m.home.journal.serial(change.strip()))
+            space = next(known, None)
         done = self._open(space).undo(change)
         return replace(done, change=qualified(space, done.change))
 
@@ -85,6 +88,8 @@ class Joint(Memory):
         links = [self._without(space, link) for link in draft.links]
         draft, replaces = replace(draft, links=links), self._in_the_same(space, replaces)
         saved = self._open(space).save_note(draft, project, replaces)
+        if space is None and draft.scope == "team":
+            saved.notices.append("This note is private. To share one, send space.")
         note, change = replace(saved.note, id=qualified(space, saved.note.id)), saved.change
         similar = [labelled(space, fact) for fact in saved.similar]
         return replace(saved, note=note, change=qualified(space, change), similar=similar)

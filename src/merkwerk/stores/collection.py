@@ -27,7 +27,6 @@ from merkwerk.text import listed, quoted
 
 S = TypeVar("S", bound=Store)
 
-HOW_TO_DISMISS = "This is told until `merkwerk review --seen`."
 _KEPT_WAITING = (
     "Another process keeps writing or indexing, so nothing was done. Try again in a minute."
 )
@@ -112,10 +111,14 @@ class Stores:
         if caller.may("upkeep"):
             notices += filter(None, [self.projects.fault])
             for loss in self.losses(stores):
-                notices.append(f"{loss.message} Tell the user. {HOW_TO_DISMISS}")
+                notices.append(f"{loss.message} Tell the user. {self.how_to_dismiss}")
             if copies := [quoted(redact(p.name)) for s in stores for p in s.conflicted_copies()]:
                 notices.append(f"A sync tool left {listed(copies)}. The user should run doctor.")
         return notices
+
+    @property
+    def how_to_dismiss(self) -> str:
+        return f"This is told until `merkwerk review --seen{self.settings.space_flag}`."
 
     def losses(self, stores: Iterable[Store]) -> list[Loss]:
         return self.journal.losses(store.place for store in stores)

@@ -28,7 +28,8 @@ def note_loss(journal: Journal, editor: Editor) -> None:
     is_large = lost.total() >= _LARGE_LOSS or not any(shelf.size for shelf in shelves)
     if lost and (is_large if editor.is_accident is None else editor.is_accident):
         counts = ", ".join(counted(count, kind) for kind, count in sorted(lost.items()))
-        remedy = f"If it was a mistake, undo change {change}: merkwerk undo {change}."
+        command = f"merkwerk undo {change}{store.stores.settings.space_flag}"
+        remedy = f"If it was a mistake, undo change {change}: {command}."
         message = f"An outside edit of {store.name} removed {counts}. {remedy}"
         journal.add_loss(store.place, message, change)
 

@@ -105,7 +105,7 @@ class VaultEditor(Editor):
         if title is not None:
             draft, text = replace(draft, title=title), text or draft.body
         draft = replace(draft, body=text or "")
-        return self.supersede(old, draft, self.caller.harness or "unknown")[0].id
+        return self.supersede(old, draft, self.caller.signature)[0].id
 
     def retire(self, item: Item, successor: str) -> None:
         self.set_status(self.active(item.ref, item.text), values.SUPERSEDED)

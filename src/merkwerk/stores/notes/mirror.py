@@ -113,7 +113,8 @@ class Mirror:
         return [stored for stored in found if self.reaches(stored.note)]
 
     def reaches(self, note: Note) -> bool:
-        return self._caller.is_among(note.readers) or note.source_harness == self._caller.harness
+        is_own = self._caller.harness and note.source_harness == self._caller.signature
+        return self._caller.is_among(note.readers) or bool(is_own)
 
     def find(self, note_id: str) -> Stored:
         """A note that is hidden from the caller looks like one that does not exist."""

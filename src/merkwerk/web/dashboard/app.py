@@ -133,8 +133,9 @@ class Dashboard:
 
     async def _switch(self, request: Request) -> Response:
         (session, whole), form = await self._signed_in(request), await _form_of(request) or []
-        if session and _is_genuine(form, session):
-            session.space, session.outcome = _space_of(dict(form).get("space", ""), whole), None
+        if not (session and _is_genuine(form, session)):
+            return RedirectResponse("/sign-in", 303)
+        session.space, session.outcome = _space_of(dict(form).get("space", ""), whole), None
         return RedirectResponse("/", 303)
 
     def _answer(
@@ -171,7 +172,10 @@ class Dashboard:
             # A form goes to the space of its page, whatever another tab has switched to since.
             csrf = session.csrf + (f".{handle_of(caller.space)}" if caller.space else "")
             spaces = {handle_of(name): name for name in whole.spaces}
-            context = {"may": caller.may, "caller": caller, "spaces": spaces}
+            context: dict[str, object] = {"may": caller.may, "who": caller, "spaces": spaces}
+            if whole.person != OWNER:
+                base = self._home.settings.public_url or str(request.base_url).rstrip("/")
+                context["member"] = {"name": whole.person, "address": f"{base}/mcp"}
             return render(result, request, t, csrf_token=csrf, outcome=outcome, **context)
 
     async def _enter(self, request: Request) -> Response:

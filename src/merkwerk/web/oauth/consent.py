@@ -1,9 +1,11 @@
 """The page on which a person lets a client in. No cookie: each approval takes their token."""
 
 import contextlib
+import re
 import secrets
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from urllib.parse import unquote, urlsplit
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from mcp.server.auth.provider import AuthorizationParams, AuthorizeError, construct_redirect_uri
@@ -60,6 +62,12 @@ class _Choice:
         )
 
 
+def _space_in(asked: AuthorizationParams) -> str:
+    """A client of `/spaces/NAME/mcp` has no use for any other."""
+    found = re.fullmatch(r"/spaces/(.+)/mcp/?", urlsplit(asked.resource or "").path)
+    return unquote(found[1]) if found else ""
+
+
 class Consent:
     def __init__(self, provider: Provider, credentials: Credentials, service: Service) -> None:
         self._provider, self._credentials, self._service = provider, credentials, service
@@ -77,7 +85,12 @@ class Consent:
         if request.method != "POST":
             # A name that is free for the owner would tell anyone which ones are not.
             name = await self._free_name(client, None if self._has_spaces() else OWNER)
-            return self._form(200, client, asked, _Choice(name, DEFAULT_TOOLSETS, False, "private"))
+            return self._form(
+                200,
+                client,
+                asked,
+                _Choice(name, DEFAULT_TOOLSETS, False, "private", spaces=_space_in(asked)),
+            )
         form = await request.form()
         if form.get("decision") != "allow":
             return self._back(asked, error="access_denied")
@@ -130,7 +143,11 @@ class Consent:
             lambda memory: parse_reach(memory.home.stores.projects, token, choice.projects),
         )
         shares = await self._provider.run(lambda: self._credentials.shares_of(person))
-        spaces = parse_spaces(choice.spaces, person.name, [share.space for share in shares or ()])
+        spaces = parse_spaces(
+            choice.spaces.strip() or _space_in(asked),
+            person.name,
+            [share.space for share in shares or ()],
+        )
         token = replace(
             token, stores=rights.stores, projects=reach, person=person.name, spaces=spaces
         )
