@@ -38,7 +38,10 @@ def measure(size: int) -> dict[str, float]:
     picks = text.rng.choices(notes, k=41)
 
     def search(note: Note) -> None:
-        assert client.call("memory_search", query=" ".join(note.body.split()[30:34]))["results"]
+        query = " ".join(note.body.split()[30:34])
+        while not (reply := client.call("memory_search", query=query))["results"]:
+            assert "indexed" in reply["notice"]  # such a reply is no answer yet
+            time.sleep(0.05)
 
     def after_a_pause(note: Note) -> float:
         time.sleep(1.2)
