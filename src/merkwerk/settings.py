@@ -50,6 +50,9 @@ class Settings:
     def spaces_folder(self) -> Path:
         return self.home / SPACES_FOLDER
 
+    def has_spaces(self) -> bool:
+        return self.spaces_folder.exists()
+
     @classmethod
     def load(
         cls,

@@ -172,7 +172,7 @@ class Tokens:
 
     @operation
     def revoke(self, key: str) -> None:
-        if not (key.isprintable() and self.named(key)):
+        if not self.named(key):
             raise NotFound(f"No token is named {quoted(key)}. See: merkwerk token list")
         self.database.execute("DELETE FROM tokens WHERE name = ?", key)
 
@@ -188,7 +188,8 @@ class Tokens:
 
     @operation
     def named(self, key: str) -> Token | None:
-        return next(iter(self._select("WHERE name = ?", key)), None)
+        found = self._select("WHERE name = ?", key) if key.isprintable() else []
+        return next(iter(found), None)
 
     @operation
     def verify(self, secret: str) -> Token | None:

@@ -30,7 +30,7 @@ class _Tokens(Tokens):
     """Revocations are also noted beside `access.db`, so that they outlive it."""
 
     def revoke(self, key: str) -> None:
-        token = key.isprintable() and self.named(key)
+        token = self.named(key)
         super().revoke(key)
         with contextlib.suppress(OSError):  # a full disk must not keep a token alive
             line = f"{token and fingerprint(key, token.created)}\n"

@@ -202,8 +202,7 @@ def _search(result: Recalled, parts: list[_Part], question: Question) -> None:
             versions.append(replace(version, fact=part.asked.label(version.fact)))
     result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
     matches: list[Match] = [(parts[h.corpus].fact(h.item, h.newer), h) for h in hits]
-    pinned = [part.asked.label(fact) for part in parts for fact in part.searched.pinned()]
-    fill(result, question, pinned, _with_versions(matches, versions))
+    fill(result, question, _pinned(parts), _with_versions(matches, versions))
     if result.weak and not result.relations:
         result.notices.append(_why_no_answer(parts, bool(hits), is_bounded))
         if question.in_session and any(part.view.caller.may("user") for part in parts):

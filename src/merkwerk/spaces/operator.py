@@ -6,18 +6,17 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from merkwerk.access.people import People
+from merkwerk.access.people import People, Space
 from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.memory import Memory
 from merkwerk.memory.doctor import Diagnosis, Place
 from merkwerk.memory.home import Home
+from merkwerk.memory.reach import ALL
 from merkwerk.spaces.folders import Folders, Label, handle_of
 from merkwerk.spaces.refs import named
 from merkwerk.stores.protocol import Problem
 from merkwerk.text import counted, listed, quoted
-
-ALL = "all"
 
 
 def add_person(home: Home, name: str) -> str:
@@ -72,8 +71,12 @@ def shared_spaces(people: People) -> list[str]:
 
 def missing_spaces(home: Home) -> list[str]:
     folders = Folders.of_server(home.settings)
-    spaces = home.people.all() if home.people.database.was_made() else []
-    return [space.name for space in spaces if not folders.path(space.name).is_dir()]
+    return [space.name for space in _known(home) if not folders.path(space.name).is_dir()]
+
+
+def _known(home: Home) -> list[Space]:
+    """Asking must not make an access database for a home that has none."""
+    return home.people.all() if home.people.database.was_made() else []
 
 
 def open_space(folders: Folders, name: str, caller: Caller) -> Memory:
@@ -93,7 +96,7 @@ def open_folder(folders: Folders, folder: Path, caller: Caller) -> Memory:
 def examine(home: Home, caller: Caller, report: Diagnosis) -> None:
     """Add the spaces to the home's report. What is wrong inside one is only counted."""
     folders = Folders.of_server(home.settings)
-    spaces = home.people.all() if home.people.database.was_made() else []
+    spaces = _known(home)
     if not (spaces or folders.all()):
         return
     shared = sum(space.is_shared for space in spaces)

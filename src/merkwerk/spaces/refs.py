@@ -18,16 +18,19 @@ def qualified(space: str | None, ref: Ref) -> Ref:
     return f"{handle_of(space)}:{ref}" if ref and space is not None else ref
 
 
+def with_handle(handle: str, spaces: Iterable[str]) -> str | None:
+    return next((name for name in spaces if handle_of(name) == handle), None)
+
+
 def named(text: str, spaces: Collection[str]) -> str:
     """The name that a URL gives, as it is or as its handle. No URL can hold one such as `..`."""
-    by_handle = (name for name in spaces if handle_of(name) == text)
-    return text if text in spaces else next(by_handle, text)
+    return text if text in spaces else with_handle(text, spaces) or text
 
 
 def split(text: str, spaces: Iterable[str]) -> tuple[str | None, str]:
     """The space and the ref. With any other space, it is mere text, which tells nothing."""
     handle, _, ref = text.strip().partition(":")
-    space = next((name for name in spaces if handle_of(name) == handle), None)
+    space = with_handle(handle, spaces)
     return (space, ref) if space is not None and _OWN.fullmatch(ref) else (None, text)
 
 

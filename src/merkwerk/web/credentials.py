@@ -142,7 +142,7 @@ class Credentials:
         """None once the token with which they signed in is no longer theirs."""
         home = self._service.memory.home
         if person.name == OWNER:
-            return home.people.shares(OWNER) if home.settings.spaces_folder.exists() else ()
+            return home.people.shares(OWNER) if home.settings.has_spaces() else ()
         token = home.tokens.named(key_of(person.name, OWNER))
         return token.shares if token and token.created == person.credential else None
 

@@ -42,7 +42,7 @@ def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **contex
     person, projects = request.server.person, _projects(request)
     tokens, clients = request.tokens.all(person), request.memory.review.assistants()
     context["choices"] = _spaces(request)
-    context["ticked"] = {handle_of(person)} if person == OWNER else set(_spaces(request))
+    context["ticked"] = _usual_spaces(request)
     owner = Caller.owner("dashboard", None)
     context["expired"] = {token.name for token in tokens if has_expired(token)}
     context["shared"] = {t.name for t in tokens if not t.caller(owner).may("user")}
@@ -93,6 +93,11 @@ def _spaces(request: PageRequest) -> dict[str, str]:
     return {handle_of(name): name for name in names}
 
 
+def _usual_spaces(request: PageRequest) -> set[str]:
+    """The handles of those that a token reaches unless it names any."""
+    return {OWNER} if request.server.person == OWNER else set(_spaces(request))
+
+
 def _reach_of(request: PageRequest, form: _Form) -> frozenset[str] | None:
     """With all of them ticked, a person's token also reaches those that are shared later."""
     if not (request.shares or form.spaces):
@@ -100,8 +105,8 @@ def _reach_of(request: PageRequest, form: _Form) -> frozenset[str] | None:
     spaces = _spaces(request)
     if not form.spaces or not form.spaces.issubset(spaces):
         raise BadInput(request.t("Tick at least one of the spaces that you have now."))
-    default = {OWNER} if request.server.person == OWNER else set(spaces)
-    return None if form.spaces == default else frozenset(spaces[key] for key in form.spaces)
+    is_usual = form.spaces == _usual_spaces(request)
+    return None if is_usual else frozenset(spaces[key] for key in form.spaces)
 
 
 def _token(request: PageRequest, form: _Form) -> Token:

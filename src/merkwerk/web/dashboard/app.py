@@ -107,7 +107,7 @@ class Dashboard:
         t, query = _translator(request), request.query_params
         values = dict(await _form_of(request) or ()) if request.method == "POST" else {}
         target = local(values.get("next") or query.get("next", "/"))
-        has_spaces = self._home.settings.spaces_folder.exists()
+        has_spaces = self._home.settings.has_spaces()
         page = partial(Page, "sign_in.html", target=target, has_spaces=has_spaces)
         if "token" in values:
             person = await self._credentials.person_of(values["token"])
@@ -135,7 +135,8 @@ class Dashboard:
         (session, whole), form = await self._signed_in(request), await _form_of(request) or []
         if not (session and _is_genuine(form, session)):
             return RedirectResponse("/sign-in", 303)
-        session.space, session.outcome = _space_of(dict(form).get("space", ""), whole), None
+        session.space = refs.with_handle(dict(form).get("space", ""), whole.spaces)
+        session.outcome = None
         return RedirectResponse("/", 303)
 
     def _answer(
@@ -205,7 +206,7 @@ def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bo
     """Switch to the space that a form or a link means. False if a form's is out of reach."""
     if request.method == "POST":
         handle = dict(form)["csrf"].partition(".")[2]
-        session.space = _space_of(handle, whole)
+        session.space = refs.with_handle(handle, whole.spaces)
         return bool(session.space) == bool(handle)
     if ref := request.path_params.get("ref"):
         linked, _ = refs.split(ref, whole.spaces)
@@ -213,10 +214,6 @@ def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bo
         session.space = linked or (session.space if is_own_page else None)
     session.space = session.space if session.space in whole.spaces else None
     return True
-
-
-def _space_of(handle: str, whole: Caller) -> str | None:
-    return next((name for name in whole.spaces if handle_of(name) == handle), None)
 
 
 def _cookie_name(request: Request) -> str:

@@ -71,7 +71,7 @@ def _space_in(asked: AuthorizationParams) -> str:
 class Consent:
     def __init__(self, provider: Provider, credentials: Credentials, service: Service) -> None:
         self._provider, self._credentials, self._service = provider, credentials, service
-        self._server, self._home = service.memory.caller, service.memory.home
+        self._server, self._settings = service.memory.caller, service.memory.home.settings
         self._offered = [name for name in TOOLSETS if name in self._server.toolsets]
         loader = PackageLoader("merkwerk.web.oauth", ".")
         environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -84,7 +84,7 @@ class Consent:
         client, asked = found
         if request.method != "POST":
             # A name that is free for the owner would tell anyone which ones are not.
-            name = await self._free_name(client, None if self._has_spaces() else OWNER)
+            name = await self._free_name(client, None if self._settings.has_spaces() else OWNER)
             return self._form(
                 200,
                 client,
@@ -96,18 +96,15 @@ class Consent:
             return self._back(asked, error="access_denied")
         choice = _Choice.of(form)
         if not (person := await self._credentials.person_of(str(form.get("owner_token", "")))):
-            whose = "a person's own" if self._has_spaces() else "the owner's"
+            whose = "a person's own" if self._settings.has_spaces() else "the owner's"
             page = self._form(403, client, asked, choice, f"That is not {whose} token.")
             return self._credentials.failed(request, page)
-        if self._has_spaces() and choice.name == await self._free_name(client, None):
+        if self._settings.has_spaces() and choice.name == await self._free_name(client, None):
             choice = replace(choice, name=await self._free_name(client, person.name))
         try:
             return self._back(asked, code=await self._approve(client, asked, choice, person))
         except (BadInput, NotFound) as error:
             return self._form(400, client, asked, choice, str(error))
-
-    def _has_spaces(self) -> bool:
-        return self._home.settings.spaces_folder.exists()
 
     async def _free_name(self, client: Client, person: str | None) -> str:
         free_name = self._provider.grants.free_name
@@ -183,7 +180,7 @@ class Consent:
             toolsets={name: _PURPOSES[name] for name in self._offered},
             stores=STORES,
             server=self._server,
-            has_spaces=self._has_spaces(),
+            has_spaces=self._settings.has_spaces(),
             problem=problem,
         )
 
