@@ -17,8 +17,8 @@ def hints(view: View, text: str, budget: int, limit: int, pins: Collection[str])
     by_meaning = view.index.vectors.get_ready()
     with view.index.database.reading():
         ranking = view.ranked(text, 100, by_meaning, unasked=True)
-        unpinned = (hit for hit in confidence.strong(ranking) if not is_known(view.fact(hit.item)))
-        best = [hit for hit in unpinned if len(hit.item.text) <= budget][:limit]
+        new = (hit for hit in confidence.strong(ranking) if not is_known(view.fact(hit.item)))
+        best = [hit for hit in new if len(hit.item.text) <= budget][:limit]
         hits = versions.collapsed(sorted(best, key=lambda hit: -hit.score), ranking)
         facts = list[Fact]()
         for hit in sorted(hits, key=lambda hit: bool(hit.newer)):

@@ -106,7 +106,7 @@ class Review:
             shelves = view.shelves()
             flagged = {ref: key for key, ref in index.unreviewed(shelves, None)}
             new: dict[str, int] = {}
-            for key, ref in index.unreviewed(shelves, self._people(), 10 * MOST_COUNTED):
+            for key, ref in index.unreviewed(shelves, self._not_assistants(), 10 * MOST_COUNTED):
                 if ref not in flagged and len(new) < MOST_COUNTED:
                     new.setdefault(ref, key)
             waiting = [*flagged.values(), *new.values()]
@@ -175,7 +175,7 @@ class Review:
         """All up to a queue's `newest`. Flagged text is not among it: that takes its own look."""
 
         def waiting(view: View) -> list[Item]:
-            rows = view.index.unreviewed(view.shelves(), self._people())
+            rows = view.index.unreviewed(view.shelves(), self._not_assistants())
             return view.index.get(key for key, _ in rows if key <= newest)
 
         return self._mark(waiting)
@@ -190,11 +190,11 @@ class Review:
 
     def assistants(self) -> list[tuple[str, int, str]]:
         """Each assistant with the number of its changes and the time of the last."""
-        return [row for row in self._stores.journal.authors() if not _is_person(row[0])]
+        return [row for row in self._stores.journal.authors() if not _is_no_assistant(row[0])]
 
-    def _people(self) -> list[str]:
+    def _not_assistants(self) -> list[str]:
         authors = self._stores.journal.authors() if self._caller.space else []
-        return [*NOT_ASSISTANTS, *(row[0] for row in authors if _is_person(row[0]))]
+        return [*NOT_ASSISTANTS, *(row[0] for row in authors if _is_no_assistant(row[0]))]
 
     def _mark(self, choose: Callable[[View], list[Item]]) -> int:
         self._caller.require("write", "upkeep")
@@ -221,6 +221,6 @@ def _pair_mark(older: str, newer: str) -> str:
     return make_ref("", "both true", older, newer)
 
 
-def _is_person(author: str) -> bool:
+def _is_no_assistant(author: str) -> bool:
     """In a shared space, an author is like `anna/dashboard`."""
     return author in NOT_ASSISTANTS or author.endswith("/dashboard")

@@ -24,6 +24,9 @@ _LONGEST_PAUSE_SECONDS = 5.0
 _TURN_SECONDS = 10.0
 _NICENESS = 10
 
+# For the batches of a process, or many homes with a backlog would take every core.
+_one_at_a_time = threading.Lock()
+
 
 def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None) -> None:
     """Return when every item has its vector. `report` hears how many are left."""
@@ -33,14 +36,12 @@ def work_off(vectors: Vectors, report: Callable[[int], object] = lambda _: None)
         return True
 
     while vectors.model() and vectors.next_batch():
-        if not _take_a_turn(vectors, go_on, contextlib.nullcontext()):
+        if not _take_a_turn(vectors, go_on):
             go_on()
             time.sleep(_QUIET_SECONDS)
 
 
-def _take_a_turn(
-    vectors: Vectors, go_on: Callable[[], bool], alone: contextlib.AbstractContextManager[object]
-) -> bool:
+def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
     """False if another process is at it. Each batch is stored, so a kill loses one at most."""
     path, end = vectors.database.path, time.monotonic() + _TURN_SECONDS
     with contextlib.ExitStack() as stack:
@@ -48,7 +49,7 @@ def _take_a_turn(
         while taken and time.monotonic() < end and go_on() and vectors.model():
             if vectors.database.is_gone() or not (batch := vectors.next_batch()):
                 break
-            with alone:
+            with _one_at_a_time:
                 make_way()
                 taken = vectors.embed(batch)
         return taken
@@ -56,9 +57,6 @@ def _take_a_turn(
 
 class Embedder:
     """A server's background thread. It loads the model only when there is work for it."""
-
-    # One batch at a time in a process, or many homes with a backlog would take every core.
-    _turn = threading.Lock()
 
     def __init__(self, vectors: Vectors, download: bool, *others: Vectors) -> None:
         """The `others` borrow the model, and have their turn when `vectors` lacks nothing."""
@@ -98,7 +96,7 @@ class Embedder:
                 pause = _LOOK_EVERY_SECONDS
                 try:
                     vectors = next(filter(self._has_work, self._all), None)
-                    if vectors and _take_a_turn(vectors, self._wait_for_quiet, self._turn):
+                    if vectors and _take_a_turn(vectors, self._wait_for_quiet):
                         pause = 0 if self._has_work(vectors) and vectors.next_batch() else pause
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)

@@ -143,10 +143,9 @@ def rank(
     text: str,
     depth: int = 100,
     by_meaning: bool = False,
-    own: Collection[int] = (),
 ) -> list[Hit]:
     """About `depth` items that share something with the text, best first."""
-    return rank_together([Corpus(index, shelves, by_meaning, own)], text, depth)[0]
+    return rank_together([Corpus(index, shelves, by_meaning)], text, depth)[0]
 
 
 def rank_together(corpora: Sequence[Corpus], text: str, depth: int) -> list[list[Hit]]:

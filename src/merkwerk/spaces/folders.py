@@ -78,18 +78,17 @@ class Folders:
         """In no project but the space itself, which keeps the notes, as a server's home does."""
         return replace(caller, project=self.path(name))
 
-    def make(self, name: str, is_shared: bool = False) -> bool:
-        """Returns whether it is new. A private memory must never come back as a shared one."""
+    def make(self, name: str, is_shared: bool = False) -> None:
+        """Unless it is there. A private memory must never come back as a shared one."""
         label = self.path(name) / LABEL
         with _explained():
-            if is_new := not label.exists():
+            if not label.exists():
                 files.make_folder(self.path(name) / "user")
                 files.replace(
                     label, json.dumps(vars(Label(name, is_shared, secrets.token_hex(8)))).encode()
                 )
             elif Label.at(label.parent).is_shared != is_shared:
                 raise Conflict(f"{label.parent} holds another kind of space. Move it away first.")
-        return is_new
 
     def all(self) -> list[Path]:
         return sorted(path for path in self.root.glob("[!.]*") if path.is_dir())

@@ -81,9 +81,10 @@ def _known(home: Home) -> list[Space]:
 
 def open_space(folders: Folders, name: str, caller: Caller) -> Memory:
     """By its folder, so that it opens even when the access database is lost."""
-    for folder in (folders.path(name), *(f for f in folders.all() if f.name == name)):
-        if folder.is_dir():
-            return open_folder(folders, folder, caller)
+    if (folder := folders.path(name)).is_dir():
+        return open_folder(folders, folder, caller)
+    if by_handle := next((other for other in folders.all() if other.name == name), None):
+        return open_folder(folders, by_handle, caller)
     raise NotFound(f"There is no space {quoted(name)}. See `person list` and `space list`.")
 
 
