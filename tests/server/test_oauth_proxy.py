@@ -6,13 +6,10 @@ import time
 
 import httpx2
 import pytest
-from mcp.client.auth import OAuthClientProvider
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from support import require
-from support.clients import connected, free_port, serving
-from support.oauth import CALLBACK, Storage, answer_in, consent
+from support.clients import free_port, serving
+from support.oauth import SdkClient
 
 CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -61,28 +58,9 @@ def browser(tmp_path):
 
 @pytest.mark.parametrize("method", ["none", "client_secret_basic"])
 def test_the_sdk_signs_in_calls_a_tool_and_refreshes(browser, method):
-    url, storage, answers = str(browser.base_url.join("/mcp")), Storage(), []
-
-    async def visit(address):
-        answers.append(answer_in(consent(browser, address)))
-
-    async def callback():
-        return AuthorizationCodeResult(**answers[-1])
-
-    metadata = OAuthClientMetadata(
-        client_name="Quill", redirect_uris=[CALLBACK], token_endpoint_auth_method=method
-    )
-    auth = OAuthClientProvider(url, metadata, storage, visit, callback)
-
-    @contextlib.asynccontextmanager
-    async def transport():
-        async with (
-            httpx2.AsyncClient(auth=auth, trust_env=False, timeout=60) as http,
-            streamable_http_client(url, http_client=http) as streams,
-        ):
-            yield streams
-
-    with connected(transport()) as client:
+    sdk = SdkClient(browser, str(browser.base_url.join("/mcp")), method)
+    auth, storage, answers = sdk.auth, sdk.storage, sdk.answers
+    with sdk.connected() as client:
         client.call("remember", text="The kiln is fired on Tuesdays.")
         first = storage.tokens
         auth.context.token_expiry_time = 1

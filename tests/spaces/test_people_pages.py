@@ -1,19 +1,14 @@
 """A person at the dashboard and at the consent page."""
 
-import contextlib
 import io
 import re
 import zipfile
 
-import httpx2
 import pytest
-from mcp.client.auth import OAuthClientProvider
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from merkwerk.spaces import operator
-from support.clients import TOKEN, connected, free_port, run, serving
-from support.oauth import CALLBACK, Connector, Storage, answer_in, consent
+from support.clients import TOKEN, free_port, run, serving
+from support.oauth import Connector, SdkClient, consent
 from support.spaces import Visitor, signed_in
 
 
@@ -24,29 +19,8 @@ def served(team):
         yield server
 
 
-@contextlib.contextmanager
 def through_oauth(served, token, path="/mcp"):
-    url, answers = served.base + path, []
-
-    async def visit(address):
-        answers.append(answer_in(consent(served.http, address, owner_token=token)))
-
-    async def callback():
-        return AuthorizationCodeResult(**answers[-1])
-
-    metadata = OAuthClientMetadata(client_name="Quill", redirect_uris=[CALLBACK])
-    auth = OAuthClientProvider(url, metadata, Storage(), visit, callback)
-
-    @contextlib.asynccontextmanager
-    async def transport():
-        async with (
-            httpx2.AsyncClient(auth=auth, trust_env=False, timeout=60) as http,
-            streamable_http_client(url, http_client=http) as streams,
-        ):
-            yield streams
-
-    with connected(transport()) as client:
-        yield client
+    return SdkClient(served.http, served.base + path, owner_token=token).connected()
 
 
 def texts(client, query):

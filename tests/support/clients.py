@@ -96,12 +96,12 @@ def over_stdio(*args, command=(MERKWERK, "stdio"), env=None, cwd=None, **options
 
 
 @contextlib.contextmanager
-def over_http(url, token=TOKEN, **options):
+def over_http(url, token=TOKEN, auth=None, **options):
     @contextlib.asynccontextmanager
     async def transport():
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         async with (
-            httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
+            httpx2.AsyncClient(headers=headers, auth=auth, trust_env=False, timeout=60) as http,
             streamable_http_client(url, http_client=http) as streams,
         ):
             yield streams

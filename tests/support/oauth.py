@@ -5,7 +5,10 @@ import hashlib
 import re
 from urllib.parse import parse_qsl, urlsplit
 
-from support.clients import TOKEN
+from mcp.client.auth import OAuthClientProvider
+from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
+
+from support.clients import TOKEN, over_http
 
 CALLBACK = "https://assistant.example/callback"
 VERIFIER = "v" * 50
@@ -58,6 +61,26 @@ class Storage:
 
     async def set_client_info(self, client):
         self.client = client
+
+
+class SdkClient:
+    """The SDK's own OAuth client, with someone who answers the consent page through `http`."""
+
+    def __init__(self, http, url, method=None, **choices):
+        self.url, self.storage, self.answers = url, Storage(), []
+
+        async def visit(address):
+            self.answers.append(answer_in(consent(http, address, **choices)))
+
+        async def callback():
+            return AuthorizationCodeResult(**self.answers[-1])
+
+        how = {"token_endpoint_auth_method": method} if method else {}
+        metadata = OAuthClientMetadata(client_name="Quill", redirect_uris=[CALLBACK], **how)
+        self.auth = OAuthClientProvider(url, metadata, self.storage, visit, callback)
+
+    def connected(self):
+        return over_http(self.url, token=None, auth=self.auth)
 
 
 class Connector:
