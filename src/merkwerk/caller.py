@@ -99,6 +99,8 @@ class Caller:
     """The shared space that it is bound to, in place of the private one."""
     is_member: bool = False
     """Whether it is one of several people in its space, as opposed to the operator."""
+    known_as: str | None = None
+    """On a joined home, the name that its person has on the server."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":
@@ -126,7 +128,8 @@ class Caller:
             names = [quoted(name) for name in self.spaces]
             advice = f"Choose one of: {', '.join(names)}." if names else "None is shared with you."
             raise NotFound(f"There is no such space. {advice}")
-        name = self.person if self.name == OWNER else f"{self.person}/{self.name}"
+        person = self.known_as or self.person
+        name = person if self.name == OWNER else f"{person}/{self.name}"
         return replace(self.inside(space, share.read_only), name=name, is_member=True)
 
     @property
@@ -148,7 +151,7 @@ class Caller:
 
     @property
     def _membership(self) -> str:
-        return f"{fingerprint(self.person)}:" * self.is_member
+        return f"{fingerprint(self.known_as or self.person)}:" * self.is_member
 
     def narrowed(
         self,

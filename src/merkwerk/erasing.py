@@ -40,6 +40,8 @@ class Report:
     change: str | None = None
     left: list[str] = field(default_factory=list)
     """What still holds the text, or could not be checked."""
+    backups: list[str] = field(default_factory=list)
+    """The archives that Merkwerk itself has made in the home. A purge leaves them as they are."""
 
     def as_json(self) -> dict[str, Any]:
         return {"erased": bool(self.change), **asdict(self), "outOfReach": OUT_OF_REACH}
@@ -74,19 +76,22 @@ class Needle:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._folded = _fold(text)
-        if len(self._folded) < _SHORTEST:
+        self.folded = _fold(text)
+        if len(self.folded) < _SHORTEST:
             raise BadInput(f"Give at least {_SHORTEST} characters: less would match too much.")
         self._pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
 
     def in_text(self, text: str) -> bool:
         for _ in range(_MOST_ESCAPINGS + 1):
-            if self._folded in _fold(text):
+            if self._is_in(_fold(text)):
                 return True
             if "\\" not in text:
                 break
             text = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
         return False
+
+    def _is_in(self, folded: str) -> bool:
+        return self.folded in folded
 
     def in_value(self, value: object) -> bool:
         """In a JSON value with its keys, or in a database cell."""

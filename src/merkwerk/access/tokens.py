@@ -52,6 +52,7 @@ CREATE TRIGGER token_revoked AFTER DELETE ON tokens BEGIN
     DELETE FROM oauth_grants WHERE name = old.name;
 END;
 """
+SYNC = frozenset({"sync"})
 RESERVED_NAMES = (BY_FILE, "cli", "dashboard", OWNER, "all", "unknown")
 _COLUMNS = (
     "name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects,"
@@ -90,6 +91,11 @@ class Token:
     def key(self) -> str:
         return key_of(self.person, self.name)
 
+    @property
+    def syncs(self) -> bool:
+        """Whether it is a device's. Such a one has no tools."""
+        return self.toolsets == SYNC
+
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
         return _caller_of(self, server)
@@ -98,7 +104,7 @@ class Token:
         spaces = {} if self.spaces is None else {"spaces": sorted(self.spaces)}
         return {
             "name": self.name,
-            "kind": "oauth" if self.client else "token",
+            "kind": "oauth" if self.client else "sync" if self.syncs else "token",
             "tools": sorted(self.toolsets),
             "readOnly": self.read_only,
             "audience": self.audience,
@@ -241,8 +247,9 @@ class Tokens:
 @functools.lru_cache(_MOST_KEPT)
 def _token_of(row: tuple[Any, ...]) -> Token:
     key, tools, read_only, *plain, stores, projects, person, spaces, shares = row
+    toolsets = SYNC if {tools} == SYNC else parse_toolsets(tools)
     return replace(
-        Token(key.rpartition("/")[2], parse_toolsets(tools), bool(read_only), *plain),
+        Token(key.rpartition("/")[2], toolsets, bool(read_only), *plain),
         stores=parse_stores(stores),
         projects=_from_json(projects),
         person=person,

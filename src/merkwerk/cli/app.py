@@ -18,6 +18,7 @@ from merkwerk.cli import (
     resident,
     serving,
     spaces,
+    sync,
     tokens,
     transfer,
     upkeep,
@@ -41,6 +42,7 @@ app.add_typer(transfer.commands)
 app.add_typer(tokens.commands, name="token")
 app.add_typer(spaces.person_commands, name="person")
 app.add_typer(spaces.space_commands, name="space")
+app.add_typer(sync.commands, name="sync")
 app.add_typer(resident.commands, name="resident")
 app.add_typer(upkeep.commands)
 app.add_typer(purge.commands)

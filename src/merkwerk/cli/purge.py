@@ -30,6 +30,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase every item that holds a text, from history too. This cannot be undone."""
+    from merkwerk.access.link import with_shares
     from merkwerk.erasing import OUT_OF_REACH
     from merkwerk.spaces.folders import Folders
     from merkwerk.spaces.operator import open_folder
@@ -39,7 +40,9 @@ def purge(
     show = warn if as_json else say
     with open_memory(project, space) as memory:
         folders = Folders.of_server(memory.home.settings)
-        others: list[Path] = [*folders.all(), *folders.those_set_aside()]
+        # The copies of a server's spaces are purged from there.
+        copies = map(folders.path, with_shares(memory.caller, memory.home.settings.home).spaces)
+        others: list[Path] = sorted({*folders.all(), *folders.those_set_aside()} - {*copies})
 
         def erase(dry_run: bool) -> "Report":
             whole = memory.purge(text, dry_run=dry_run)
@@ -63,12 +66,17 @@ def purge(
                 raise Exit(1)
         with resident.out_of_the_way(memory.home.settings.home):
             erased = erase(dry_run=False)
+        travels = memory.home.journal.log.is_kept()
     if as_json:
         say_json(erased.as_json())
     else:
         clean = "Erased. A scan finds nothing left."
         verdict = "The purge is incomplete:" if erased.left else clean
         say(*(_findings(erased) if yes else []), verdict, *(f"  {line}" for line in erased.left))
+        for backup in erased.backups:
+            say(f"This backup may still hold it: {backup}")
+        if travels:
+            say("Other machines erase it at their next sync. `sync status` names their backups.")
         say(f"Out of reach: {', '.join(OUT_OF_REACH)}. If the text is a secret, replace it.")
     raise Exit(bool(erased.left))
 

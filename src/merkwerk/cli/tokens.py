@@ -40,14 +40,22 @@ def add(
         str,
         Option(metavar="all|LIST", help="Only these spaces. A private one has its person's name."),
     ] = "",
+    sync: Annotated[
+        bool, Option("--sync", help="For another machine's `sync join`, not for an assistant.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Make a token and show it once."""
-    from merkwerk.access.tokens import Token
+    from merkwerk.access.tokens import SYNC, Token
     from merkwerk.items import as_deadline
     from merkwerk.memory.reach import parse_reach
     from merkwerk.spaces.operator import parse_spaces, shared_spaces
 
+    if sync and (tools or stores or projects or audience != "private"):
+        raise BadInput(
+            "A device gets all of a person's memory, so --sync takes no --tools, --stores, "
+            "--projects or --audience."
+        )
     deadline = None if expires is None else as_deadline("--expires", expires)
     with open_memory() as memory:
         people = memory.home.people
@@ -64,6 +72,7 @@ def add(
         # The operator could share any with themselves, so naming one does that.
         chosen = parse_spaces(spaces, person, shared_spaces(people) if person == OWNER else shared)
         rights = replace(token, stores=options.stores(stores), projects=reach)
+        rights = replace(rights, toolsets=SYNC, projects=None) if sync else rights
         secret = memory.home.tokens.add(replace(rights, person=person, spaces=chosen))
         for space in sorted((chosen or set()) - {person, *shared}):
             people.share(space, person, read_only)

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 from merkwerk.cli import resident
 from merkwerk.cli.options import Json, Project, Space, open_memory
 from merkwerk.cli.output import describe, progress, report, say, say_json, warn
+from merkwerk.errors import NotFound
 from merkwerk.settings import Settings
 from merkwerk.text import counted, shortened
 
@@ -48,6 +49,9 @@ def review(
         list[str] | None, Option(metavar="REF", help="Mark an item as reviewed. Repeatable.")
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Mark all but flagged text.")] = False,
+    keep_both: Annotated[
+        str | None, Option(metavar="REF", help="Settle the sync conflict that has this item.")
+    ] = None,
     seen: Annotated[bool, Option("--seen", help="Stop telling of the losses so far.")] = False,
     page: Annotated[int, Option(min=1, help="Ten items each.")] = 1,
     project: Project = None,
@@ -56,6 +60,8 @@ def review(
 ) -> None:
     """List what assistants stored that you have not looked at, contradictions and losses."""
     with open_memory(project, space) as memory:
+        if keep_both:
+            return _keep_both(memory, keep_both.strip(), as_json)
         if not (keep or keep_all or seen):
             queue = memory.review.queue(page)
             found = memory.within(None if project else "*").review.contradictions()
@@ -70,7 +76,20 @@ def review(
     return report({"kept": kept, "seen": len(losses)}, [], as_json, *lines)
 
 
+def _keep_both(memory: "Memory", ref: str, as_json: bool) -> None:
+    pairs = [(pair.older.ref, pair.newer.ref) for pair in memory.review.conflicts()]
+    if not (pairs := [refs for refs in pairs if ref in refs]):
+        raise NotFound("No sync conflict has an item with that ref. See: merkwerk review")
+    for refs in pairs:
+        memory.review.keep_both(*refs)
+    report({"settled": len(pairs)}, [], as_json, "Both stay.")
+
+
 def _queue_lines(queue: "Queue") -> Iterator[str]:
+    for pair in queue.conflicts:
+        yield from (f"Conflict: {describe(pair.older)}", f"     and: {describe(pair.newer)}")
+    if queue.conflicts:
+        yield "Two machines revised these. Forget one side, or: merkwerk review --keep-both REF"
     yield from (f"Lost: {loss.message}" for loss in queue.losses)
     if queue.losses:
         yield "To stop being told of this: merkwerk review --seen"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from merkwerk.access.link import with_shares
 from merkwerk.caller import Caller, slugified
 from merkwerk.errors import BadInput
 from merkwerk.hooks import capture, clients, reminders, runs
@@ -18,6 +19,7 @@ from merkwerk.memory import Memory
 from merkwerk.memory.homes import Homes
 from merkwerk.projects import find_project
 from merkwerk.settings import Settings
+from merkwerk.spaces.hosting import on_a_device
 from merkwerk.stores.background import HOOK_PATIENCE_SECONDS
 from merkwerk.text import fingerprint
 
@@ -27,6 +29,8 @@ class Answer:
     output: str = ""
     later: Callable[[], None] | None = None
     """Work that the client need not wait for. It may be killed at any point."""
+    begins: Settings | None = None
+    """At the start of a session, its settings."""
 
 
 def answer(
@@ -51,8 +55,11 @@ def answer(
 
     @contextlib.contextmanager
     def opened() -> Iterator[Memory]:
-        with homes.borrowed(settings, HOOK_PATIENCE_SECONDS) as home:
-            yield Memory.of(home, caller)
+        with (
+            homes.borrowed(settings, HOOK_PATIENCE_SECONDS) as home,
+            on_a_device(home, with_shares(caller, settings.home), homes) as memory,
+        ):
+            yield memory
 
     def run(work: Callable[[Memory], None]) -> None:
         with opened() as memory:
@@ -72,7 +79,8 @@ def answer(
         text, session.given = context.text, list(dict.fromkeys(session.given + context.marks))
         file.save(session)
     runs.note(settings.home, client, event)
-    return Answer(clients.reply(client, event, text), later)
+    begins = settings if event == "SessionStart" else None
+    return Answer(clients.reply(client, event, text), later, begins)
 
 
 def _at_start(memory: Memory, client: str, payload: Payload, session: Session) -> Context:

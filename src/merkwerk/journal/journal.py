@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from merkwerk.items import timestamp
-from merkwerk.journal.changes import LAYOUT, Change, Edit, Entry, Filter, Loss, Placed
+from merkwerk.journal import ledger, log
+from merkwerk.journal.changes import BY_FILE, LAYOUT, Change, Edit, Entry, Filter, Loss, Placed
+from merkwerk.journal.parcels import FOUND
 from merkwerk.storage.database import Database, operation
 from merkwerk.text import compact_json
 
-SCHEMA = """
+_OWN = """
 CREATE TABLE changes (
     serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, at TEXT NOT NULL,
     author TEXT NOT NULL, action TEXT NOT NULL, undoes TEXT, identity TEXT,
@@ -32,6 +34,7 @@ CREATE TABLE places (place TEXT PRIMARY KEY, source TEXT NOT NULL, detail TEXT N
 CREATE TABLE snapshots (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
 """
+SCHEMA = _OWN + log.SCHEMA + ledger.SCHEMA
 EVERYWHERE = ""
 ACCESS = "access"
 """The places of losses that concern the whole home: of the journal, and of the tokens."""
@@ -47,6 +50,7 @@ Origin = tuple[str, str | None, str | None, str | None]
 class Journal:
     def __init__(self, path: Path, before_open: Callable[[], None] = lambda: None) -> None:
         self.database = Database(path, SCHEMA, before_open, self._tell_own_loss)
+        self.log, self.ledger = log.Log(self.database), ledger.Ledger(self.database)
         self._unsaved: dict[str, str | None] = {}
         """Sessions that began beside a stopped writer, with their snapshots."""
 
@@ -87,8 +91,18 @@ class Journal:
         return next(iter(self._whole("id = ?", change_id)), None)
 
     @operation
-    def entries_after(self, serial: int) -> list[Entry]:
-        return self._whole("serial > ?", serial)
+    def entries_after(self, serial: int, most: int = -1) -> list[Entry]:
+        return self._whole("serial > ?", serial, most)
+
+    @operation
+    def last_serial(self) -> int:
+        return self.database.value("SELECT max(serial) FROM changes") or 0
+
+    @operation
+    def count_outside_removals(self, after: int) -> int:
+        changes = "SELECT serial FROM changes WHERE serial > ? AND +author = ?"
+        where = f"change IN ({changes}) AND after IS NULL AND kind != '{LAYOUT}'"
+        return int(self.database.value(f"SELECT count(*) FROM edits WHERE {where}", after, BY_FILE))
 
     @operation
     def of_action(self, action: str) -> list[Entry]:
@@ -112,9 +126,12 @@ class Journal:
         return undone
 
     @operation
-    def serial_at(self, moment: str) -> int:
-        """The last change made by then. Clocks jump, so all that stands before it counts too."""
-        return self.database.value("SELECT max(serial) FROM changes WHERE at <= ?", moment) or 0
+    def entries_since(self, moment: str) -> list[Entry]:
+        """Clocks jump, so all that stands before a change made by then counts as made by then."""
+        if self.log.is_kept():  # there, an old change may arrive after newer ones
+            return self._whole(f"at > ? AND action != '{FOUND}'", moment)
+        last = self.database.value("SELECT max(serial) FROM changes WHERE at <= ?", moment)
+        return self.entries_after(last or 0)
 
     @operation
     def listing(self, places: Sequence[str], wanted: Filter, limit: int) -> list[Entry]:
@@ -239,8 +256,8 @@ class Journal:
                 self.database.execute(insert, session, timestamp(), text)
         self._unsaved = {}
 
-    def _whole(self, where: str, value: object) -> list[Entry]:
-        select = f"SELECT {_CHANGE} FROM changes WHERE {where} ORDER BY serial"
+    def _whole(self, where: str, value: object, most: int = -1) -> list[Entry]:
+        select = f"SELECT {_CHANGE} FROM changes WHERE {where} ORDER BY serial LIMIT {most:d}"
         entries = []
         for *fields, serial, purged in self.database.rows(select, value):
             edits = self._edits("change = ? ORDER BY serial", serial)

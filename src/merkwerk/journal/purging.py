@@ -1,10 +1,14 @@
 """Erasing a text from the journal, so that what is left can still be applied forward."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from merkwerk.erasing import Finding, Needle
 from merkwerk.journal.changes import LAYOUT, Edit
+from merkwerk.journal.ledger import FILES, HELD, LOG, Ledger
+from merkwerk.journal.log import DUE, REFOLD, Log
+from merkwerk.journal.parcels import Parcel, edit_as_json
 from merkwerk.storage.database import Database
 from merkwerk.text import compact_json, counted
 
@@ -22,6 +26,7 @@ _ROWS = (
 def find(database: Database, needle: Needle) -> Iterator[Finding]:
     for label, count in (
         ("edit", len(_edits_holding(database, needle))),
+        ("synced change", sum(is_in(p, needle) for _, p in Log(database).all_but_after(None))),
         ("author", len(_holding(database, needle, "changes", "author"))),
         ("snapshot", len(_holding(database, needle, "snapshots", "text"))),
         ("session", len(_holding(database, needle, "sessions", "id"))),
@@ -30,9 +35,16 @@ def find(database: Database, needle: Needle) -> Iterator[Finding]:
             yield needle.finding(database.path, counted(count, label))
 
 
-def erase(database: Database, needle: Needle, marks: Collection[str]) -> None:
-    """`marks` are those of the items that are left. Any other could confirm a guess."""
+def erase(
+    database: Database, needle: Needle, marks: Collection[str], position: int | None = None
+) -> None:
+    """`marks` are those of the items that are left. Any other could confirm a guess.
+
+    What stands after the purge's `position` in the log was said again on purpose.
+    """
     with database.writing():
+        if (log := Log(database)).is_kept():
+            erase_parcels(log, needle, log.all_but_after(position))
         for serial, change, edit in _edits_holding(database, needle):
             rest, is_whole = _without(edit, needle)
             if rest:
@@ -53,6 +65,39 @@ def erase(database: Database, needle: Needle, marks: Collection[str]) -> None:
         delete = "DELETE FROM marks WHERE mark NOT IN (SELECT value FROM json_each(?))"
         database.execute(delete, json.dumps(list(marks)))
     database.scrub()
+
+
+def erase_parcels(log: Log, needle: Needle, parcels: Iterable[tuple[int, Parcel]]) -> None:
+    """Call it inside a transaction. Every copy of a parcel comes out the same."""
+    for serial, parcel in parcels:
+        if is_in(parcel, needle):
+            log.rewrite(serial, _parcel_without(parcel, needle))
+    for purge in (purge for purge in log.purges() if needle.in_text(purge.change.by)):
+        change = replace(purge.change, by=_ERASED_AUTHOR)
+        log.database.execute("DELETE FROM purges WHERE change = ?", change.id)
+        log.note_purge(change, purge.trace, purge.stage)
+    ledger = Ledger(log.database)
+    doubts = ledger.doubts([FILES, LOG, HELD]).values()
+    ledger.dispel([doubt for doubt in doubts if needle.in_value(edit_as_json(doubt.edit))])
+    ledger.clear()
+    log.set(REFOLD, 1)
+    log.set(DUE, 1)
+
+
+def is_in(parcel: Parcel, needle: Needle) -> bool:
+    texts = [(e.about, e.before, e.after, compact_json(e.detail)) for _, e in parcel.edits]
+    names = [(project["name"], project["keys"]) for project in parcel.projects]
+    return needle.in_value([parcel.change.by, texts, names])
+
+
+def _parcel_without(parcel: Parcel, needle: Needle) -> Parcel:
+    """Its drops stay, so what it has replaced does not come back."""
+    rests = [(address, *_without(edit, needle)) for address, edit in parcel.edits]
+    is_whole = all(is_whole for *_, is_whole in rests)
+    edits = [(a, edit) for a, edit, _ in rests if edit and (is_whole or edit.kind != LAYOUT)]
+    by = _ERASED_AUTHOR if needle.in_text(parcel.change.by) else parcel.change.by
+    projects = [p for p in parcel.projects if not needle.in_value((p["name"], p["keys"]))]
+    return replace(parcel, change=replace(parcel.change, by=by), edits=edits, projects=projects)
 
 
 def _holding(database: Database, needle: Needle, table: str, column: str) -> list[tuple[str]]:

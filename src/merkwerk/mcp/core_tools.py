@@ -78,7 +78,7 @@ class _Undo(Arguments):
 @toolset.tool("reads")
 def start_session(memory: Memory, sent: _Session) -> Reply:
     """Call first in a conversation. Returns the user's profile and a session id."""
-    return Reply(memory.start_session(sent.session).as_json())
+    return Reply.of(memory.start_session(sent.session))
 
 
 @toolset.tool("reads")

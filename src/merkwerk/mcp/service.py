@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -88,9 +88,13 @@ class Service:
 
     async def run(self, caller: Caller, writes: bool, work: Callable[[], T]) -> T:
         """On the caller's thread. Whoever is slow in one space holds up nobody else."""
-        if caller.is_at_home:
+        if caller.is_at_home or self.writer is self.worker:
             return await (self.writer if writes else self.worker).run(work)
         return await self._lanes.run((caller.person, caller.space, writes), work)
+
+    async def run_apart(self, key: Hashable, work: Callable[[], T]) -> T:
+        """For long work, which must hold up no call."""
+        return await self._lanes.run(key, work)
 
     def end_streams(self) -> None:
         for subscriptions in (self.subscriptions, *self._in_spaces.values()):

@@ -8,6 +8,7 @@ import threading
 from merkwerk.mcp.window import Key, Window
 from merkwerk.memory import Memory
 from merkwerk.streams import take_input
+from merkwerk.sync.background import Rounds
 
 
 class _Output:
@@ -33,7 +34,7 @@ def serve_stdio(memory: Memory, named: bool) -> None:
     """Serve until the input ends or a signal comes."""
     # First of all, since the service starts a thread that imports numpy.
     pipe = take_input()
-    with contextlib.closing(_Output()) as output:
+    with contextlib.closing(_Output()) as output, contextlib.closing(Rounds(memory.home.settings)):
         window = Window(memory, named, output)
 
         def read() -> None:

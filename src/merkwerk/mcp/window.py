@@ -12,6 +12,7 @@ import mcp_types as types
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
+from merkwerk.access.link import with_shares
 from merkwerk.caller import Caller
 from merkwerk.guard import without_hidden
 from merkwerk.mcp.arguments import parseable
@@ -115,7 +116,8 @@ class Window:
         self.end()
 
     def _current_caller(self) -> Caller:
-        return replace(self._caller, project=self._roots.project) if self._roots else self._caller
+        caller = replace(self._caller, project=self._roots.project) if self._roots else self._caller
+        return with_shares(caller, self._service.memory.home.settings.home)
 
     def _identify(self, context: Context) -> Caller:
         client, caller = context.session.client_params, self._current_caller()

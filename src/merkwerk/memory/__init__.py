@@ -5,6 +5,7 @@ from datetime import time
 from pathlib import Path
 from typing import Self
 
+from merkwerk.access.link import sync_notices
 from merkwerk.caller import Audience, Caller, slugified
 from merkwerk.conversations.operations import DEFAULT_LIMIT as DEFAULT_PASSAGES
 from merkwerk.conversations.operations import Conversations
@@ -93,7 +94,7 @@ class Memory:
         # A session that began as shared has no snapshot, and never gets one.
         snapshot = self.user_profile if self.caller.may("user") else None
         session, user = self.home.journal.start_session(session, snapshot)
-        return Session(session, user if snapshot else None)
+        return Session(session, user if snapshot else None, self._sync_notices())
 
     def recall(
         self,
@@ -144,7 +145,7 @@ class Memory:
     @operation
     def notices(self) -> list[str]:
         """What the user should be told about the files, such as a loss from outside."""
-        return View(self._stores, self.caller).notices()
+        return self._sync_notices() + View(self._stores, self.caller).notices()
 
     def search_conversations(
         self, query: str, *, limit: int = DEFAULT_PASSAGES, project: str | None = None
@@ -297,6 +298,9 @@ class Memory:
                 "There is no such session. Send the id that an earlier reply gave, or leave "
                 "`session` out to start a new one."
             )
+
+    def _sync_notices(self) -> list[str]:
+        return sync_notices(self.home.settings.home) if self.caller.may("upkeep") else []
 
     def _beyond_session(self, sources: Collection[str] | None = None) -> set[str]:
         """A session begins with all of USER.md."""

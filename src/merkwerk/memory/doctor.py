@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from merkwerk import model
+from merkwerk.access.link import LINK, sync_notices
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.memory.home import Home
@@ -65,6 +66,8 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
         report.problems += [Problem(p, None, message, remedy) for p in store.conflicted_copies()]
     for loss in home.stores.losses(stores):
         report.problems.append(Problem(folder, None, loss.message, home.stores.how_to_dismiss))
+    remedy = "See: merkwerk sync status"
+    report.problems += (Problem(folder / LINK, None, told, remedy) for told in sync_notices(folder))
     if caller.may("conversations") and (ids := home.conversations.ids()):
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)

@@ -23,7 +23,7 @@ from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import Match
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault, make_folder, vaults_of
+from merkwerk.stores.notes.vaults import Vault, make_folder, vaults_of, waiting_vault
 from merkwerk.stores.protocol import changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import listed
@@ -320,6 +320,9 @@ class Notes:
         for store in self._all():
             if store.vault.scope == scope and store.vault in own:
                 return store
+        if self._caller.entered and scope == "project" and self._stores.journal.log.is_kept():
+            waiting = waiting_vault(self._stores.settings, self._caller.entered)
+            return VaultStore.at(self._stores, waiting)
         if self._caller.entered:
             raise NotAllowed(
                 f"That project has no folder on this machine, so a {scope} note has no place. "

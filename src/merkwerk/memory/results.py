@@ -40,6 +40,7 @@ class Session:
     id: str
     user: str | None
     """USER.md as it was when the session began. None for a shared audience."""
+    notices: list[str] = field(default_factory=list, compare=False)
 
     def as_json(self) -> dict[str, Any]:
         return {"session": self.id} | ({} if self.user is None else {"user": self.user})

@@ -1,5 +1,6 @@
 """What the owner should look at, new or contradictory, and the marks on what they have seen."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,17 +55,21 @@ class Queue:
     left_out: list[str]
     """The files that no search reaches, whole or in part."""
     notices: list[str]
+    conflicts: list["Contradiction"]
+    """Facts that two machines have revised in different ways."""
 
     @property
     def has_more(self) -> bool:
         return self.page * PAGE_SIZE < self.flagged + self.new
 
     def as_json(self) -> dict[str, Any]:
+        conflicts = [[pair.older.as_json(), pair.newer.as_json()] for pair in self.conflicts]
         return {
             "items": [card.as_json() for card in self.cards],
             **{name: getattr(self, name) for name in ("page", "flagged", "new", "newest")},
             "losses": [vars(loss) for loss in self.losses],
             "leftOut": self.left_out,
+            **({"conflicts": conflicts} if conflicts else {}),
         }
 
 
@@ -124,7 +129,22 @@ class Review:
             left_out = [name for store in stores for name in store.left_out(self._caller)]
         told = (self._stores.losses(stores), left_out) if self._caller.may("upkeep") else ([], [])
         counts = min(len(flagged), MOST_COUNTED), len(new), max(new.values(), default=0)
-        return Queue(cards, paged.number, *counts, *told, view.gaps)
+        return Queue(cards, paged.number, *counts, *told, view.gaps, self.conflicts())
+
+    @operation
+    def conflicts(self) -> list[Contradiction]:
+        """Facts that two machines have revised in different ways, in any project within reach."""
+        if not (pairs := open_conflicts(self._stores)):
+            return []
+        view, found = View(self._stores, self._caller).widened(), []
+        with self.database.reading():
+            for refs in pairs:
+                with contextlib.suppress(NotFound):  # a retired note
+                    items = [item for ref in refs for item in view.with_ref(ref)[:1]]
+                    items.sort(key=lambda item: item.date or "")
+                    if len(items) == 2:
+                        found.append(Contradiction(view.fact(items[0]), view.fact(items[1]), 1.0))
+        return found
 
     @operation
     def contradictions(
@@ -143,7 +163,7 @@ class Review:
             total = sum(shelf.size for shelf in shelves)
             skip, count = min((part - 1) * size, total), min(size, total)
             found = contradictions.pairs(view.index, shelves, skip, count, by_meaning)
-            by_mark = {_pair_mark(pair.older.ref, pair.newer.ref): pair for pair in found}
+            by_mark = {pair_mark(pair.older.ref, pair.newer.ref): pair for pair in found}
             settled = self._stores.journal.marked(by_mark)
             found = [pair for mark, pair in by_mark.items() if mark not in settled]
             pairs = [
@@ -156,12 +176,12 @@ class Review:
     def keep_both(self, older: str, newer: str) -> None:
         """Stop listing these two refs as a contradiction."""
         self._caller.require("write", "upkeep")
-        view = View(self._stores, self._caller)
+        view = View(self._stores, self._caller).widened()
         with self._stores.locked([]), self.database.writing():
             for ref in (older, newer):
                 if not view.with_ref(require_text("ref", ref)):
                     raise NotFound("No item has that ref, so nothing was changed.")
-            self._stores.journal.mark([_pair_mark(older, newer)])
+            self._stores.journal.mark([pair_mark(older, newer), pair_mark(newer, older)])
 
     @operation
     def keep(self, ref: str) -> int:
@@ -217,7 +237,15 @@ def _similar(view: View, item: Item, by_meaning: bool) -> list[Fact] | None:
     return [view.fact(hit.item) for hit in versions.similar(versions.wording(item), rivals)]
 
 
-def _pair_mark(older: str, newer: str) -> str:
+def open_conflicts(stores: Stores) -> list[tuple[str, str]]:
+    """The refs of those of which both sides are still there, and that the user has not settled."""
+    pairs = stores.journal.ledger.conflicts().values()
+    shelves = stores.index.all_shelves() if pairs else []
+    there = (refs for refs in pairs if all(stores.index.with_ref(ref, shelves) for ref in refs))
+    return [refs for refs in there if not stores.journal.marked([pair_mark(*refs)])]
+
+
+def pair_mark(older: str, newer: str) -> str:
     return make_ref("", "both true", older, newer)
 
 

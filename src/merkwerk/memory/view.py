@@ -187,7 +187,7 @@ class View:
         index, journal = self.index, self._all.journal
         with index.database.trial():
             past: dict[tuple[str, str], list[Item]] = {}
-            for entry in reversed(journal.entries_after(journal.serial_at(moment))):
+            for entry in reversed(journal.entries_since(moment)):
                 for placed in reversed(entry.edits):
                     if store := self.stores.get(placed.place):
                         past |= {(store.place, item.ref): [] for item in store.items(placed.edit)}

@@ -21,6 +21,8 @@ from merkwerk.memory import Memory
 from merkwerk.memory.homes import Homes
 from merkwerk.resident.link import BEGUN, DONE, GIT, INPUT, OPEN, OUTPUT, REFUSED, WARNING, Link
 from merkwerk.settings import Settings
+from merkwerk.spaces.hosting import on_a_device
+from merkwerk.sync.background import Rounds
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +76,8 @@ class Host:
         self.homes = Homes()
         self._clients: list[_Client] = []
         self._is_ending = False
+        self._rounds: Rounds | None = None
+        self._starting = threading.Lock()
         # A checkpoint computes on its own thread; by default a call would wait 5 ms for each turn.
         sys.setswitchinterval(0.0005)
 
@@ -93,6 +97,15 @@ class Host:
         for client in list(self._clients):
             if client.window:
                 client.window.end()
+
+    def end_rounds(self) -> None:
+        if self._rounds:
+            self._rounds.close()
+
+    def _begin_session(self, settings: Settings) -> None:
+        with self._starting:
+            self._rounds = self._rounds or Rounds(settings)
+        self._rounds.hasten()
 
     def ask_git(self, arguments: Sequence[str]) -> str:
         """For a thread that serves nobody in particular, any client will do."""
@@ -122,9 +135,13 @@ class Host:
         @contextlib.contextmanager
         def borrow(caller: Caller) -> Iterator[Memory]:
             _served.set(client)
-            with self.homes.borrowed(settings) as home:
-                yield Memory.of(home, caller)
+            with (
+                self.homes.borrowed(settings) as home,
+                on_a_device(home, caller, self.homes) as memory,
+            ):
+                yield memory
 
+        self._begin_session(settings)
         home = self.homes.first(settings)
         home.renew()
         window = client.window = Window(Memory.of(home, caller), named, client, borrow)
@@ -150,6 +167,8 @@ class Host:
             return client.link.send(DONE)
         client.is_there = False
         _served.set(None)
+        if answered.begins:
+            self._begin_session(answered.begins)
         with contextlib.suppress(OSError):
             client.link.send(DONE, answered.output.encode())
         try:
@@ -162,7 +181,8 @@ def serve_alone(link: Link) -> None:
     """Be the resident of one window, in that window's own process."""
     logging.basicConfig(format="merkwerk: %(message)s", level=logging.WARNING)
     with contextlib.closing(link), contextlib.suppress(OSError):
-        Host().serve(link, json.loads(link.receive()[1]))
+        (host := Host()).serve(link, json.loads(link.receive()[1]))
+        host.end_rounds()
 
 
 class _Parser(argparse.ArgumentParser):

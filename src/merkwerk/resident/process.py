@@ -74,6 +74,7 @@ class Resident(logging.Handler):
             self._host.end()
             with self._changed:
                 self._changed.wait_for(lambda: not self._at_work.total(), _ENDING_SECONDS)
+            self._host.end_rounds()
             self._host.homes.close()
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -11,6 +11,7 @@ from merkwerk.errors import StorageError
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.memory.homes import Homes, Served
+from merkwerk.settings import Settings
 from merkwerk.spaces.folders import Folders
 from merkwerk.spaces.joint import Joint
 from merkwerk.text import quoted
@@ -49,9 +50,7 @@ class Hosting:
             if name == OWNER:
                 yield Memory.of(home, caller)
                 return
-            settings = self.folders.settings(name)
-            if not settings.home.is_dir():  # opening it would pass off an empty one as the memory
-                raise StorageError(f"The folder of the space {quoted(name)} is gone.")
+            settings = _existing(self.folders, name)
             sys.setswitchinterval(_SWITCH_SECONDS)
             with self._others.borrowed(settings) as other:
                 yield Memory.of(other, self.folders.at_work(caller, name))
@@ -65,6 +64,31 @@ class Hosting:
     def close(self) -> None:
         self._others.close()
         self._own.close()
+
+
+@contextlib.contextmanager
+def on_a_device(home: Home, caller: Caller, homes: Homes) -> Iterator[Memory]:
+    """For one call of a window or a hook: the home, and any shared spaces that it has copies of."""
+    if not caller.shares:
+        yield Memory.of(home, caller)
+        return
+    folders = Folders.of_server(home.settings)
+    with contextlib.ExitStack() as opened:
+
+        def open_one(one: Caller) -> Memory:
+            if one.space is None:
+                return Memory.of(home, one)
+            other = opened.enter_context(homes.borrowed(_existing(folders, one.space)))
+            return Memory.of(other, folders.at_work(one, one.space))
+
+        yield Joint.over(caller, open_one)
+
+
+def _existing(folders: Folders, name: str) -> Settings:
+    """Opening one that is gone would pass off an empty one as the memory."""
+    if not (settings := folders.settings(name)).home.is_dir():
+        raise StorageError(f"The folder of the space {quoted(name)} is gone.")
+    return settings
 
 
 def _most_open() -> int:

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from merkwerk.access.link import Link, with_shares
 from merkwerk.access.people import People, Space
 from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
@@ -46,6 +47,8 @@ def remove(home: Home, name: str, is_shared: bool, erase: bool) -> Path | None:
 
 
 def _add(home: Home, name: str, is_shared: bool) -> None:
+    if Link.of(home.settings.home):
+        raise BadInput("This home has joined a server. Add people and spaces there.")
     with home.people.database.writing():
         home.people.add(name, is_shared)
         Folders.of_server(home.settings).make(name, is_shared)
@@ -90,7 +93,10 @@ def open_space(folders: Folders, name: str, caller: Caller) -> Memory:
 
 def open_folder(folders: Folders, folder: Path, caller: Caller) -> Memory:
     label, caller = Label.at(folder), replace(caller, project=folder)
-    caller = caller.inside(label.name) if label.is_shared else caller
+    if label.name in (member := with_shares(caller, folders.root.parent)).spaces:
+        caller = member.bound_to(label.name)  # on a device, nobody is the operator
+    elif label.is_shared:
+        caller = caller.inside(label.name)
     return Memory.of(Home(folders.settings_at(folder)), caller)
 
 
@@ -98,6 +104,7 @@ def examine(home: Home, caller: Caller, report: Diagnosis) -> None:
     """Add the spaces to the home's report. What is wrong inside one is only counted."""
     folders = Folders.of_server(home.settings)
     spaces = _known(home)
+    spaces += (Space(name, True, "") for name in with_shares(caller, home.settings.home).spaces)
     if not (spaces or folders.all()):
         return
     shared = sum(space.is_shared for space in spaces)

@@ -202,7 +202,7 @@ class Stores:
         with self.changing(caller, change, stores) as editors:
             for editor in () if self.journal.serial(change.id) else editors:
                 own = [edit for store, edit in edits if store is editor.store]
-                editor.apply_all(own, checked)
+                editor.apply_all(own, checked) if checked else editor.take(own)
                 for edit in (edit for edit in own if "by" in edit.now):
                     items = editor.store.items(edit)
                     editor.restored += (editor.stamped(item, edit.now) for item in items)
@@ -217,6 +217,8 @@ class Stores:
 
     def _catch_up(self, store: Store, change: Change | None) -> None:
         first, refs = not store.is_indexed(), set[str]()
+        if first or not change:
+            self.journal.ledger.survey_again(store.place)
         with self.database.bulk(), self.database.writing():
             for editor in store.catch_up(None if first else change or Change(BY_FILE, "edit")):
                 editor.writer.flush()
@@ -323,6 +325,7 @@ class Stores:
             for store in self.everywhere(Caller.owner(BY_FILE, None)):
                 if (restored := label["places"].get(store.place)) is not None:
                     self.journal.keep_origins(store.place, restored)
+                    self.journal.ledger.survey_again(store.place)
                     with contextlib.suppress(OSError, NotAllowed):  # its readers get the reason
                         store.distrust()
                         self.catch_up(store, change)

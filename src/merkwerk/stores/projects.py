@@ -103,6 +103,8 @@ class Projects:
                 everything.append(known := Known(other.id, name, merged=merged))
             used = {part for k in everything for part in (*k.keys, *k.folders)}
             known.keys += [key for key in other.keys if key not in used]
+            ids = {key for k in everything for key in (k.id, *k.merged)}
+            known.merged += [key for key in (other.id, *other.merged) if key not in ids]
             known.folders += [folder for folder in folders if folder not in used]
         return known
 

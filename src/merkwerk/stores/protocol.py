@@ -5,7 +5,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
@@ -20,6 +20,7 @@ from merkwerk.search.writer import Writer
 from merkwerk.storage.files import Signature
 from merkwerk.storage.locks import ProcessLock
 from merkwerk.storage.writes import Write
+from merkwerk.stores.routes import Record, Route
 from merkwerk.text import quoted
 
 if TYPE_CHECKING:
@@ -67,10 +68,13 @@ class Store(ABC):
     has_own_origins: ClassVar[bool] = False
     """Whether its files name each item's author and date. If not, the journal keeps them."""
     ref_pattern: ClassVar[str] = "(?!)"
+    route_names: ClassVar[tuple[str, ...]] = ()
+    """How its addresses begin. A store without any does not travel."""
     right: Right | None = None
     """What a caller needs in order to read or write it."""
     lock: ProcessLock | None = None
     """For files that other homes write too."""
+    has_layout: ClassVar[bool] = False
     has_pins = False
     speaks_of_user = False
     """Whether "I" and "my" in a question point to it."""
@@ -162,6 +166,32 @@ class Store(ABC):
         """Whether it is this home's counterpart of a place in another home."""
         return place == self.place
 
+    @classmethod
+    def routes(cls, stores: "Stores", caller: Caller) -> Iterable[Route]:
+        return ()
+
+    @classmethod
+    def record(cls, edit: Edit) -> Record | None:
+        """What is there after the edit. It depends on nothing but the edit."""
+        return None
+
+    @classmethod
+    def copy_beside(cls, loser: Edit, winner: Edit, seed: str) -> Edit | None:
+        """Of two versions of one record, the loser under a new name, if it says something else."""
+        return None
+
+    def additions(self, like: Collection[Edit] | None = None) -> Iterable[Edit]:
+        """One for each record that it holds. With `like`, at least those with these names."""
+        return ()
+
+    def layout(self) -> str | None:
+        """The text of a file whose order and headings travel too."""
+        return None
+
+    def aligned(self, other: str | None, keeps_own: bool) -> tuple[Edit, Edit] | None:
+        """For a layout with the same records, the edits that make both the same: here and there."""
+        return None
+
     def left_out(self, caller: Caller) -> list[str]:
         """Names for what it holds but no search reaches."""
         return []
@@ -248,6 +278,10 @@ class Editor(ABC):
             if checked:
                 self.check(edit)
             self.apply(edit)
+
+    def take(self, edits: Iterable[Edit]) -> None:
+        """Apply the edits of another copy, so that this one becomes like it."""
+        self.apply_all(edits)
 
     @abstractmethod
     def revise(self, item: Item, text: str | None) -> str:

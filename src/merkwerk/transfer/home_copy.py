@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from merkwerk.access.link import HEALTH, LINK
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, StorageError
@@ -22,15 +23,24 @@ from merkwerk.memory.view import View
 from merkwerk.settings import ADOPTED_FILE, SPACES_FOLDER
 from merkwerk.storage import files
 from merkwerk.storage.database import VERSION, Database
+from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, holding
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault, make_folder, scan, vaults_of
+from merkwerk.stores.notes.vaults import WAITING, Vault, make_folder, scan, vaults_of
 from merkwerk.stores.sighting import short_name
 
 OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the notes that do not live in the home."""
 _PROJECT_NOTES = "project-notes-"
 # What belongs to this machine or can be made again, and earlier copies.
-_OF_THIS_MACHINE = (ADOPTED_FILE, "installed.json", "runtime*", "models", ".cache", ".hooks")
+_OF_THIS_MACHINE: tuple[str, ...] = (
+    ADOPTED_FILE,
+    "installed.json",
+    "runtime*",
+    "models",
+    ".cache",
+    ".hooks",
+)
+_OF_THIS_MACHINE += (LINK, HEALTH)
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip", SPACES_FOLDER)
 _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
 # Each of these speaks of this copy of the home only.
@@ -75,9 +85,15 @@ def _copy(home: Home, folder: Path, project: Path | None) -> None:
                     shutil.copyfile(path, copy)
 
 
-def _all_locks(home: Home) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def _all_locks(home: Home) -> Iterator[None]:
+    log = home.journal.log
     graphs = [home.graph] if home.graph.path.parent.exists() else []
-    return home.stores.locked(graphs, catch_up=False)
+    with (
+        holding([log.lock()] * log.is_kept(), LOCK_TIMEOUT_SECONDS, home.database.pause),
+        home.stores.locked(graphs, catch_up=False),
+    ):
+        yield
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -118,7 +134,7 @@ def _walk(folder: Path, name: Path, follow: bool) -> Iterator[tuple[Path, Path]]
 
 # These go even if the backup has none, or they would mix with it.
 _STORES = ("memory.jsonl", "memory.jsonl.pending", "memory", "conversations", ".ecc", OUTSIDE)
-_PROJECTS = ("projects", "projects.json")
+_PROJECTS = ("projects", "projects.json", WAITING)
 
 
 @dataclass(frozen=True)

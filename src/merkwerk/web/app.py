@@ -31,6 +31,7 @@ from merkwerk.web.credentials import (
 from merkwerk.web.dashboard.app import Dashboard
 from merkwerk.web.endpoint import McpEndpoint, caller_of, note_call
 from merkwerk.web.monitoring import Metrics, Monitoring
+from merkwerk.web.sync import sync_routes
 
 log = logging.getLogger(__name__)
 # Longer than cloudflared's 90, or it would reuse a connection just as we close it.
@@ -65,6 +66,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         Route("/spaces/{space:path}/mcp/", endpoint),
         Route("/healthz", health),
         Route("/metrics", numbers),
+        *sync_routes(service, credentials),
     ]
     routes += (dashboard := Dashboard(service, credentials)).routes()
     if public_url:

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from merkwerk.access import is_loopback
-from merkwerk.access.tokens import key_of
+from merkwerk.access.tokens import Token, key_of
 from merkwerk.caller import OWNER, Caller, Share
 from merkwerk.errors import BadSetting, StorageError
 from merkwerk.mcp.service import Service
@@ -149,13 +149,22 @@ class Credentials:
     async def caller_of(self, request: HTTPConnection) -> Caller | None:
         if any(map(self.is_owner_token, presented := presented_tokens(request))):
             return self.owner
-        memory = self._service.memory
-        tokens, run = memory.home.tokens, self._service.gate.run
+        if not (token := await self._token_among(presented)) or token.syncs:
+            return None
+        # A person's own token is to their spaces what the owner's is to the home.
+        own = replace(token, toolsets=self.owner.toolsets) if token.name == OWNER else token
+        return own.caller(self._service.memory.caller)
+
+    async def device_of(self, request: HTTPConnection) -> Caller | None:
+        """Sync reaches all that a person has, so no assistant's token may use it."""
+        token = await self._token_among(presented_tokens(request))
+        return token.caller(self._service.memory.caller) if token and token.syncs else None
+
+    async def _token_among(self, presented: list[str]) -> Token | None:
+        tokens, run = self._service.memory.home.tokens, self._service.gate.run
         for secret in presented:
             if token := tokens.verify_at_once(secret) or await run(partial(tokens.verify, secret)):
-                # A person's own token is to their spaces what the owner's is to the home.
-                own = replace(token, toolsets=self.owner.toolsets) if token.name == OWNER else token
-                return own.caller(memory.caller)
+                return token
         return None
 
     def unauthorized(self, request: HTTPConnection) -> Response:

@@ -108,10 +108,10 @@ def _still_reaches(now: Caller | None, before: Caller) -> bool:
     return now is not None and set(before.spaces) <= set(now.spaces)
 
 
-async def read_body(request: Request) -> bytes | None:
+async def read_body(request: Request, most: int = MOST_BODY_BYTES) -> bytes | None:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MOST_BODY_BYTES:
+        if len(body) > most:
             return None
     return bytes(body)

@@ -28,6 +28,8 @@ class Record:
     tool: str = "-"
     outcome: str = "-"
     person: str = OWNER
+    is_routine: bool = False
+    """Such a request comes every few seconds, and would drown the log."""
 
     def note(self, caller: Caller) -> None:
         self.caller, self.person = caller.name, caller.person
@@ -79,7 +81,9 @@ class Monitoring:
             self._metrics.calls.labels(caller, record.tool, record.outcome).inc()
             self._metrics.seconds.labels(record.tool).observe(seconds)
         log.log(
-            logging.DEBUG if (route, status) == ("/healthz", 200) else logging.INFO,
+            logging.DEBUG
+            if record.is_routine or (route, status) == ("/healthz", 200)
+            else logging.INFO,
             "%s %s status=%d caller=%s tool=%s outcome=%s ms=%.1f",
             *(scope["method"] if scope["method"] in _METHODS else "-", route, status),
             *(key_of(handle_of(record.person), record.caller), record.tool),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from merkwerk.items import Item, Shelf
+from merkwerk.journal.changes import Edit
 from merkwerk.search.index import Index
 from merkwerk.storage.database import Database
 from merkwerk.storage.files import Signature
@@ -38,6 +39,12 @@ def read_extra(stored: str | None) -> dict[str, Any]:
 
 def stored_extra(extra: dict[str, Any]) -> str | None:
     return json.dumps(extra, ensure_ascii=False) if extra else None
+
+
+def _addition(head: Item, item: Item) -> Edit:
+    detail = records.with_extra(read_extra(head.detail)) if item is head else {"type": head.text}
+    kind = ENTITY if item is head else OBSERVATION
+    return Edit(kind, head.about, None, item.text, detail | {"now": item.origin})
 
 
 class Mirror:
@@ -80,6 +87,22 @@ class Mirror:
         for parent, text in self.index.texts_under(self.observation_shelf.id, texts):
             texts[parent].append(text)
         return [Entity(h.about, h.text, texts[h.id], read_extra(h.detail)) for h in heads]
+
+    def additions(self) -> Iterator[Edit]:
+        for head in list(self.heads()):
+            yield _addition(head, head)
+            for item in list(self.index.under(self.observation_shelf.id, head.id)):
+                yield _addition(head, item)
+        yield from map(records.add_relation, self.relations())
+
+    def addition_like(self, edit: Edit) -> Edit | None:
+        if edit.kind == records.RELATION:
+            position = self.relation_position(records.relation_of(edit).triple)
+            relation = None if position is None else self.relation_up_to(position)
+            return records.add_relation(relation) if relation else None
+        head = self.head(edit.about)
+        item = head if edit.kind == ENTITY else self.observation(edit.about, edit.after or "")
+        return _addition(head, item) if head and item else None
 
     def relations(self) -> list[Relation]:
         return self._relations("graph = ?1")

@@ -20,6 +20,7 @@ from typing import Any
 
 from merkwerk.items import make_ref, make_refs
 from merkwerk.journal.changes import Edit
+from merkwerk.stores.routes import Record, hashed
 
 Triple = tuple[str, str, str]
 
@@ -119,3 +120,16 @@ def relation_of(edit: Edit) -> Relation:
     relation_type = edit.before if edit.after is None else edit.after
     target, extra = edit.detail["to"], edit.detail.get("extra", {})
     return Relation(edit.about, target, relation_type or "", extra)
+
+
+def record_of(edit: Edit) -> Record | None:
+    if edit.after is None:
+        return None
+    if edit.kind == ENTITY:
+        rank = edit.after not in (NEW_ENTITY_TYPE, "unknown")
+        return Record(hashed(ENTITY, edit.about), hashed(edit.after), rank, None, False, True)
+    if edit.kind == RELATION:
+        return Record(hashed(RELATION, *relation_of(edit).triple), is_fact=False)
+    if edit.kind != OBSERVATION or "type" not in edit.detail:
+        raise ValueError(edit.kind)
+    return Record(hashed(OBSERVATION, edit.about, edit.after), parent=hashed(ENTITY, edit.about))

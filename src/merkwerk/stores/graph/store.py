@@ -4,7 +4,7 @@ import itertools
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -29,6 +29,7 @@ from merkwerk.stores.graph.names import relations_asked
 from merkwerk.stores.graph.records import OBSERVATION, Relation
 from merkwerk.stores.graph.withheld import visible_entities, visible_relations
 from merkwerk.stores.protocol import Export, Problem, Store
+from merkwerk.stores.routes import Record, Route
 from merkwerk.text import counted, listed
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ _PATIENCE_SECONDS = 5
 class GraphStore(Store):
     sources = ("graph",)
     schema = SCHEMA
+    route_names = ("graph",)
     ref_pattern = "g[0-9a-f]{10}([0-9a-f]{6})?"
 
     def __init__(self, stores: Stores, path: str) -> None:
@@ -139,6 +141,18 @@ class GraphStore(Store):
 
     def takes_edits_of(self, place: str) -> bool:
         return True
+
+    @classmethod
+    def routes(cls, stores: Stores, caller: Caller) -> list[Route]:
+        return [Route("graph", [cls.current(stores)])]
+
+    @classmethod
+    def record(cls, edit: Edit) -> Record | None:
+        return records.record_of(edit)
+
+    def additions(self, like: Collection[Edit] | None = None) -> Iterable[Edit]:
+        mirror = self.mirror()
+        return mirror.additions() if like is None else filter(None, map(mirror.addition_like, like))
 
     def erase(self, needle: Needle) -> Iterator[Step]:
         return purging.steps(self, needle)

@@ -1,4 +1,4 @@
-"""One change to a vault. A file only ever gets a new status; a new text is a new note.
+"""One change to a vault. A tool only ever gives a file a new status; a new text is a new note.
 
 An edit is about a note's id. Its texts are the body while the note is active, and each side is
 the note's summary, with `body` if it is retired, `foreign` for other programs' frontmatter and
@@ -20,6 +20,7 @@ from merkwerk.guard import redact
 from merkwerk.items import Item, timestamp
 from merkwerk.journal.changes import BY_FILE, Change, Edit
 from merkwerk.storage import files
+from merkwerk.storage.files import Signature
 from merkwerk.storage.writes import Replacement, Write
 from merkwerk.stores.notes import format as note_format
 from merkwerk.stores.notes import values, vaults
@@ -57,7 +58,8 @@ class VaultEditor(Editor):
         count = self.store.database.value("SELECT files FROM vaults WHERE id = ?", self.store.key)
         if count + len(self._writes) >= MOST_NOTES:
             raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
-        path = path if _SAFE_PATH.fullmatch(path) else _usual_path(note)
+        is_free = _SAFE_PATH.fullmatch(path) and not Signature.of(self.store.root / path).size
+        path = path if is_free else _usual_path(note)
         location, data = Location(self.store, path.encode()), note_format.dump(note, foreign)
         emptied = b"" if files.content(location.path) == b"" else None
         self._writes[location.relative] = Replacement(location.path, emptied, data)
@@ -126,12 +128,30 @@ class VaultEditor(Editor):
             status = note.status if note else values.REJECTED if stored.note.active else None
             if status not in (None, stored.note.status):
                 self.set_status(stored, status or "")
-        elif note != stored.note and self.change and self.change.undoes:
+        elif note != stored.note:
             self.supersede(stored, draft_from(note), note.source_harness, foreign)
-        elif note != stored.note:  # a hand edit in another copy
-            old, location = self._read(stored), stored.location
-            new = note_format.dump(_checked(note), foreign)
-            self._writes[location.relative] = Replacement(location.path, old, new)
+
+    def take(self, edits: Iterable[Edit]) -> None:
+        """A file that was edited or deleted by hand in the other copy is so here too."""
+        for edit in edits:
+            found = self._mirror.with_id(edit.about) if edit.was else []
+            meant = [s for s in found if s.note.body == edit.was.get("body", edit.before)]
+            if stored := next(iter(meant or found), None):
+                old, location = self._read(stored), stored.location
+                new = self._rewritten(stored, old, edit) if edit.now else None
+                self._writes[location.relative] = Replacement(location.path, old, new)
+            else:
+                self.apply(edit)
+
+    def _rewritten(self, stored: Stored, old: bytes, edit: Edit) -> bytes:
+        """For a new status alone, the file stays as people have written it."""
+        body = edit.now["body"] if edit.after is None else edit.after
+        note = replace(_checked(Note.of(edit.now, body)), scope=stored.note.scope)
+        with contextlib.suppress(Fault):
+            new = note_format.with_status(old, note.status, note.updated_at)
+            if self._parse(stored, new) == note:
+                return new
+        return note_format.dump(note, edit.now.get("foreign") or note_format.foreign_keys(old))
 
     def writes(self) -> Iterable[Write]:
         new = {
@@ -149,11 +169,9 @@ class VaultEditor(Editor):
         for path in paths:
             self._follow(path)
         for note_id in self._now | self._was if self.change else ():
-            sides = {"was": self._was.get(note_id), "now": self._now.get(note_id)}
-            if _note_of(sides["was"]) != _note_of(sides["now"]):
-                self.edits.append(
-                    Edit(NOTE, note_id, _text(sides["was"]), _text(sides["now"]), sides)
-                )
+            was, now = self._was.get(note_id), self._now.get(note_id)
+            if _note_of(was) != _note_of(now):
+                self.edits.append(edit_between(note_id, was, now))
 
     def _read(self, stored: Stored) -> bytes:
         """The note's file, which must still say what the index does."""
@@ -240,6 +258,10 @@ class VaultEditor(Editor):
             self.store.database.execute_many(insert, [(target, key) for target in note.links])
             for item in items_of(note, self.store.shelf(note), key) if note.active else ():
                 self.writer.add(item)
+
+
+def edit_between(note_id: str, was: _Side | None, now: _Side | None) -> Edit:
+    return Edit(NOTE, note_id, _text(was), _text(now), {"was": was, "now": now})
 
 
 def _note_of(side: _Side | None) -> Note | None:

@@ -1,9 +1,11 @@
 """One vault as a store."""
 
 import contextlib
+import functools
+import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -15,16 +17,18 @@ from merkwerk.journal.changes import Change, Edit
 from merkwerk.projects import project_root, root_around
 from merkwerk.storage import files
 from merkwerk.storage.decoding import decode
+from merkwerk.storage.files import Signature
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.notes import format as note_format
-from merkwerk.stores.notes import values, vaults
+from merkwerk.stores.notes import travel, values, vaults
 from merkwerk.stores.notes.checkup import Checkup
-from merkwerk.stores.notes.editor import VaultEditor
+from merkwerk.stores.notes.editor import VaultEditor, edit_between
 from merkwerk.stores.notes.mirror import SCHEMA, Location, Mirror
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import items_of
-from merkwerk.stores.notes.vaults import Vault, vaults_of
+from merkwerk.stores.notes.vaults import NO_PROJECT, WAITING, Vault, vaults_of, waiting_vault
 from merkwerk.stores.protocol import CONFLICTED, Export, Problem, Store
+from merkwerk.stores.routes import VANISHED, Record, Route
 from merkwerk.text import fingerprint
 
 # A small vault is compared with the disk on every call, a larger one when this much time is up.
@@ -40,6 +44,7 @@ class VaultStore(Store):
     has_own_origins = True
     has_titles = True
     ref_pattern = values.ID.pattern
+    route_names = travel.ROUTE_NAMES
 
     def __init__(self, stores: Stores, vault: Vault, root: str) -> None:
         """`root` is the real path. Two scopes may point at one folder, so the place names both."""
@@ -122,8 +127,10 @@ class VaultStore(Store):
             self.stores.journal.note_place(self.source, self.place, {"boundary": boundary})
         editor = VaultEditor(self, change)
         editor.follow(self._changed)
-        if self.vault.scope == "project" and not self.root.exists():  # as after `git clean`
-            editor.is_accident = True
+        if not self.root.exists():  # as after `git clean`
+            editor.is_accident = True if self.vault.scope == "project" else editor.is_accident
+            for edit in editor.edits:
+                edit.detail[VANISHED] = True
         yield editor
         count = self.database.value("SELECT files FROM vaults WHERE id = ?", self.key)
         self._trusted_until = started + _TRUSTED_SECONDS / 2 * (count > _SMALL_FILES)
@@ -167,6 +174,30 @@ class VaultStore(Store):
 
     def takes_edits_of(self, place: str) -> bool:
         return place.partition(":")[0] == self.vault.scope
+
+    @classmethod
+    def routes(cls, stores: Stores, caller: Caller) -> Iterator[Route]:
+        return travel.routes(stores, caller, functools.partial(cls.at, stores))
+
+    @classmethod
+    def record(cls, edit: Edit) -> Record | None:
+        return travel.record_of(edit)
+
+    @classmethod
+    def copy_beside(cls, loser: Edit, winner: Edit, seed: str) -> Edit | None:
+        return travel.copy_beside(loser, winner, seed)
+
+    def additions(self, like: Collection[Edit] | None = None) -> Iterator[Edit]:
+        select = "SELECT id, summary, body FROM notes"
+        if like is None:
+            rows = self.database.execute(f"{select} WHERE vault = ? AND id NOT NULL", self.key)
+        else:
+            among = "id IN (SELECT value FROM json_each(?)) AND vault = ?"
+            ids = json.dumps([edit.about for edit in like])
+            where = f"INDEXED BY notes_by_id WHERE {among}"
+            rows = self.database.execute(f"{select} {where}", ids, self.key)
+        for key, summary, body in rows:
+            yield edit_between(key, None, json.loads(summary) | {"body": body})
 
     def erase(self, needle: Needle) -> Iterator[Step]:
         """A note that holds the text is deleted whole."""
@@ -238,3 +269,7 @@ def _in_view(stores: Stores, caller: Caller) -> Iterator[tuple[Vault, str | None
             # Another repository may have taken the folder's place.
             if there and project_root(folder, settings) == folder:
                 yield from ((v, known.id) for v in there if projects.at(folder).id == known.id)
+    if Signature.of(settings.home / WAITING).exists:
+        ids = [(key, known.id) for known in wanted for key in (known.id, *known.merged)]
+        kept = ((waiting_vault(settings, key), own) for key, own in [*ids, (NO_PROJECT, None)])
+        yield from ((vault, project) for vault, project in kept if vault.exists())

@@ -15,6 +15,8 @@ from merkwerk.storage.files import Signature
 from merkwerk.stores.notes.records import SYMLINK, Fault
 
 _INSIDE = Path(".ecc", "memory")
+WAITING = "waiting"
+NO_PROJECT = "all"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     if base := settings.notes_user_root:
         return [*vaults, Vault("user", base, base)]
     return [*vaults, Vault("user", settings.user_folder / _INSIDE, settings.user_folder)]
+
+
+def waiting_vault(settings: Settings, project: str) -> Vault:
+    """Where synced notes are kept while their project, by its id, has no clone on this machine."""
+    root = settings.home / WAITING / project
+    return Vault("project", root, root)
 
 
 def _project_folders(root: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -19,7 +19,8 @@ from merkwerk.storage import files
 from merkwerk.storage.decoding import decode, encode_like
 from merkwerk.storage.files import Signature
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.profile.difference import BLOCK
+from merkwerk.stores.profile import aligning
+from merkwerk.stores.profile.difference import BLOCK, layout_edit
 from merkwerk.stores.profile.document import (
     COMMENT,
     MERGE_START,
@@ -32,10 +33,12 @@ from merkwerk.stores.profile.document import (
 from merkwerk.stores.profile.editor import ProfileEditor
 from merkwerk.stores.projects import FACTS
 from merkwerk.stores.protocol import Export, Problem, Store
+from merkwerk.stores.routes import Record, Route, hashed
 from merkwerk.text import LINE_END, compact_json, counted, fingerprint
 
 _NAMES: dict[Target, str] = {"user": "USER.md", "memory": "MEMORY.md"}
 _WITHHELD = "[withheld: this block holds a secret]"
+_MOST_LOOKED_UP = 30
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class ProfileStore(Store):
     );
     """
     goes_into_prompts = True
+    has_layout = True
+    route_names: ClassVar[tuple[str, ...]] = tuple(_NAMES)
     ref_pattern = "[ump][0-9a-f]{10}([0-9a-f]{6})?"
 
     def __init__(self, stores: Stores, target: Target) -> None:
@@ -173,9 +178,7 @@ class ProfileStore(Store):
         return Item(shelf, 0, number, ref, block.about, block.text, detail=detail, context=context)
 
     def items(self, edit: Edit) -> Iterator[Item]:
-        if edit.kind == BLOCK and edit.after is not None:
-            trail = as_trail(edit.now.get("trail", [[2, edit.about]]))
-            block = Block(edit.after, bool(edit.now.get("pinned")), about_of(trail), trail)
+        if block := _block_of(edit):
             item = self.item(block, 0, self.shelf(block.pinned))
             yield item if "trail" in edit.now else replace(item, ref=item.ref[:11])
 
@@ -191,6 +194,41 @@ class ProfileStore(Store):
                     return [item]
                 seen[item.text] += 1
         return found
+
+    @classmethod
+    def routes(cls, stores: Stores, caller: Caller) -> list[Route]:
+        return [Route(target, [stores.get(cls, target)]) for target in _NAMES]
+
+    @classmethod
+    def record(cls, edit: Edit) -> Record | None:
+        """With or without a bullet, it is the same fact."""
+        if not (block := _block_of(edit)):
+            return None
+        value = hashed(block.text, str(block.pinned))
+        return Record(hashed(BLOCK, block.about, block.key), value, block.pinned)
+
+    def additions(self, like: Collection[Edit] | None = None) -> Iterator[Edit]:
+        document, shelves = self.version().document, self.index.shelves(self.source, self.place)
+        numbers: Collection[int] = range(len(document.blocks))
+        if like is not None and len(like) < _MOST_LOOKED_UP:
+            numbers = sorted({n for edit in like for n in document.holding(edit.after or "")})
+        for number in numbers:
+            block = document.blocks[number]
+            for item in self.index.with_ref(block.ref(self.target), shelves)[:1]:
+                place = {"trail": block.trail, "follows": document.ref(number - 1)}
+                now = json.loads(compact_json(place)) | {"pinned": block.pinned} | item.origin
+                yield Edit(BLOCK, block.about, None, block.text, {"now": now})
+
+    def layout(self) -> str | None:
+        return None if (version := self.version()).has_secret else version.text
+
+    def aligned(self, other: str | None, keeps_own: bool) -> tuple[Edit, Edit] | None:
+        own, theirs = self.version(), Version.parse(self.target, (other or "").encode())
+        winner, loser = (own, theirs) if keeps_own else (theirs, own)
+        text = aligning.aligned(winner.document, loser.document)
+        if text is None or own.has_secret or theirs.has_secret:
+            return None
+        return layout_edit(own.text, text, own.legacy_lines), layout_edit(other, text, lambda _: [])
 
     def erase(self, needle: Needle) -> Iterator[Step]:
         path = self.path.resolve()
@@ -255,6 +293,7 @@ class ProfileStore(Store):
 class ProjectStore(ProfileStore):
     sources = ("memory",)
     schema = ""
+    route_names = ("facts",)
 
     def __init__(self, stores: Stores, project: str) -> None:
         super().__init__(stores, f"project:{project}")
@@ -269,6 +308,13 @@ class ProjectStore(ProfileStore):
     @classmethod
     def known(cls, stores: Stores) -> list[Self]:
         return [stores.get(cls, known.id) for known in stores.projects.all()]
+
+    @classmethod
+    def routes(cls, stores: Stores, caller: Caller) -> list[Route]:
+        return [
+            Route("facts", [stores.get(cls, k.id)], k, [f"project:{old}" for old in k.merged])
+            for k in stores.projects.all()
+        ]
 
     def is_current(self) -> bool:
         self._follow_name()
@@ -287,6 +333,13 @@ class ProjectStore(ProfileStore):
         if (known := self.stores.projects.get(self.project)) and known.id == self.project:
             self.name = self.label = f"projects/{known.name}/{FACTS}"
             self.path = self.stores.settings.home / self.name
+
+
+def _block_of(edit: Edit) -> Block | None:
+    if edit.kind != BLOCK or edit.after is None:
+        return None
+    trail = as_trail(edit.now.get("trail", [[2, edit.about]]))
+    return Block(edit.after, bool(edit.now.get("pinned")), about_of(trail), trail)
 
 
 def _without(text: str, needle: Needle) -> tuple[str, list[tuple[str, str]]]:

@@ -1,0 +1,31 @@
+"""One text for two copies of a file that hold the same blocks, arranged in different ways."""
+
+import re
+from collections.abc import Iterator
+
+from merkwerk.stores.profile.document import Document
+
+# What Merkwerk itself puts between blocks.
+_FILLER = re.compile(r"(?m)^[ \t]*(§|<!-- -->)[ \t]*\r?$")
+
+
+def aligned(winner: Document, loser: Document) -> str | None:
+    """The winner's text, followed by what only the loser says between its blocks."""
+    extra = [part for part in _between(loser) if part not in winner.text]
+    gap = winner.newline * 2
+    text = gap.join(filter(None, [winner.text.rstrip(), *extra])) + winner.newline
+    result = Document.parse(winner.target, text) if extra else winner
+    return result.text if _blocks(result) == _blocks(winner) == _blocks(loser) else None
+
+
+def _blocks(document: Document) -> set[tuple[str, bool, str]]:
+    return {(block.text, block.pinned, block.about) for block in document.blocks}
+
+
+def _between(document: Document) -> Iterator[str]:
+    blocks = ((start, document.end(n)) for n, start in enumerate(document.starts))
+    done, size = 0, len(document.text)
+    for start, end in [*sorted([*blocks, *(h[:2] for h in document.headings)]), (size, size)]:
+        if part := _FILLER.sub("", document.text[done:start]).strip():
+            yield part
+        done = end

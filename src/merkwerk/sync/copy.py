@@ -1,0 +1,235 @@
+"""One home as a copy of a space. A server and its devices do the same with theirs."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from merkwerk.caller import Caller
+from merkwerk.journal.changes import Change
+from merkwerk.journal.ledger import FILES, HELD, LOG
+from merkwerk.journal.log import DUE, REFOLD
+from merkwerk.journal.parcels import MEND
+from merkwerk.memory.home import Home
+from merkwerk.memory.review import open_conflicts
+from merkwerk.storage import files
+from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS
+from merkwerk.stores.profile.difference import digest_of
+from merkwerk.stores.routes import Route, hashed
+from merkwerk.sync import conflicts, purging
+from merkwerk.sync.following import FOLLOWED, Follower, arranged, count_items
+from merkwerk.sync.mending import PAGE, Mender
+from merkwerk.sync.packing import Packer
+from merkwerk.sync.routes import Routes
+from merkwerk.sync.surveying import Survey
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int], None]
+"""Hears a step's name, how much of it is done, and how much there is."""
+
+_REPLAYING, _LAYOUTS = "replaying", "layouts"
+_TRIES = 3
+# Looking for hand edits unasked may take one part in so many of the time.
+_LOOKING_SHARE = 100
+
+
+@dataclass(frozen=True)
+class Counts:
+    unsent: int = 0
+    conflicts: int = 0
+    held: int = 0
+    behind: int = 0
+    """What has come and is not in the files yet."""
+
+
+class _Work:
+    """The parts of one pass, over the routes as they are at its start."""
+
+    def __init__(self, home: Home, caller: Caller) -> None:
+        self.routes = routes = Routes(home.stores, caller)
+        self.packer = packer = Packer(home.journal, routes, caller.space is not None)
+        self.follower = Follower(home.journal, routes, packer)
+        self.mender = Mender(home.stores, caller, routes, packer, self.follower)
+
+
+class Copy:
+    """Hold it while you use it. Each step is an operation of its own, so calls get in between."""
+
+    def __init__(self, home: Home, shared_space: str | None = None) -> None:
+        self.home, self.log, self.ledger = home, home.journal.log, home.journal.ledger
+        caller = Caller.owner(MEND, None)
+        self.caller = caller if shared_space is None else caller.inside(shared_space)
+        self.refusal = ""
+        self.next_look = 0.0
+
+    @contextlib.contextmanager
+    def held(self, seconds: float = LOCK_TIMEOUT_SECONDS) -> Iterator[None]:
+        try:
+            with self.log.lock().held(seconds):
+                self.log.keep()
+                yield
+        except OSError as error:
+            raise files.explained(error) from error
+
+    def settle(self, look: bool = False, progress: Progress = lambda *_: None) -> None:
+        """Put what was done here into the log, and what has come into the files.
+
+        Without `look`, it looks for hand edits only now and then.
+        """
+        log, look = self.log, look or time.monotonic() >= self.next_look
+        if not (look or log.get(DUE) or log.get(FOLLOWED) != self.home.journal.last_serial()):
+            return
+        work = self._run(self._look if look else self._begin)
+        self._run(purging.finish, self.home, self.caller)
+        purging.sift(log)
+        if log.get(REFOLD):
+            self._run(log.together, work.packer.refold)
+        if log.get(_REPLAYING):  # a kill came between an edit and the look at what it did
+            self.ledger.survey_again()
+        self._run(self._follow, work)
+        for _ in range(_TRIES):
+            self._survey(work, progress)
+            if not log.count_unfolded():
+                break
+            self._mend(work, [FILES], progress)
+            self._replay(work, progress)
+        self._mend(work, [FILES, LOG], progress)
+        if log.count_unfolded():  # the copies that keep both sides of a conflict
+            self._replay(work, progress)
+            self._mend(work, [FILES, LOG], progress)
+        self._run(self._finish, work)
+
+    def counts(self) -> Counts:
+        """As a round would find them now. Nothing is packed, since that would begin one."""
+
+        def count(work: _Work) -> Counts:
+            work.follower.follow()
+            return self.standing()
+
+        def counted() -> Counts:
+            work = self._look()
+            with self.home.stores.locked([]):
+                return self.log.trying(lambda: count(work))
+
+        return self._run(counted)
+
+    def standing(self) -> Counts:
+        held = self.ledger.doubts([HELD]).values() if self.ledger.count_doubts(HELD) else ()
+        behind = self.log.count_unfolded() + self.ledger.count_doubts(LOG)
+        found = self._run(open_conflicts, self.home.stores)
+        return Counts(len(self.log.unsent()), len(found), count_items(held), behind)
+
+    def accept_removals(self) -> None:
+        def accept() -> None:
+            work = self._look()
+            with work.mender.caught_up():
+                held = self.ledger.doubts([HELD]).values()
+                self.log.together(lambda: work.follower.accept(held))
+            self.log.set(DUE, 1)
+
+        self.settle(look=True)
+        self._run(accept)
+
+    def layouts_digest(self) -> str:
+        return str(self.log.get(_LAYOUTS) or "")
+
+    def layouts(self) -> dict[str, str | None]:
+        """By address, the digest of each file whose arrangement travels."""
+        return self._run(lambda: _layouts(Routes(self.home.stores, self.caller)))
+
+    def layouts_unlike(self, digests: dict[str, str | None]) -> dict[str, str | None]:
+        def texts() -> dict[str, str | None]:
+            routes = Routes(self.home.stores, self.caller)
+            found = {at: r.stores[0].layout() for at in digests if (r := routes.at(at))}
+            return {at: text for at, text in found.items() if digest_of(text) != digests[at]}
+
+        return self._run(texts)
+
+    def align(self, texts: dict[str, str | None], may_send: bool) -> None:
+        """Come to one text with the server for each of these files. All others agree."""
+
+        def align(work: _Work, route: Route) -> None:
+            store, keeps_own = route.stores[0], may_send and self.log.get(arranged(route.address))
+            with work.mender.caught_up(route.stores):
+                if edits := store.aligned(texts[route.address], bool(keeps_own)):
+                    here, there = edits
+                    if work.mender.apply_here([(store, here)]) and may_send and there.now["cuts"]:
+                        change = Change(MEND, "arrange")
+                        self.log.together(lambda: work.packer.pack(change, [(route, there)]))
+
+        work = self._run(self._begin)
+        for route in (route for route in work.routes.all if route.stores[0].has_layout):
+            if route.address in texts:
+                self._run(align, work, route)
+            else:
+                self.log.set(arranged(route.address), None)
+        self._mend(work, [FILES, LOG], lambda *_: None)
+        self._run(self._finish, work)
+
+    def _run(self, step: Callable[..., T], *arguments: object) -> T:
+        return self.home.database.run(functools.partial(step, *arguments))
+
+    def _begin(self) -> _Work:
+        return _Work(self.home, self.caller)
+
+    def _look(self) -> _Work:
+        began, work = time.monotonic(), self._begin()
+        stores = [store for route in work.routes.all for store in route.stores]
+        for store in stores:
+            store.distrust()
+        behind = [store for store in stores if not store.is_current()]
+        self.next_look = time.monotonic() + _LOOKING_SHARE * (time.monotonic() - began)
+        if behind:
+            with self.home.stores.locked(behind):
+                pass
+        return work
+
+    def _follow(self, work: _Work) -> None:
+        if work.follower.is_behind():
+            with work.mender.caught_up():
+                pass
+
+    def _survey(self, work: _Work, progress: Progress) -> None:
+        def compare(route: Route) -> None:
+            with work.mender.caught_up(route.stores):
+                self.log.together(lambda: survey.of(route))
+
+        survey, done = Survey(self.home.journal, work.packer), self.ledger.surveyed()
+        due = [r for r in work.routes.all if done[r.address] != {s.place for s in r.stores}]
+        for number, route in enumerate(due):
+            progress("Comparing", number, len(due))
+            self._run(compare, route)
+
+    def _replay(self, work: _Work, progress: Progress) -> None:
+        total, is_purged = self.log.count_unfolded(), False
+        self.log.set(_REPLAYING, 1)
+        for number, (serial, parcel) in enumerate(self.log.unfolded()):
+            progress("Applying", number, total)
+            self._run(work.mender.replay, serial, parcel)
+            is_purged |= bool(parcel.trace)
+        if is_purged:  # a purged parcel no longer says all that it did
+            self.ledger.survey_again()
+        self.log.set(_REPLAYING, None)
+
+    def _mend(self, work: _Work, trusts: list[str], progress: Progress) -> None:
+        for attempt in range(1, _TRIES + 1):
+            total, last, done = sum(map(self.ledger.count_doubts, trusts)), 0, 0
+            while done < total and (doubts := self.ledger.doubts(trusts, last, PAGE)):
+                progress("Checking", done, total)
+                self._run(work.mender.mend, doubts.values(), attempt == _TRIES)
+                last, done = max(doubts), done + len(doubts)
+
+    def _finish(self, work: _Work) -> None:
+        self._follow(work)
+        conflicts.update(self.home.journal, work.routes, work.packer)
+        layouts = sorted(f"{at} {own}" for at, own in _layouts(work.routes).items() if own)
+        self.log.set(_LAYOUTS, hashed(*layouts))
+        self.log.set(DUE, None)
+        self.refusal = work.mender.refusal
+
+
+def _layouts(routes: Routes) -> dict[str, str | None]:
+    stores = {route.address: route.stores[0] for route in routes.all}
+    return {at: digest_of(store.layout()) for at, store in stores.items() if store.has_layout}

@@ -1,0 +1,200 @@
+"""A joined home: a round over its private space and the copies of its shared ones."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+
+from merkwerk.access.link import HEALTH, LINK, Health, Link
+from merkwerk.errors import BadInput, MerkwerkError
+from merkwerk.items import timestamp
+from merkwerk.memory.home import Home
+from merkwerk.settings import Settings
+from merkwerk.spaces.folders import Folders
+from merkwerk.storage import files
+from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, ProcessLock
+from merkwerk.sync.copy import Copy, Counts, Progress
+from merkwerk.sync.exchange import Exchange
+from merkwerk.sync.protocol import Ask, State, States
+from merkwerk.sync.remote import Remote, Unreachable
+from merkwerk.text import counted, quoted
+
+
+@dataclass
+class Round:
+    received: int = 0
+    sent: int = 0
+    counts: Counts = field(default_factory=Counts)
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def agrees(self) -> bool:
+        return not (self.counts.unsent or self.counts.held or self.counts.behind)
+
+
+def total(counts: list[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*map(astuple, counts), strict=True)))
+
+
+def lock_of(home: Path) -> ProcessLock:
+    """Held for a round, and to join or leave."""
+    return ProcessLock(home / f"{LINK}.lock")
+
+
+class Device:
+    """It opens the home for itself, so to the calls of assistants it is one more process."""
+
+    def __init__(self, settings: Settings, link: Link) -> None:
+        self.link, self._home = link, settings.home
+        user_notes = settings.home / link.user_notes if link.user_notes else None
+        self.settings = replace(
+            settings,
+            graph_path=settings.home / link.graph,
+            notes_user_root=user_notes,
+            project=None,
+        )
+        self._folders = Folders.of_server(self.settings)
+        self._copies: dict[str | None, Copy] = {}
+        self._remote: Remote | None = None
+
+    def round(
+        self,
+        look: bool = False,
+        accept_removals: bool = False,
+        progress: Progress = lambda *_: None,
+        patience: float = LOCK_TIMEOUT_SECONDS,
+    ) -> Round:
+        """With `look`, both sides look for hand edits first."""
+        with self._alone(patience):
+            health, now = Health.of(self._home), f"{timestamp()[:16]}Z"
+            try:
+                done = self._round(look, accept_removals, progress)
+            except (MerkwerkError, OSError) as error:
+                failure = files.explained(error) if isinstance(error, OSError) else error
+                replace(health, failure=str(failure), since=health.since or now).save(self._home)
+                raise failure from None
+            trouble = " ".join(done.notices) if done.counts.behind else None
+            since = trouble and (health.since or now)
+            Health(now, trouble, since, done.counts.held).save(self._home)
+            return done
+
+    def counts(self) -> Counts:
+        names = [None, *(name for name, *_ in self.link.spaces)]
+        return total([self._copy(name).counts() for name in names])
+
+    def left_at_home(self, settings: Settings) -> list[str]:
+        """What a process with these settings uses, and sync does not."""
+        places = {
+            "MEMORY_FILE_PATH": (settings.graph_path, self.settings.graph_path),
+            "ECC_MEMORY_USER_ROOT": (settings.notes_user_root, self.settings.notes_user_root),
+            "ECC_MEMORY_PROJECT_ROOT": (settings.notes_project_root, None),
+        }
+        return [
+            f"{used}, from {name}, is not synced."
+            for name, (used, synced) in places.items()
+            if used and used.resolve() != (synced and synced.resolve())
+        ]
+
+    def leave(self) -> list[str]:
+        """The private memory stays whole. Returns what became of the shared ones."""
+        with self._alone(LOCK_TIMEOUT_SECONDS):
+            notices = [self._give_up(name) for name, *_ in self.link.spaces]
+            for name in (LINK, HEALTH):
+                (self._home / name).unlink(missing_ok=True)
+        return notices
+
+    def states(self, look: bool = False) -> States:
+        return self._connected().ask("states", Ask(look=look), States)
+
+    def close(self) -> None:
+        for copy in self._copies.values():
+            copy.home.close()
+        if self._remote:
+            self._remote.close()
+        self._copies, self._remote = {}, None
+
+    @contextlib.contextmanager
+    def _alone(self, seconds: float) -> Iterator[None]:
+        with lock_of(self._home).held(seconds):
+            if not ((link := Link.of(self._home)) and link.is_like(self.link)):
+                raise BadInput("This home has left that server just now.")
+            for name, *_ in set(self.link.spaces) - set(link.spaces):
+                self._close(name)  # another process has given it up
+            self.link = link
+            yield
+
+    def _round(self, look: bool, accept_removals: bool, progress: Progress) -> Round:
+        done, failures, counts = Round(), list[MerkwerkError](), []
+        done.notices += self._follow_shares(states := self.states(look))
+        for state in states.spaces:
+            where = "" if state.name is None else f"In the space {quoted(state.name)}: "
+            try:
+                if state.trouble:
+                    raise MerkwerkError(f"On the server: {state.trouble}", "storage")
+                exchange = Exchange(
+                    copy := self._copy(state.name), self._connected(), state, progress
+                )
+                with copy.held():
+                    exchange.run(look)
+                    if accept_removals and copy.standing().held:
+                        copy.accept_removals()
+                        exchange.run(look=False)
+                    counts.append(own := copy.standing())
+            except Unreachable:
+                raise
+            except MerkwerkError as error:
+                failures.append(MerkwerkError(f"{where}{error}", error.code))
+                continue
+            done.received, done.sent = done.received + exchange.received, done.sent + exchange.sent
+            if own.unsent and state.read_only:
+                unsent = counted(own.unsent, "change")
+                done.notices.append(f"{where}{unsent} cannot be sent, since you may only read.")
+            if own.behind:
+                behind = counted(own.behind, "item")
+                done.notices.append(f"{where}{behind} cannot be written here. {copy.refusal}")
+        if failures:
+            raise MerkwerkError(" ".join(map(str, failures)), failures[0].code)
+        done.counts = total(counts)
+        return done
+
+    def _follow_shares(self, states: States) -> list[str]:
+        """A space of the same name may be a new one, which must not get the old one's content."""
+        known = {name: (name, key, only) for name, key, only in self.link.spaces}
+
+        def entry(name: str, state: State) -> tuple[str, str, bool] | None:
+            return known.get(name) if state.trouble else (name, state.id, state.read_only)
+
+        entries = (entry(state.name, state) for state in states.spaces if state.name is not None)
+        spaces = tuple(filter(None, entries))
+        gone = {own[:2] for own in known.values()} - {space[:2] for space in spaces}
+        notices = [self._give_up(name) for name, _ in sorted(gone)]
+        for name, *_ in spaces:
+            self._folders.make(name, is_shared=True)
+        if (link := replace(self.link, spaces=spaces)) != self.link:
+            link.save(self._home)
+            self.link = link
+        return notices
+
+    def _give_up(self, name: str) -> str:
+        """Its copy is deleted, unless it holds something that the server never got."""
+        is_sent = not self._folders.path(name).exists() or not self._copy(name).counts().unsent
+        self._close(name)
+        aside, told = self._folders.set_aside(name), f"The space {quoted(name)} is no longer here."
+        if aside and is_sent:
+            shutil.rmtree(aside.parent)
+        return told if is_sent else f"{told} Its copy has unsent changes, and is kept in {aside}."
+
+    def _close(self, name: str) -> None:
+        if copy := self._copies.pop(name, None):
+            copy.home.close()
+
+    def _copy(self, name: str | None) -> Copy:
+        if name not in self._copies:
+            settings = self.settings if name is None else self._folders.settings(name)
+            self._copies[name] = Copy(Home(settings), name)
+        return self._copies[name]
+
+    def _connected(self) -> Remote:
+        self._remote = self._remote or Remote(self.link)
+        return self._remote

@@ -1,0 +1,199 @@
+"""The server's side of a round. It alone gives parcels their order."""
+
+import contextlib
+import hmac
+import json
+import logging
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from merkwerk.access.link import Link
+from merkwerk.caller import OWNER, Caller
+from merkwerk.errors import BadInput, Conflict, MerkwerkError, NotAllowed, NotFound, StorageError
+from merkwerk.journal.changes import Edit
+from merkwerk.journal.log import Head
+from merkwerk.journal.parcels import Parcel
+from merkwerk.journal.traces import Trace
+from merkwerk.memory.home import Home
+from merkwerk.spaces.folders import Label
+from merkwerk.spaces.hosting import Hosting
+from merkwerk.sync import checking
+from merkwerk.sync.copy import Copy
+from merkwerk.sync.protocol import (
+    VERSION,
+    Ask,
+    Digests,
+    Exchanged,
+    InSpace,
+    Message,
+    Pull,
+    Push,
+    State,
+    States,
+    Texts,
+    refusal,
+)
+from merkwerk.sync.routes import OF_A_PERSON
+from merkwerk.text import compact_json, fingerprint
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {BadInput: 400, NotAllowed: 403, NotFound: 404}
+_PAGE_BYTES = 1024 * 1024
+_PATIENCE_SECONDS = 30
+
+
+class Server:
+    """It answers the steps of a round, for the caller of a sync token."""
+
+    def __init__(self, hosting: Hosting) -> None:
+        self._hosting = hosting
+        self._next_looks = weakref.WeakKeyDictionary[Home, float]()
+        self.steps: dict[str, tuple[type[Message], Callable[[Caller, Any], Message]]] = {
+            "states": (Ask, self.states),
+            "pull": (Pull, self.pull),
+            "push": (Push, self.push),
+            "layouts": (Digests, self.layouts),
+        }
+
+    def answer(self, caller: Caller, step: str, body: bytes) -> tuple[int, str]:
+        """The HTTP status and the JSON."""
+        kind, take = self.steps[step]
+        try:
+            return 200, compact_json(take(caller, _parsed(body, kind)).model_dump())
+        except StorageError as error:
+            return 503, refusal(_told(error, caller), error.code)
+        except MerkwerkError as error:
+            return _STATUSES.get(type(error), 409), refusal(str(error), error.code)
+
+    def states(self, caller: Caller, asked: Ask) -> States:
+        spaces = []
+        for name in [None] * caller.reaches_private + caller.spaces:
+            try:
+                with self._opened(caller, name) as space:
+                    spaces.append(space.settled(asked.look))
+            except StorageError as error:  # one space's trouble must not stop the others
+                spaces.append(State(name=name, id="", read_only=True, trouble=_told(error, caller)))
+        return States(person=caller.person, spaces=spaces)
+
+    def pull(self, caller: Caller, asked: Pull) -> Exchanged:
+        with self._named(caller, asked) as space:
+            state, log = space.settled(), space.copy.log
+            fits = log.head(asked.position) == (asked.position, asked.chain)
+            bodies = log.after(asked.position, _PAGE_BYTES).values() if fits else ()
+            return Exchanged(fits=fits, state=state, parcels=[*map(space.sealed, bodies)])
+
+    def push(self, caller: Caller, asked: Push) -> Exchanged:
+        with self._named(caller, asked) as space:
+            space.caller.require("write")
+            parcels, log = [space.admitted(data) for data in asked.parcels], space.copy.log
+            # Its own newest changes go after these, or a busy server would never take a push.
+            if fits := log.head() == Head(asked.position, asked.chain):
+                ids = {parcel.id for parcel in parcels}
+                if len(ids) < len(parcels) or any(map(log.is_placed, ids)):
+                    raise BadInput("A change was sent that the log already has.")
+                log.receive(parcels)
+            return Exchanged(fits=fits, state=space.settled())
+
+    def layouts(self, caller: Caller, asked: Digests) -> Texts:
+        with self._named(caller, asked) as space:
+            return Texts(texts=space.copy.layouts_unlike(asked.digests))
+
+    @contextlib.contextmanager
+    def _named(self, caller: Caller, asked: InSpace) -> Iterator["_Space"]:
+        with self._opened(caller, asked.space) as space:
+            if asked.id != space.id:
+                raise Conflict("That space has been made anew meanwhile. Try again.")
+            yield space
+
+    @contextlib.contextmanager
+    def _opened(self, caller: Caller, name: str | None) -> Iterator["_Space"]:
+        caller = caller.bound_to(caller.person if name is None else name)
+        caller.require("past", "upkeep")
+        caller.require_whole()
+        with self._hosting.open_one(caller) as memory:
+            if Link.of(memory.home.settings.home):
+                raise NotAllowed("That home has itself joined a server. Join that one instead.")
+            copy = Copy(memory.home, caller.space)
+            copy.next_look = self._next_looks.get(memory.home, 0)
+            with copy.held(_PATIENCE_SECONDS):
+                yield _Space(copy, caller)
+            self._next_looks[memory.home] = copy.next_look
+
+
+def _parsed(body: bytes, kind: type[Message]) -> Message:
+    try:
+        data = json.loads(body)
+        if data["protocol"] != VERSION:
+            raise BadInput(f"This server speaks version {VERSION} of sync.", "protocol")
+        return kind.model_validate(data)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise BadInput("The request is no message of sync.") from None
+
+
+def _told(error: StorageError, caller: Caller) -> str:
+    """The reason may hold paths, which are for the owner alone."""
+    log.warning("%s", error)
+    return str(error) if caller.person == OWNER else "The server cannot use that space right now."
+
+
+class _Space:
+    def __init__(self, copy: Copy, caller: Caller) -> None:
+        self.copy, self.caller = copy, caller
+        self._secret = Label.at(copy.home.settings.home).id
+        self.id = fingerprint(self._secret)
+
+    def settled(self, look: bool = False) -> State:
+        copy = self.copy
+        copy.settle(look)
+        if unsent := copy.log.unsent():
+            copy.log.place(unsent)
+        position, chain = copy.log.head()
+        return State(
+            name=self.caller.space,
+            id=self.id,
+            read_only=self.caller.read_only,
+            position=position,
+            chain=chain,
+            digest=copy.ledger.digest(),
+            layouts=copy.layouts_digest(),
+        )
+
+    def sealed(self, body: str) -> object:
+        """With the seal, a member's device can bring a purge back to a restored server."""
+        data = json.loads(body)
+        if "trace" in data and self.caller.is_member:
+            data["trace"]["seal"] = self._seal(Trace(**data["trace"]))
+        return data
+
+    def admitted(self, data: object) -> Parcel:
+        parcel, caller = checking.read(data), self.caller
+        checking.require_harmless(parcel, is_shared=caller.is_member)
+        if not caller.is_member:
+            return parcel
+        if not {address.partition(":")[0] for address, _ in parcel.edits}.isdisjoint(OF_A_PERSON):
+            raise BadInput("A shared space has no USER.md and no user notes.")
+        trace = parcel.trace
+        if trace and not hmac.compare_digest(trace.seal.encode(), self._seal(trace).encode()):
+            raise NotAllowed("Only the server's operator can purge a shared space.")
+        change = parcel.change
+        identity = change.identity if caller.may_undo(change.identity) else caller.identity
+        parcel.change = replace(change, by=self._signed(change.by), identity=identity)
+        parcel.edits = [(address, self._with_signature(edit)) for address, edit in parcel.edits]
+        return parcel
+
+    def _signed(self, author: str) -> str:
+        """Nobody writes in another member's name."""
+        own = f"{self.caller.person}/"
+        return author if f"{author}/".startswith(own) else own + author
+
+    def _with_signature(self, edit: Edit) -> Edit:
+        if not (by := edit.now.get("by")):
+            return edit
+        return replace(edit, detail=edit.detail | {"now": edit.now | {"by": self._signed(by)}})
+
+    def _seal(self, trace: Trace) -> str:
+        signed = json.dumps(vars(replace(trace, seal="")))
+        return hmac.new(self._secret.encode(), signed.encode(), "sha256").hexdigest()

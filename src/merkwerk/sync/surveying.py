@@ -1,0 +1,74 @@
+"""Comparing all that a store holds with the versions, where the journal may have missed some."""
+
+import functools
+
+from merkwerk.journal.changes import BY_FILE, Change, Edit
+from merkwerk.journal.journal import Journal
+from merkwerk.journal.ledger import HELD, LOG, Doubt
+from merkwerk.journal.parcels import FOUND, Drop, edit_as_json
+from merkwerk.journal.traces import Seeker
+from merkwerk.stores.routes import Route
+from merkwerk.sync.mending import PAGE, holding
+from merkwerk.sync.packing import Packer
+from merkwerk.sync.routes import additions_in
+
+
+class Survey:
+    """It makes a union: what the log lacks is added to it, and what the files lack to them."""
+
+    def __init__(self, journal: Journal, packer: Packer) -> None:
+        self._journal, self._packer = journal, packer
+        self._log, self._ledger = journal.log, journal.ledger
+
+    def of(self, route: Route) -> None:
+        """Under the locks, and inside `Log.together`."""
+        ledger, address = self._ledger, route.address
+        live, seen, found = ledger.live(route.addresses, None), set[str](), list[Edit]()
+        held = {d.name for d in ledger.doubts([HELD]).values() if d.address in route.addresses}
+        for store, record, edit in holding(route, None):
+            versions, is_repeat = live.get(record.name, []), record.name in seen
+            seen.add(record.name)
+            is_doubtful = is_repeat or record.name in held or store in route.waiting
+            if record.value in (version.value for version in versions):
+                is_doubtful |= record.value != versions[-1].value
+            elif any((at, record.name, record.tag) in self._coming for at in route.addresses):
+                continue
+            elif ledger.is_dropped(route.addresses, record.name, record.tag):
+                is_doubtful = True
+            else:
+                found.append(edit)
+                is_doubtful |= bool(versions)
+            if is_doubtful:
+                ledger.doubt([Doubt(LOG, address, record.name, edit)])
+            if len(found) >= PAGE:
+                self._send(route, found)
+        self._send(route, found)
+        missing = (versions[-1] for name, versions in live.items() if name not in seen)
+        for version in sorted(missing, key=lambda version: version.parcel):
+            if version.name not in held:
+                ledger.doubt([Doubt(LOG, address, version.name, self._packer.addition(version))])
+        ledger.note_survey(address, (store.place for store in route.stores))
+
+    @functools.cached_property
+    def _coming(self) -> set[Drop]:
+        """What the parcels that are yet to be applied bring or bury, by the tag of its value."""
+        coming = set[Drop]()
+        for _, parcel in self._log.unfolded():
+            coming.update(parcel.drops)
+            coming.update((*key, new.tag) for key, (new, _) in additions_in(parcel).items())
+        return coming
+
+    def _send(self, route: Route, found: list[Edit]) -> None:
+        """A purged text may turn up in a file that was away, and must not spread from there."""
+        edits, traces = [*found], [purge.trace for purge in self._log.purges()] if found else []
+        found.clear()
+        if traces:
+            (seeker := Seeker(traces)).in_value([edit_as_json(edit) for edit in edits])
+            for needle in seeker.found().values():
+                edits = [edit for edit in edits if not needle.in_value(edit_as_json(edit))]
+                store = route.stores[0]
+                message = (
+                    f"{store.name}: A text that was purged has turned up here, and stays here."
+                )
+                self._journal.add_loss(store.place, f"{message} Purge it again.")
+        self._packer.pack(Change(BY_FILE, FOUND), [(route, edit) for edit in edits])
