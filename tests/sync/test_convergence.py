@@ -77,6 +77,8 @@ class Run:
             patch.setattr(items, "datetime", Wrong)
             with contextlib.suppress(BadInput, Conflict, NotFound, NothingThere):
                 Day(machine.folder, self.chance, self.numbers).act(memory)
+        for source in machine.folder.glob("export-*"):
+            shutil.rmtree(source)
         after = machine.content()
         come = self.said(after - before)
         self.renewed |= come & self.written

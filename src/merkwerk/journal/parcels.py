@@ -67,3 +67,8 @@ def as_addition(edit: Edit) -> Edit:
     """What would put the edit's result into a store that lacks it."""
     detail = {k: v for k, v in edit.detail.items() if k not in ("was", "moved", "successor")}
     return replace(edit, before=None, detail=detail)
+
+
+def in_place_of(old: Edit, new: Edit) -> Edit:
+    """From two additions of one record, the edit that leads from the one to the other."""
+    return replace(new, before=old.after, detail=new.detail | {"was": old.now})

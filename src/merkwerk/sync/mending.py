@@ -4,13 +4,13 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, Conflict, NotAllowed, NotFound
 from merkwerk.journal.changes import BY_FILE, Change, Edit
 from merkwerk.journal.ledger import FILES, LOG, Doubt, Version
-from merkwerk.journal.parcels import MEND, Parcel, as_addition
+from merkwerk.journal.parcels import MEND, Parcel, as_addition, in_place_of
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
 from merkwerk.stores.routes import Record, Route
@@ -158,8 +158,7 @@ class Mender:
                 if store in right:
                     plan.removals.append((store, edit.inverse()))
                 else:
-                    new = self._packer.addition(versions[-1])
-                    new = replace(new, before=edit.after, detail=new.detail | {"was": edit.now})
+                    new = in_place_of(edit, self._packer.addition(versions[-1]))
                     plan.additions.append((store, new))
                     right.add(store)
         plan.removals += ((s, edit.inverse()) for s, r, edit in there if (s, r, edit) not in kept)

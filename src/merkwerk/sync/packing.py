@@ -59,8 +59,9 @@ class Packer:
             if len(parts) > 1:
                 parcel.change = replace(change, id=change_id(change.id, str(number)))
                 parcel.part_of = change.id
-            if change.action != FOUND:
-                self._add_drops(parcel, part, buries)
+            # What was only found takes the place of nothing, unless it says so.
+            replacing = [r for r in part if change.action != FOUND or r[1].was]
+            self._add_drops(parcel, replacing, buries)
             said = (side.get("project") for _, edit in part for side in (edit.was, edit.now))
             owners = (route.project.id for route, _ in part if route.project)
             parcel.projects = self._routes.described([change.project, *said, *owners])

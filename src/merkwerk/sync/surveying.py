@@ -4,8 +4,8 @@ import functools
 
 from merkwerk.journal.changes import BY_FILE, Change, Edit
 from merkwerk.journal.journal import Journal
-from merkwerk.journal.ledger import HELD, LOG, Doubt
-from merkwerk.journal.parcels import FOUND, Drop, edit_as_json
+from merkwerk.journal.ledger import FILES, HELD, LOG, Doubt
+from merkwerk.journal.parcels import FOUND, Drop, edit_as_json, in_place_of
 from merkwerk.journal.traces import Seeker
 from merkwerk.stores.routes import Route
 from merkwerk.sync.mending import PAGE, holding
@@ -24,28 +24,37 @@ class Survey:
         """Under the locks, and inside `Log.together`."""
         ledger, address = self._ledger, route.address
         live, seen, found = ledger.live(route.addresses, None), set[str](), list[Edit]()
-        held = {d.name for d in ledger.doubts([HELD]).values() if d.address in route.addresses}
+        doubts = ledger.doubts([FILES, LOG, HELD]).values()
+        trusts = {doubt.name: doubt.trust for doubt in doubts if doubt.address in route.addresses}
+        repeated, changed = set[str](), list[tuple[str, Edit]]()
         for store, record, edit in holding(route, None):
-            versions, is_repeat = live.get(record.name, []), record.name in seen
-            seen.add(record.name)
-            is_doubtful = is_repeat or record.name in held or store in route.waiting
+            name, versions = record.name, live.get(record.name, [])
+            (repeated if name in seen else seen).add(name)
+            is_doubtful = name in repeated or trusts.get(name) == HELD or store in route.waiting
             if record.value in (version.value for version in versions):
                 is_doubtful |= record.value != versions[-1].value
-            elif any((at, record.name, record.tag) in self._coming for at in route.addresses):
+            elif any((at, name, record.tag) in self._coming for at in route.addresses):
                 continue
-            elif ledger.is_dropped(route.addresses, record.name, record.tag):
+            elif ledger.is_dropped(route.addresses, name, record.tag):
+                is_doubtful = True
+            elif versions:
+                changed.append((name, edit))
                 is_doubtful = True
             else:
                 found.append(edit)
-                is_doubtful |= bool(versions)
             if is_doubtful:
-                ledger.doubt([Doubt(LOG, address, record.name, edit)])
+                ledger.doubt([Doubt(LOG, address, name, edit)])
             if len(found) >= PAGE:
                 self._send(route, found)
+        for name, edit in changed:
+            # The only copy had the log's version before, so this is a later one, and no rival.
+            is_later = name not in repeated and name not in trusts
+            old = self._packer.addition(live[name][-1])
+            found.append(in_place_of(old, edit) if is_later else edit)
         self._send(route, found)
         missing = (versions[-1] for name, versions in live.items() if name not in seen)
         for version in sorted(missing, key=lambda version: version.parcel):
-            if version.name not in held:
+            if version.name not in trusts:
                 ledger.doubt([Doubt(LOG, address, version.name, self._packer.addition(version))])
         ledger.note_survey(address, (store.place for store in route.stores))
 
