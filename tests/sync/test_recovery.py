@@ -234,3 +234,75 @@ def test_a_join_goes_on_where_it_was_cut_off(world, monkeypatch):
         world.join("laptop")
     assert world.devices[0].sync().received == 2
     assert len(world.devices[0].texts()) == 6
+
+
+def team_note(machine, body):
+    machine.do("save_note", Draft("Title", body, scope="team"))
+
+
+def test_a_home_that_joins_after_a_purge_is_told_and_keeps_its_team_notes(world, pair):
+    pair[0].do("purge", TEXT)
+    world.settle()
+    (late := world.machine("late")).clone()
+    late.do("remember", f"An old copy: {TEXT}.")
+    team_note(late, f"In git: {TEXT}.")
+    world.join(late)
+    assert [path.parent.parent.name for path in holders(world)] == ["team"]
+    assert "before-sync" in late.do("notices")[0]
+
+
+@pytest.mark.parametrize("accident", ["restore", "loss"])
+def test_a_purge_is_not_repeated_on_what_was_written_after_it(world, pair, tmp_path, accident):
+    (laptop := pair[0]).clone()
+    laptop.do("remember", f"Before: {TEXT}.")
+    with laptop.open() as memory:
+        back_up(memory.home, tmp_path / "old.zip")
+    laptop.do("purge", TEXT)
+    world.settle()
+    team_note(laptop, f"In git: {TEXT}.")
+    if accident == "restore":
+        with laptop.open() as memory:
+            restore(memory.home, tmp_path / "old.zip")
+    else:
+        laptop.do("remember", f"Unsent: {TEXT}.")
+        facts.delete_database(laptop.folder)
+    laptop.sync()
+    assert len([path for path in holders(world) if "team" in path.parts]) == 1
+    assert laptop.texts() == [f"Unsent: {TEXT}."] * (accident == "loss")
+
+
+def test_purges_stay_with_the_server_that_was_left(world, pair):
+    laptop, _ = pair
+    laptop.do("purge", TEXT)
+    world.settle()
+    with laptop.device() as device:
+        device.leave()
+    world.server, world.devices = world.machine("work"), []
+    world.server.do("remember", f"At work: {TEXT}.")
+    world.join(laptop)
+    assert laptop.texts() == world.server.texts() == [f"At work: {TEXT}."]
+
+
+def test_an_unreadable_file_holds_up_only_what_is_meant_for_it(world, pair):
+    laptop, desktop = pair
+    laptop.do("remember", TEXT)
+    world.settle()
+    desktop.graph.write_text("no graph\n")
+    laptop.do("purge", TEXT)
+    laptop.do("remember", "Waits.", about="Ada")
+    laptop.sync()
+    desktop.do("remember", "Still sent.")
+    assert "memory.jsonl" in desktop.sync().obstacles[0]
+    assert (holders(world), "Still sent." in world.server.texts()) == ([], True)
+    desktop.graph.unlink()
+    world.settle()
+    assert desktop.texts() == ["Still sent.", "Waits."]
+
+
+def test_an_item_too_large_to_send_stays_and_holds_up_nothing(world, pair, monkeypatch):
+    monkeypatch.setattr("merkwerk.sync.checking._LARGEST_EDIT", 1000)
+    laptop, desktop = pair
+    laptop.profile.write_text(f"- {'word ' * 300}\n- Small.\n")
+    assert [machine.sync().agrees for machine in pair] == [True, True]
+    assert desktop.texts() == ["Small."]
+    assert "stays on this machine" in laptop.do("notices")[0]

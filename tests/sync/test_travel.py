@@ -309,3 +309,22 @@ def test_a_round_with_nothing_to_do_is_one_small_request(world, pair):
     world.requests.clear()
     pair[0].sync()
     assert [(step, size < 100) for step, size in world.requests] == [("states", True)]
+
+
+def test_a_second_home_keeps_its_empty_sections_at_joining(world):
+    for name, text in (("laptop", PROFILE), ("desktop", "- Likes jam.\n\n## Books\n")):
+        (machine := world.machine(name)).profile.write_text(text)
+        world.join(machine)
+    world.settle()
+    assert all(part in world.server.profile.read_text() for part in ("## Later", "## Books", "jam"))
+
+
+def test_removals_from_the_servers_own_files_are_held_and_told(world, pair):
+    laptop, _ = many(world, pair)
+    world.server.profile.write_text("")
+    world.server.graph.write_text("")
+    assert "The server holds back" in laptop.sync().obstacles[0]
+    assert len(laptop.texts()) == 11
+    assert world.server.run("sync", "now", "--accept-removals").returncode == 0
+    world.settle()
+    assert laptop.texts() == []

@@ -75,24 +75,38 @@ def test_a_reader_cannot_write_by_a_tool_a_hand_edit_or_a_push(world, team):
     in_team(team["anna"], "remember", "Still arrives.")
     team["anna"].sync()
     done = cleo.sync()
-    assert (done.agrees, "you may only read" in done.notices[0]) == (False, True)
+    assert (done.agrees, "you may only read" in done.obstacles[0]) == (False, True)
     assert "Still arrives." in in_team(cleo, "recall", "arrives").stdout
     assert push(world, cleo, block("By a push."), "team")[0] == 403
     assert world.server.files_holding("By hand") == world.server.files_holding("By a push") == []
 
 
-def test_an_unshared_or_remade_space_leaves_the_device(world, team):
+def test_an_unshared_space_is_deleted_and_a_remade_one_gets_nothing_of_the_old(world, team):
     in_team(team["anna"], "remember", "Of the old team.")
     for name in ("anna", "ben"):
         team[name].sync()
     with closing(Home(world.server.settings)) as home:
+        home.people.unshare("team", "ben")
+        assert "no longer here" in team["ben"].sync().notices[0]
         operator.remove(home, "team", is_shared=True, erase=True)
         operator.add_space(home, "team")
         home.people.share("team", "anna", read_only=False)
-    for name in ("anna", "ben"):
-        assert "no longer here" in team[name].sync().notices[0]
-        assert team[name].files_holding("old team") == []
+    assert ".removed" in team["anna"].sync().notices[0]
+    assert team["ben"].files_holding("old team") == world.server.files_holding("old team") == []
     assert [len(Link.of(team[name].home).spaces) for name in ("anna", "ben")] == [1, 0]
+
+
+def test_a_restored_server_gets_a_shared_space_back_with_its_authors(world, team, tmp_path):
+    world.server.run("backup", tmp_path / "old.zip")
+    in_team(team["ben"], "remember", "Said by Ben.")
+    for name in ("ben", "anna"):
+        team[name].sync()
+    world.server.run("restore", tmp_path / "old.zip")
+    world.server.run("space", "unshare", "team", "anna")
+    team["anna"].sync()
+    world.server.run("space", "share", "team", "anna")
+    assert team["anna"].sync().agrees
+    assert " ben/cli" in in_team(world.server, "recall", "Ben").stdout
 
 
 def test_a_member_cannot_write_as_another_or_purge(world, team):

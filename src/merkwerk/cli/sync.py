@@ -94,7 +94,7 @@ def status(space: Space = None, as_json: Json = False) -> None:
     from merkwerk.sync.copy import Counts
     from merkwerk.sync.device import Device
 
-    settings, notices = Settings.load(), []
+    settings, notices, role = Settings.load(), [], "This home has joined no server."
     if link := Link.of(settings.home):
         _refuse_space(space)
         with contextlib.closing(Device(settings, link)) as device:
@@ -102,12 +102,13 @@ def status(space: Space = None, as_json: Json = False) -> None:
     else:
         with _on_a_server(space) as copy:
             counts = copy.counts() if copy else Counts()
+            role = "This home is the server." if copy else role
         counts = Counts(0, counts.conflicts, counts.held, counts.behind)
     health, backups = Health.of(settings.home), [*map(str, backups_in(settings.home))]
     shared = [name for name, *_ in link.spaces] if link else []
     data = {"joined": bool(link), "server": link and link.url, "person": link and link.person}
     data |= {"lastRound": health.reached, "failure": health.failure, "failingSince": health.since}
-    lines = [f"Joined {link.url} as {link.person}." if link else "This home has joined no server."]
+    lines = [f"Joined {link.url} as {link.person}." if link else role]
     lines += [f"Shared spaces: {', '.join(shared)}"] * bool(shared)
     lines += [f"Last round: {health.reached or 'none yet'}"] * bool(link)
     lines += [f"Failing since {health.since}: {health.failure}"] * bool(health.failure)
@@ -141,10 +142,11 @@ def _round(link: "Link", accept_removals: bool, as_json: bool) -> None:
 
     with contextlib.closing(Device(Settings.load(), link)) as device:
         done = device.round(True, accept_removals, _progress())
+        notices = [*done.notices, *done.obstacles, *device.losses()]
     verdict = "Both sides agree." if done.agrees else "The two sides do not agree yet."
     line = f"Received {counted(done.received, 'change')} and sent {done.sent:,}. {verdict}"
     data = {"agrees": done.agrees, "received": done.received, "sent": done.sent}
-    report(data | asdict(done.counts), done.notices, as_json, line, *_to_do(done.counts))
+    report(data | asdict(done.counts), notices, as_json, line, *_to_do(done.counts))
     raise Exit(not done.agrees)
 
 

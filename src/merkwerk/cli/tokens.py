@@ -51,10 +51,10 @@ def add(
     from merkwerk.memory.reach import parse_reach
     from merkwerk.spaces.operator import parse_spaces, shared_spaces
 
-    if sync and (tools or stores or projects or audience != "private"):
+    if sync and (tools or stores or projects or read_only or audience != "private"):
         raise BadInput(
             "A device gets all of a person's memory, so --sync takes no --tools, --stores, "
-            "--projects or --audience."
+            "--projects, --audience or --read-only."
         )
     deadline = None if expires is None else as_deadline("--expires", expires)
     with open_memory() as memory:

@@ -36,8 +36,8 @@ CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
 """
 SCHEMA = _OWN + log.SCHEMA + ledger.SCHEMA
 EVERYWHERE = ""
-ACCESS = "access"
-"""The places of losses that concern the whole home: of the journal, and of the tokens."""
+ACCESS, PURGES = "access", "purges"
+"""The places of losses that concern the whole home: of the journal, of the tokens, and by sync."""
 _CHANGE = "author, action, undoes, id, at, identity, project, serial, purged"
 _EDIT = "source, place, kind, about, before, after, detail"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -198,7 +198,7 @@ class Journal:
     @operation
     def losses(self, places: Iterable[str]) -> list[Loss]:
         """Those that the user has not seen yet."""
-        wanted = {EVERYWHERE, ACCESS, *places}
+        wanted = {EVERYWHERE, ACCESS, PURGES, *places}
         rows = self.database.rows("SELECT place, message, change FROM losses WHERE NOT seen")
         return [Loss(*loss) for place, *loss in rows if place in wanted]
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from merkwerk.journal.changes import Change
@@ -27,6 +28,8 @@ INSERT INTO progress VALUES ('digest', 0);
 """
 DUE, REFOLD, UNSIFTED = "due", "refold", "unsifted"
 """Keys of what is left to do: anything, all versions anew, and own purges on what has come."""
+JOINED = "joined"
+"""Set once the journal has been followed for the first time."""
 WAITING, BEGUN, DONE = "waiting", "begun", "done"
 _PAGE = 20
 
@@ -54,6 +57,7 @@ class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._marker = database.path.with_name(".has-log")
+        self._done = database.path.with_name(".has-purged")
 
     def is_kept(self) -> bool:
         """Whether this home has ever synced, even if its database was lost or restored since."""
@@ -189,6 +193,23 @@ class Log:
             *(change.id, json.dumps([change.as_dict(), vars(trace)]), stage),
         )
         self.set(DUE, 1)
+        if stage == DONE and not self.was_done_here(change):
+            files.append_lines(self._done, f"{change.id}\n".encode(), self.database.path)
+
+    def was_done_here(self, purge: Change) -> bool:
+        """Noted beside the database, so that it outlives a loss and a restore."""
+        return purge.id.encode() in files.read_bytes(self._done).split()
+
+    @operation
+    def drop_purges(self) -> None:
+        """They were meant for one server's memory, and must not reach another's."""
+        with self.database.writing():
+            for purge in self.purges():
+                for serial, parcel in (
+                    (s, self.parcel(s)) for s, _ in self.of_change(purge.change.id)
+                ):
+                    self.rewrite(serial, replace(parcel, trace=None))
+            self.database.execute("DELETE FROM purges")
 
     @operation
     def purges(self) -> list[Purge]:

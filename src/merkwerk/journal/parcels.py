@@ -31,6 +31,8 @@ class Parcel:
     trace: Trace | None = None
     settles: list[str] = field(default_factory=list)
     """The conflicts of which the user keeps both sides."""
+    seal: str = ""
+    """The server's word that it is as its author sent it, for another member to bring it back."""
 
     @property
     def id(self) -> str:
@@ -55,6 +57,7 @@ class Parcel:
             data.get("part_of"),
             Trace(**data["trace"]) if "trace" in data else None,
             data.get("settles", []),
+            data.get("seal", ""),
         )
 
 

@@ -5,7 +5,7 @@ import itertools
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from merkwerk.access.link import backups_in
@@ -53,10 +53,16 @@ def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
 
 
 def erase(
-    home: Home, caller: Caller, needle: Needle, change: Change, position: int | None = None
+    home: Home,
+    caller: Caller,
+    needle: Needle,
+    change: Change,
+    position: int | None = None,
+    only: Collection[Store] | None = None,
 ) -> tuple[list[str], list[str]]:
     """Returns what failed, and what still holds the text. `position` is that in the log."""
-    steps = {store: list(store.erase(needle)) for store in home.stores.everywhere(caller)}
+    stores = home.stores.everywhere(caller) if only is None else only
+    steps = {store: list(store.erase(needle)) for store in stores}
     rest, failures = _beside_the_stores(home, needle, position), list[str]()
     for store, own in steps.items():
         with _noting(failures):

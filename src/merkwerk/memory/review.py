@@ -165,6 +165,8 @@ class Review:
             found = contradictions.pairs(view.index, shelves, skip, count, by_meaning)
             by_mark = {pair_mark(pair.older.ref, pair.newer.ref): pair for pair in found}
             settled = self._stores.journal.marked(by_mark)
+            for refs in open_conflicts(self._stores):  # those have a list of their own
+                settled |= {pair_mark(*refs), pair_mark(*reversed(refs))}
             found = [pair for mark, pair in by_mark.items() if mark not in settled]
             pairs = [
                 Contradiction(view.fact(older, newer.ref), view.fact(newer), round(chance, 2))

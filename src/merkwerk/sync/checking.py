@@ -21,6 +21,8 @@ _Address = Annotated[str, Field(pattern=r"^[a-z-]{1,16}(:[0-9a-f]{10})?$")]
 _Short = Annotated[str, Field(max_length=1000)]
 _Moment = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT[\d:.]{8,15}Z$")]
 _Drop = tuple[_Address, _Short, _Short]
+# In characters. Four bytes for each still fit into a request.
+_LARGEST_EDIT = 3_000_000
 _closed = with_config(ConfigDict(extra="forbid", strict=True))
 _OF_AN_ENTITY = {"type", "name", "entityType", "observations"}
 _OF_A_RELATION = {"type", "from", "to", "relationType"}
@@ -112,6 +114,7 @@ class _Parcel(TypedDict):
     part_of: NotRequired[_Id]
     trace: NotRequired[_Trace]
     settles: NotRequired[list[_Short]]
+    seal: NotRequired[_Short]
 
 
 _PARCEL, _DETAIL = TypeAdapter(_Parcel), TypeAdapter(_Detail)
@@ -143,10 +146,10 @@ def may_leave(edits: Sequence[tuple[str, Edit]], is_shared: bool) -> list[bool]:
 
     def has_shape(edit: Edit) -> bool:
         try:
-            _DETAIL.validate_json(compact_json(edit.detail))
+            _DETAIL.validate_json(detail := compact_json(edit.detail))
         except ValidationError:
             return False
-        return True
+        return sum(len(text or "") for text in (edit.before, edit.after, detail)) <= _LARGEST_EDIT
 
     found = zip(edits, objections(edits, is_shared), strict=True)
     return [not reason and has_shape(e) and _is_sound(at, e) for (at, e), reason in found]

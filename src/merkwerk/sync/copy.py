@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from merkwerk.caller import Caller
+from merkwerk.errors import StorageError
 from merkwerk.journal.changes import Change
 from merkwerk.journal.ledger import FILES, HELD, LOG
 from merkwerk.journal.log import DUE, REFOLD
@@ -15,8 +16,9 @@ from merkwerk.journal.parcels import MEND
 from merkwerk.memory.home import Home
 from merkwerk.memory.review import open_conflicts
 from merkwerk.storage import files
-from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS
+from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, Busy
 from merkwerk.stores.profile.difference import digest_of
+from merkwerk.stores.protocol import Store
 from merkwerk.stores.routes import Route, hashed
 from merkwerk.sync import conflicts, purging
 from merkwerk.sync.following import FOLLOWED, Follower, arranged, count_items
@@ -61,7 +63,7 @@ class Copy:
         self.home, self.log, self.ledger = home, home.journal.log, home.journal.ledger
         caller = Caller.owner(MEND, None)
         self.caller = caller if shared_space is None else caller.inside(shared_space)
-        self.refusal = ""
+        self.refusal, self._unusable = "", set[str]()
         self.next_look = 0.0
 
     @contextlib.contextmanager
@@ -82,7 +84,8 @@ class Copy:
         if not (look or log.get(DUE) or log.get(FOLLOWED) != self.home.journal.last_serial()):
             return
         work = self._run(self._look if look else self._begin)
-        self._run(purging.finish, self.home, self.caller)
+        stores = [store for route in work.routes.all for store in route.stores]
+        self._run(purging.finish, self.home, self.caller, stores)
         purging.sift(log)
         if log.get(REFOLD):
             self._run(log.together, work.packer.refold)
@@ -116,10 +119,15 @@ class Copy:
         return self._run(counted)
 
     def standing(self) -> Counts:
-        held = self.ledger.doubts([HELD]).values() if self.ledger.count_doubts(HELD) else ()
         behind = self.log.count_unfolded() + self.ledger.count_doubts(LOG)
         found = self._run(open_conflicts, self.home.stores)
-        return Counts(len(self.log.unsent()), len(found), count_items(held), behind)
+        return Counts(
+            len(self.log.unsent()), len(found), self.held_items(), behind or len(self._unusable)
+        )
+
+    def held_items(self) -> int:
+        has_any = self.ledger.count_doubts(HELD)
+        return count_items(self.ledger.doubts([HELD]).values()) if has_any else 0
 
     def accept_removals(self) -> None:
         def accept() -> None:
@@ -131,6 +139,15 @@ class Copy:
 
         self.settle(look=True)
         self._run(accept)
+
+    def withheld(self) -> list[str]:
+        """Names for what the files hold that no search and no sync reaches."""
+
+        def names() -> list[str]:
+            stores = (store for route in self._look().routes.all for store in route.stores)
+            return [name for store in stores for name in store.left_out(self.caller)]
+
+        return self._run(names)
 
     def layouts_digest(self) -> str:
         return str(self.log.get(_LAYOUTS) or "")
@@ -172,18 +189,24 @@ class Copy:
         return self.home.database.run(functools.partial(step, *arguments))
 
     def _begin(self) -> _Work:
-        return _Work(self.home, self.caller)
+        work = _Work(self.home, self.caller)
+        work.routes.unusable = self._unusable
+        return work
 
     def _look(self) -> _Work:
         began, work = time.monotonic(), self._begin()
-        stores = [store for route in work.routes.all for store in route.stores]
-        for store in stores:
-            store.distrust()
-        behind = [store for store in stores if not store.is_current()]
+        self._unusable.clear()
+        behind = [route for route in work.routes.all if not all(map(_is_current, route.stores))]
         self.next_look = time.monotonic() + _LOOKING_SHARE * (time.monotonic() - began)
-        if behind:
-            with self.home.stores.locked(behind):
-                pass
+        for route in behind:
+            try:
+                with self.home.stores.locked(route.stores):
+                    pass
+            except Busy:
+                raise
+            except StorageError as error:  # one file that cannot be read must not stop the rest
+                self._unusable.add(route.address)
+                self.refusal, self.next_look = str(error), 0
         return work
 
     def _follow(self, work: _Work) -> None:
@@ -197,7 +220,8 @@ class Copy:
                 self.log.together(lambda: survey.of(route))
 
         survey, done = Survey(self.home.journal, work.packer), self.ledger.surveyed()
-        due = [r for r in work.routes.all if done[r.address] != {s.place for s in r.stores}]
+        usable = (route for route in work.routes.all if work.routes.at(route.address))
+        due = [r for r in usable if done[r.address] != {s.place for s in r.stores}]
         for number, route in enumerate(due):
             progress("Comparing", number, len(due))
             self._run(compare, route)
@@ -227,7 +251,12 @@ class Copy:
         layouts = sorted(f"{at} {own}" for at, own in _layouts(work.routes).items() if own)
         self.log.set(_LAYOUTS, hashed(*layouts))
         self.log.set(DUE, None)
-        self.refusal = work.mender.refusal
+        self.refusal = work.mender.refusal or self.refusal
+
+
+def _is_current(store: Store) -> bool:
+    store.distrust()
+    return store.is_current()
 
 
 def _layouts(routes: Routes) -> dict[str, str | None]:

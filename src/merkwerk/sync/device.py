@@ -16,9 +16,11 @@ from merkwerk.storage import files
 from merkwerk.storage.locks import LOCK_TIMEOUT_SECONDS, ProcessLock
 from merkwerk.sync.copy import Copy, Counts, Progress
 from merkwerk.sync.exchange import Exchange
-from merkwerk.sync.protocol import Ask, State, States
+from merkwerk.sync.protocol import Ask, Kept, Pull, State, States
 from merkwerk.sync.remote import Remote, Unreachable
 from merkwerk.text import counted, quoted
+
+_COPY_OF = ".copy-of"
 
 
 @dataclass
@@ -27,10 +29,12 @@ class Round:
     sent: int = 0
     counts: Counts = field(default_factory=Counts)
     notices: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """What keeps the two sides apart until someone acts."""
 
     @property
     def agrees(self) -> bool:
-        return not (self.counts.unsent or self.counts.held or self.counts.behind)
+        return not (self.counts.unsent or self.counts.held or self.obstacles)
 
 
 def total(counts: list[Counts]) -> Counts:
@@ -74,7 +78,7 @@ class Device:
                 failure = files.explained(error) if isinstance(error, OSError) else error
                 replace(health, failure=str(failure), since=health.since or now).save(self._home)
                 raise failure from None
-            trouble = " ".join(done.notices) if done.counts.behind else None
+            trouble = " ".join(done.obstacles) or None
             since = trouble and (health.since or now)
             Health(now, trouble, since, done.counts.held).save(self._home)
             return done
@@ -90,16 +94,23 @@ class Device:
             "ECC_MEMORY_USER_ROOT": (settings.notes_user_root, self.settings.notes_user_root),
             "ECC_MEMORY_PROJECT_ROOT": (settings.notes_project_root, None),
         }
-        return [
-            f"{used}, from {name}, is not synced."
+        others = [
+            f"{used}, from {name}"
             for name, (used, synced) in places.items()
             if used and used.resolve() != (synced and synced.resolve())
         ]
+        return [f"Not synced: {name}." for name in (*others, *self._copy(None).withheld())]
+
+    def losses(self) -> list[str]:
+        """What purges from elsewhere have to tell."""
+        journal = self._copy(None).home.journal
+        return [loss.message for loss in journal.losses([])]
 
     def leave(self) -> list[str]:
         """The private memory stays whole. Returns what became of the shared ones."""
         with self._alone(LOCK_TIMEOUT_SECONDS):
-            notices = [self._give_up(name) for name, *_ in self.link.spaces]
+            notices = [self._give_up(name, key, False) for name, key, _ in self.link.spaces]
+            self._copy(None).log.drop_purges()
             for name in (LINK, HEALTH):
                 (self._home / name).unlink(missing_ok=True)
         return notices
@@ -149,10 +160,15 @@ class Device:
             done.received, done.sent = done.received + exchange.received, done.sent + exchange.sent
             if own.unsent and state.read_only:
                 unsent = counted(own.unsent, "change")
-                done.notices.append(f"{where}{unsent} cannot be sent, since you may only read.")
+                done.obstacles.append(f"{where}{unsent} cannot be sent, since you may only read.")
             if own.behind:
                 behind = counted(own.behind, "item")
-                done.notices.append(f"{where}{behind} cannot be written here. {copy.refusal}")
+                done.obstacles.append(f"{where}{behind} cannot be synced here. {copy.refusal}")
+            if held := exchange.state.held:
+                done.obstacles.append(
+                    f"{where}The server holds back the removal of {counted(held, 'item')} from its "
+                    "own files. Run `merkwerk sync status` there."
+                )
         if failures:
             raise MerkwerkError(" ".join(map(str, failures)), failures[0].code)
         done.counts = total(counts)
@@ -168,22 +184,37 @@ class Device:
         entries = (entry(state.name, state) for state in states.spaces if state.name is not None)
         spaces = tuple(filter(None, entries))
         gone = {own[:2] for own in known.values()} - {space[:2] for space in spaces}
-        notices = [self._give_up(name) for name, _ in sorted(gone)]
-        for name, *_ in spaces:
-            self._folders.make(name, is_shared=True)
+        notices = [self._give_up(*space) for space in sorted(gone)]
+        for name, key, _ in spaces:
+            self._take_up(name, key)
         if (link := replace(self.link, spaces=spaces)) != self.link:
             link.save(self._home)
             self.link = link
         return notices
 
-    def _give_up(self, name: str) -> str:
-        """Its copy is deleted, unless it holds something that the server never got."""
-        is_sent = not self._folders.path(name).exists() or not self._copy(name).counts().unsent
+    def _give_up(self, name: str, key: str, may_ask: bool = True) -> str:
+        """Its copy is deleted only if the server has it all. A restored one may have forgotten."""
+        folder, told = self._folders.path(name), f"The space {quoted(name)} is no longer here."
+        if not folder.exists():
+            return told
+        asked = Pull(space=name, id=key, **(copy := self._copy(name)).log.head()._asdict())
+        is_spare = not copy.counts().unsent and (
+            not may_ask or self._connected().ask("kept", asked, Kept).is_kept
+        )
         self._close(name)
-        aside, told = self._folders.set_aside(name), f"The space {quoted(name)} is no longer here."
-        if aside and is_sent:
+        files.replace(folder / _COPY_OF, key.encode())
+        aside = self._folders.move_aside(folder)
+        if is_spare:
             shutil.rmtree(aside.parent)
-        return told if is_sent else f"{told} Its copy has unsent changes, and is kept in {aside}."
+        return told if is_spare else f"{told} The server may lack some of it, so it is in {aside}."
+
+    def _take_up(self, name: str, key: str) -> None:
+        """From where it was set aside, if it is shared again."""
+        for aside in () if self._folders.path(name).exists() else self._folders.copies_of(name):
+            if files.read_bytes(aside / _COPY_OF) == key.encode():
+                aside.rename(self._folders.path(name))
+                break
+        self._folders.make(name, is_shared=True)
 
     def _close(self, name: str) -> None:
         if copy := self._copies.pop(name, None):

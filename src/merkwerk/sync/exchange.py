@@ -73,9 +73,11 @@ class Exchange:
             parcels = [json.loads(body) for body in bodies.values()]
             try:
                 reply = self._ask("push", Push(**self._place(), parcels=parcels))
-            except TooLarge:
+            except TooLarge as error:
                 if len(bodies) == 1:
-                    raise
+                    ((key, body),) = bodies.items()
+                    waits = f"Change {key}, of {len(body) // 1000:,} kB, and all after it wait"
+                    raise TooLarge(f"{error} {waits} until then, or until it is purged.") from None
                 size = sum(map(len, bodies.values())) // 2
                 continue
             if not reply.fits:

@@ -6,13 +6,14 @@ from collections.abc import Collection
 from merkwerk.journal.changes import BY_FILE, LAYOUT, Change, Entry
 from merkwerk.journal.journal import Journal
 from merkwerk.journal.ledger import HELD, LOG, Doubt
+from merkwerk.journal.log import JOINED
 from merkwerk.journal.parcels import MEND
 from merkwerk.stores.routes import VANISHED
 from merkwerk.sync.packing import Packer, Routed, doubts_about
 from merkwerk.sync.routes import Routes, additions_in, kind_at, sides
 
 MOST_OUTSIDE_REMOVALS = 10
-FOLLOWED, _JOINED = "followed", "joined"
+FOLLOWED = "followed"
 _PAGE = 100
 
 
@@ -43,7 +44,7 @@ class Follower:
         if not self.is_behind():
             return
         serial, log = self._log.get(FOLLOWED) or 0, self._log
-        self._is_joining = not log.get(_JOINED)
+        self._is_joining = not log.get(JOINED)
         self._holds = self._journal.count_outside_removals(serial) > MOST_OUTSIDE_REMOVALS
         earlier = self._held() if self._holds else {}
         while entries := self._journal.entries_after(serial, _PAGE):
@@ -67,7 +68,7 @@ class Follower:
             for route in (route for route in self._routes.all if route.stores[0].has_layout):
                 self._log.set(arranged(route.address), None if route in taken else 1)
         self._log.set(FOLLOWED, serial)
-        self._log.set(_JOINED, 1)
+        self._log.set(JOINED, 1)
 
     def _held(self) -> dict[tuple[str, str], Doubt]:
         return {(d.address, d.name): d for d in self._ledger.doubts([HELD]).values()}

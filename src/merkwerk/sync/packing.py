@@ -37,7 +37,7 @@ class Packer:
     """Its methods write, so they belong inside `Log.together`."""
 
     def __init__(self, journal: Journal, routes: Routes, is_shared: bool) -> None:
-        self._log, self._ledger = journal.log, journal.ledger
+        self._journal, self._log, self._ledger = journal, journal.log, journal.ledger
         self._routes, self._is_shared = routes, is_shared
         self._additions = functools.lru_cache(8)(self._additions_of)
 
@@ -51,6 +51,9 @@ class Packer:
         """Returns how many edits travel. With `buries`, what they remove goes in old copies too."""
         fit = checking.may_leave([(route.address, e) for route, e in edits], self._is_shared)
         kept = [routed for routed, may in zip(edits, fit, strict=True) if may]
+        for route, edit in (r for r, may in zip(edits, fit, strict=True) if not may):
+            if change.by == BY_FILE and edit.after is not None:
+                self._tell_that_it_stays(route)
         if len(kept) < len(edits) or len(parts := [*_parts(kept)]) > 1:  # a layout is of the whole
             parts = [*_parts(routed for routed in kept if routed[1].kind != LAYOUT)]
         for number, part in enumerate(parts or [[]] * bool(trace)):
@@ -95,6 +98,15 @@ class Packer:
         origin = {"by": change.by, "date": change.at, "project": change.project}
         now = edit.now if "by" in edit.now else edit.now | origin
         return replace(edit, detail=edit.detail | {"now": now})
+
+    def _tell_that_it_stays(self, route: Route) -> None:
+        store = route.stores[0]
+        message = (
+            f"An item of {store.name} stays on this machine: it is larger than 3 MB, or holds text "
+            "that the guard refuses."
+        )
+        if message not in (loss.message for loss in self._journal.losses([store.place])):
+            self._journal.add_loss(store.place, message)
 
     def _additions_of(
         self, serial: int

@@ -28,6 +28,7 @@ class State(BaseModel):
     chain: str = ""
     digest: int = 0
     layouts: str = ""
+    held: int = 0
     trouble: str | None = None
 
     @property
@@ -43,6 +44,11 @@ class Ask(Message):
 class States(Message):
     person: str
     spaces: list[State]
+
+
+class Kept(Message):
+    is_kept: bool
+    """Whether the server has all that a device has of a space which it no longer reaches."""
 
 
 class InSpace(Message):

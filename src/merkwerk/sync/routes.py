@@ -47,6 +47,8 @@ class Routes:
 
     def __init__(self, stores: Stores, caller: Caller) -> None:
         self._stores, self._caller = stores, caller
+        self.unusable: set[str] = set()
+        """The addresses of stores that cannot be read now. What comes for them waits."""
         self.renew()
 
     def renew(self) -> None:
@@ -59,7 +61,8 @@ class Routes:
         self._stay: set[str] = set()
 
     def at(self, address: str) -> Route | None:
-        return self._by_address.get(address)
+        route = self._by_address.get(address)
+        return None if route and route.address in self.unusable else route
 
     def of_place(self, place: str) -> Route | None:
         """None for what stays at home."""

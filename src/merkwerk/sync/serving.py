@@ -15,7 +15,6 @@ from merkwerk.errors import BadInput, Conflict, MerkwerkError, NotAllowed, NotFo
 from merkwerk.journal.changes import Edit
 from merkwerk.journal.log import Head
 from merkwerk.journal.parcels import Parcel
-from merkwerk.journal.traces import Trace
 from merkwerk.memory.home import Home
 from merkwerk.spaces.folders import Label
 from merkwerk.spaces.hosting import Hosting
@@ -27,6 +26,7 @@ from merkwerk.sync.protocol import (
     Digests,
     Exchanged,
     InSpace,
+    Kept,
     Message,
     Pull,
     Push,
@@ -56,6 +56,7 @@ class Server:
             "pull": (Pull, self.pull),
             "push": (Push, self.push),
             "layouts": (Digests, self.layouts),
+            "kept": (Pull, self.kept),
         }
 
     def answer(self, caller: Caller, step: str, body: bytes) -> tuple[int, str]:
@@ -100,6 +101,16 @@ class Server:
     def layouts(self, caller: Caller, asked: Digests) -> Texts:
         with self._named(caller, asked) as space:
             return Texts(texts=space.copy.layouts_unlike(asked.digests))
+
+    def kept(self, caller: Caller, asked: Pull) -> Kept:
+        """Only a former member knows a space's id and chain, so nobody else learns anything."""
+        with contextlib.suppress(MerkwerkError):
+            if asked.space not in (None, OWNER):
+                with self._hosting.open_one(caller.inside(asked.space or "")) as memory:
+                    head = memory.home.journal.log.head(asked.position)
+                    key = fingerprint(Label.at(memory.home.settings.home).id)
+                return Kept(is_kept=(key, *head) == (asked.id, asked.position, asked.chain))
+        return Kept(is_kept=False)
 
     @contextlib.contextmanager
     def _named(self, caller: Caller, asked: InSpace) -> Iterator["_Space"]:
@@ -159,24 +170,28 @@ class _Space:
             chain=chain,
             digest=copy.ledger.digest(),
             layouts=copy.layouts_digest(),
+            held=copy.held_items(),
         )
 
     def sealed(self, body: str) -> object:
-        """With the seal, a member's device can bring a purge back to a restored server."""
-        data = json.loads(body)
-        if "trace" in data and self.caller.is_member:
-            data["trace"]["seal"] = self._seal(Trace(**data["trace"]))
-        return data
+        """With the seals, a member's device can bring others' changes back to a restored server."""
+        if self.caller.is_member:
+            parcel = Parcel.load(body)
+            if trace := parcel.trace:  # its own, which outlives a later purge of the parcel
+                parcel.trace = replace(trace, seal=self._seal(repr(replace(trace, seal=""))))
+            body = replace(parcel, seal=self._seal(parcel.dump())).dump()
+        return json.loads(body)
 
     def admitted(self, data: object) -> Parcel:
         parcel, caller = checking.read(data), self.caller
-        checking.require_harmless(parcel, is_shared=caller.is_member)
-        if not caller.is_member:
+        seal, parcel.seal, trace = parcel.seal, "", parcel.trace
+        is_trusted = not caller.is_member or self._is_sealed(parcel.dump(), seal)
+        checking.require_harmless(parcel, is_shared=not is_trusted)
+        if is_trusted:
             return parcel
         if not {address.partition(":")[0] for address, _ in parcel.edits}.isdisjoint(OF_A_PERSON):
             raise BadInput("A shared space has no USER.md and no user notes.")
-        trace = parcel.trace
-        if trace and not hmac.compare_digest(trace.seal.encode(), self._seal(trace).encode()):
+        if trace and not self._is_sealed(repr(replace(trace, seal="")), trace.seal):
             raise NotAllowed("Only the server's operator can purge a shared space.")
         change = parcel.change
         identity = change.identity if caller.may_undo(change.identity) else caller.identity
@@ -194,6 +209,8 @@ class _Space:
             return edit
         return replace(edit, detail=edit.detail | {"now": edit.now | {"by": self._signed(by)}})
 
-    def _seal(self, trace: Trace) -> str:
-        signed = json.dumps(vars(replace(trace, seal="")))
-        return hmac.new(self._secret.encode(), signed.encode(), "sha256").hexdigest()
+    def _seal(self, text: str) -> str:
+        return hmac.new(self._secret.encode(), text.encode(), "sha256").hexdigest()[:32]
+
+    def _is_sealed(self, text: str, seal: str) -> bool:
+        return hmac.compare_digest(seal.encode(), self._seal(text).encode())

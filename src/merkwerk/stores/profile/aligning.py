@@ -3,15 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from merkwerk.stores.profile.document import Document
+from merkwerk.stores.profile.document import Document, owner_of
 
 # What Merkwerk itself puts between blocks.
 _FILLER = re.compile(r"(?m)^[ \t]*(§|<!-- -->)[ \t]*\r?$")
 
 
 def aligned(winner: Document, loser: Document) -> str | None:
-    """The winner's text, followed by what only the loser says between its blocks."""
+    """The winner's text, followed by what only the loser has: comments, and empty sections."""
     extra = [part for part in _between(loser) if part not in winner.text]
+    titles = {heading.trail[-1][1] for heading in winner.headings}
+    used = {step for block in loser.blocks for step in block.trail}
+    for start, end, trail in loser.headings:
+        is_empty = trail[-1] not in used and trail[-1] in owner_of(trail)
+        extra += [loser.text[start:end].strip()] * (is_empty and trail[-1][1] not in titles)
     gap = winner.newline * 2
     text = gap.join(filter(None, [winner.text.rstrip(), *extra])) + winner.newline
     result = Document.parse(winner.target, text) if extra else winner
