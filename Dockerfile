@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/merkwerk \
-    && /opt/merkwerk/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/merkwerk/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
 
 FROM python:3.11-slim
 # The files in an Ida-Memory volume belong to this uid.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -101,6 +101,8 @@ class Caller:
     """Whether it is one of several people in its space, as opposed to the operator."""
     known_as: str | None = None
     """On a joined home, the name that its person has on the server."""
+    heads: str | None = field(default=None, compare=False)
+    """On a replica, where its spaces stood when its request came."""
 
     @classmethod
     def owner(cls, name: str, project: Path | None) -> "Caller":

@@ -45,3 +45,7 @@ class Conflict(MerkwerkError):
     """What the call builds on has changed meanwhile. Its code may also be `name-taken`."""
 
     code = "conflict"
+
+
+STALE = "stale"
+"""The code of a failure on a replica after which nothing was stored, and a repeat will work."""

@@ -36,6 +36,9 @@ class Settings:
     """The folder that `--project` names."""
     model_home: Path | None = None
     """For a space, the folder that keeps the model for all, if the usual cache cannot."""
+    database_url: str | None = field(default=None, repr=False)
+    is_cache: bool = False
+    """Whether the home only mirrors a space in PostgreSQL."""
 
     @property
     def is_space(self) -> bool:
@@ -51,7 +54,15 @@ class Settings:
         return self.home / SPACES_FOLDER
 
     def has_spaces(self) -> bool:
-        return self.spaces_folder.exists()
+        return bool(self.database_url) or self.spaces_folder.exists()
+
+    def require_files(self) -> None:
+        """Whoever cannot use the database must not write to files in its stead."""
+        if self.database_url:
+            raise BadSetting(
+                "MERKWERK_DATABASE_URL is set, which only `serve` and the commands use. Connect "
+                "to the server over HTTP, or unset it."
+            )
 
     @classmethod
     def load(
@@ -90,6 +101,7 @@ class Settings:
             notes_user_root=_override(env.get("ECC_MEMORY_USER_ROOT"), cwd),
             public_url=_public_url(env),
             project=project and _path("--project", project, cwd),
+            database_url=_database_url(env.get("MERKWERK_DATABASE_URL", "").strip()),
         )
 
 
@@ -137,7 +149,11 @@ def _adopted(home: Path) -> dict[str, str]:
     """Where `install --replace` found the user's data, so that commands and hooks use it too."""
     try:
         places = json.loads((home / ADOPTED_FILE).read_bytes())
-        return {name: str(places[name]) for name in ADOPTABLE if name in places}
+        return {
+            name: str(home / Path(places[name]).expanduser())
+            for name in ADOPTABLE
+            if name in places
+        }
     except OSError:
         return {}
     except (ValueError, TypeError) as error:
@@ -154,6 +170,14 @@ def _model(value: str, cwd: Path) -> str | None:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value, re.ASCII):
         raise BadSetting(f"MERKWERK_MODEL must be off, a folder or owner/name, not {value!r}.")
     return value
+
+
+def _database_url(value: str) -> str | None:
+    if value and not value.startswith(("postgresql://", "postgres://")):
+        raise BadSetting(
+            "MERKWERK_DATABASE_URL must look like postgresql://user:password@host/name."
+        )
+    return value or None
 
 
 def _override(value: str | None, cwd: Path) -> Path | None:

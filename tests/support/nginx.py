@@ -25,7 +25,7 @@ http {{
             proxy_set_header Host $http_host;
             proxy_set_header CF-Connecting-IP 203.0.113.7;
             proxy_set_header X-Forwarded-For 203.0.113.7;
-            proxy_set_header X-Forwarded-Proto https;
+            proxy_set_header X-Forwarded-Proto {scheme};
         }}
     }}
 }}
@@ -42,14 +42,15 @@ def certificate(folder):
 
 
 @contextlib.contextmanager
-def proxying(folder, port, *bases, tls=None, more=""):
+def proxying(folder, port, *bases, tls=None, more="", scheme="https"):
     """`tls` is a `certificate`, and `more` holds further directives."""
     require("nginx")
     servers = " ".join(f"server {base.removeprefix('http://')} max_fails=0;" for base in bases)
     if tls:
         more += f" ssl_certificate {tls}; ssl_certificate_key {tls.with_name('key.pem')};"
     config = folder / "nginx.conf"
-    config.write_text(_CONFIG.format(port=port, servers=servers, ssl="ssl" * bool(tls), more=more))
+    values = {"servers": servers, "ssl": "ssl" * bool(tls), "more": more, "scheme": scheme}
+    config.write_text(_CONFIG.format(port=port, **values))
     with subprocess.Popen(["nginx", "-e", "stderr", "-p", folder, "-c", config]) as nginx:
         try:
             while nginx.poll() is None:

@@ -136,6 +136,9 @@ class Run:
             with self.world.server.open() as memory:
                 shutil.rmtree(restore(memory.home, self.backup).kept_in)
             shutil.rmtree(self.world.server.home / "from-outside", ignore_errors=True)
+            # The user's vault lies outside the home, so its newer notes count as written again.
+            for path in self.world.server.folder.glob("user/.ecc/memory/*/*.md"):
+                self.renewed.update(FACT.findall(path.read_text()))
 
     def lose_a_database(self):
         (device := self.device()).sync(accept_removals=True)

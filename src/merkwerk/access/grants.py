@@ -48,7 +48,7 @@ class Grants:
             self.database.execute(
                 "DELETE FROM oauth_clients WHERE serial IN (SELECT serial FROM oauth_clients"
                 " WHERE id NOT IN (SELECT client FROM oauth_grants)"
-                " ORDER BY serial DESC LIMIT -1 OFFSET ?)",
+                " ORDER BY serial DESC LIMIT 1000000000 OFFSET ?)",
                 MOST_UNUSED_CLIENTS,
             )
 
@@ -147,7 +147,7 @@ class Grants:
     def _find(self, condition: str, secret: str) -> Grant | None:
         valid = f"{condition} AND ends > ?"
         select = f"SELECT name, client, request, ends FROM oauth_grants WHERE {valid}"
-        rows = self.database.execute(select, hashed(secret), time.time()).fetchall()
+        rows = self.database.rows(select, hashed(secret), time.time())
         return Grant(*rows[0]) if rows else None
 
     def _drop_ended(self) -> None:

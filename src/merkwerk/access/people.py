@@ -87,7 +87,11 @@ class People:
             self.require(space, is_shared=True)
             if person != OWNER:
                 self.require(person, is_shared=False)
-            self.database.execute("REPLACE INTO shares VALUES (?, ?, ?)", person, space, read_only)
+            self.database.execute(
+                "INSERT INTO shares VALUES (?, ?, ?)"
+                " ON CONFLICT (person, space) DO UPDATE SET read_only = excluded.read_only",
+                *(person, space, read_only),
+            )
 
     @operation
     def unshare(self, space: str, person: str) -> None:

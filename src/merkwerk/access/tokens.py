@@ -6,7 +6,7 @@ import json
 import secrets
 import sqlite3
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -86,6 +86,8 @@ class Token:
     all of a person's, and of the owner's the private one."""
     shares: tuple[Share, ...] = ()
     """Its person's, when it was read."""
+    heads: str | None = field(default=None, compare=False)
+    """On a replica, where its person's spaces stood at that moment."""
 
     @property
     def key(self) -> str:
@@ -98,7 +100,8 @@ class Token:
 
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
-        return _caller_of(self, server)
+        caller = _caller_of(self, server)
+        return replace(caller, heads=self.heads) if self.heads else caller
 
     def as_json(self) -> dict[str, Any]:
         spaces = {} if self.spaces is None else {"spaces": sorted(self.spaces)}
@@ -149,8 +152,12 @@ def hashed(secret: str) -> str:
 
 
 class Tokens:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, heads: str = "NULL") -> None:
+        """`heads` is SQL for the `Token.heads` of the spaces in the array `{}`."""
         self.database = database
+        self._heads = heads.format(
+            "ARRAY(SELECT space FROM shares WHERE person = tokens.person) || tokens.person"
+        )
 
     @operation
     def add(self, token: Token) -> str:
@@ -222,7 +229,7 @@ class Tokens:
 
     def _insert(self, token: Token) -> str:
         with self.database.writing():
-            is_person = "SELECT 1 FROM spaces WHERE name = ? AND NOT is_shared"
+            is_person = "SELECT 1 FROM spaces WHERE name = ? AND is_shared = 0"
             if token.person != OWNER and not self.database.value(is_person, token.person):
                 raise NotFound(f"There is no person {quoted(token.person)}.")
             if self.named(token.key):
@@ -240,8 +247,9 @@ class Tokens:
         return secret
 
     def _select(self, clauses: str, *values: object) -> list[Token]:
-        rows = self.database.execute(f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {clauses}", *values)
-        return list(map(_token_of, rows))
+        select = f"SELECT {_COLUMNS}, {_SHARES}, {self._heads} FROM tokens {clauses}"
+        found = ((_token_of(row[:-1]), row[-1]) for row in self.database.rows(select, *values))
+        return [replace(token, heads=heads) if heads else token for token, heads in found]
 
 
 @functools.lru_cache(_MOST_KEPT)

@@ -11,6 +11,7 @@ from typer import Option
 from merkwerk.cli import (
     conversations,
     core,
+    database,
     install,
     notes,
     projects,
@@ -43,6 +44,7 @@ app.add_typer(tokens.commands, name="token")
 app.add_typer(spaces.person_commands, name="person")
 app.add_typer(spaces.space_commands, name="space")
 app.add_typer(sync.commands, name="sync")
+app.add_typer(database.commands, name="database")
 app.add_typer(resident.commands, name="resident")
 app.add_typer(upkeep.commands)
 app.add_typer(purge.commands)

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,8 @@ from merkwerk.settings import Settings
 
 if TYPE_CHECKING:
     from merkwerk.memory import Memory
+    from merkwerk.memory.home import Home
+    from merkwerk.spaces.operator import Places
 
 Tools = Annotated[
     str | None,
@@ -70,10 +73,14 @@ def open_as(caller: Caller, settings: Settings) -> "Memory":
 def open_memory(project: Path | None = None, space: str | None = None) -> "Memory":
     """As the user, who may see everything."""
     caller, settings = Caller.owner("cli", project or Path.cwd()), Settings.load(project=project)
-    if space in (None, OWNER):
+    if space in (None, OWNER) and not settings.database_url:
         return open_as(caller, settings)
     if project:
         raise BadInput("A space has nothing outside its folder, so --project cannot name one.")
+    if settings.database_url:
+        from merkwerk.replicas import operator
+
+        return operator.open_space(operator.replica_of(settings), space, caller)
     from merkwerk.spaces.folders import Folders
     from merkwerk.spaces.operator import open_space
 
@@ -81,11 +88,45 @@ def open_memory(project: Path | None = None, space: str | None = None) -> "Memor
 
 
 @contextlib.contextmanager
+def open_accounts() -> Iterator[tuple["Home", "Places | None"]]:
+    """The home that has the people and tokens, and where their spaces are unless in its folder."""
+    if (settings := Settings.load()).database_url:
+        from merkwerk.replicas.operator import StoredSpaces, replica_of
+
+        yield replica_of(settings).home, StoredSpaces(replica_of(settings))
+    else:
+        with open_memory() as memory:
+            yield memory.home, None
+
+
+def other_spaces(memory: "Memory") -> list[Callable[[], "Memory"]]:
+    """What opens each of the server's spaces besides the owner's, also those set aside."""
+    if (settings := Settings.load()).database_url:
+        from merkwerk.replicas.operator import open_head, replica_of
+
+        heads = (h for h in replica_of(settings).logs.heads(None) if h.name != OWNER)
+        opener = partial(open_head, replica_of(settings), caller=memory.caller)
+        return (
+            [] if memory.home.settings.home.name != OWNER else [partial(opener, h) for h in heads]
+        )
+    from merkwerk.access.link import with_shares
+    from merkwerk.spaces.folders import Folders
+    from merkwerk.spaces.operator import open_folder
+
+    folders = Folders.of_server(memory.home.settings)
+    # A device's copies are purged from their server.
+    copies = map(folders.path, with_shares(memory.caller, memory.home.settings.home).spaces)
+    paths = sorted({*folders.all(), *folders.those_set_aside()} - {*copies})
+    return [partial(open_folder, folders, path, memory.caller) for path in paths]
+
+
+@contextlib.contextmanager
 def open_project(
     project: str | None, space: str | None = None
 ) -> Iterator[tuple["Memory", str | None]]:
     """Yields the memory, and the project's name unless a folder was given, which wins."""
-    is_folder = project is not None and os.path.isdir(project or ".")  # noqa: PTH112
+    has_folders = project is not None and not Settings.load().database_url
+    is_folder = has_folders and os.path.isdir(project or ".")  # noqa: PTH112
     with open_memory(Path(project or ".") if is_folder else None, space) as memory:
         if is_folder and project and project == Path(project).name:
             _tell_of_namesake(memory, project)
@@ -99,7 +140,9 @@ def located(text: str, space: str | None) -> tuple[str, str | None]:
     from merkwerk.spaces.folders import Folders, handle_of
     from merkwerk.spaces.refs import split
 
-    own, ref = split(text, Folders.of_server(Settings.load()).names())
+    with open_accounts() as (home, in_database):
+        everyone = (space.name for space in home.people.all()) if in_database else None
+        own, ref = split(text, everyone or Folders.of_server(home.settings).names())
     if own is None:
         return text, space
     if space not in (None, own, handle_of(own)):

@@ -1,13 +1,12 @@
 """The command that erases a text for good."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer, confirm
 
 from merkwerk.cli import resident
-from merkwerk.cli.options import Json, Project, Space, open_memory
+from merkwerk.cli.options import Json, Project, Space, open_memory, other_spaces
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.errors import BadInput
 from merkwerk.text import counted
@@ -30,24 +29,18 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase every item that holds a text, from history too. This cannot be undone."""
-    from merkwerk.access.link import with_shares
     from merkwerk.erasing import OUT_OF_REACH
-    from merkwerk.spaces.folders import Folders
-    from merkwerk.spaces.operator import open_folder
 
     if all_spaces and space is not None:
         raise BadInput("Give --space or --all-spaces, not both.")
     show = warn if as_json else say
     with open_memory(project, space) as memory:
-        folders = Folders.of_server(memory.home.settings)
-        # The copies of a server's spaces are purged from there.
-        copies = map(folders.path, with_shares(memory.caller, memory.home.settings.home).spaces)
-        others: list[Path] = sorted({*folders.all(), *folders.those_set_aside()} - {*copies})
+        others = other_spaces(memory)
 
         def erase(dry_run: bool) -> "Report":
             whole = memory.purge(text, dry_run=dry_run)
-            for folder in others if all_spaces else ():
-                with open_folder(folders, folder, memory.caller) as other:
+            for open_other in others if all_spaces else ():
+                with open_other() as other:
                     own = other.purge(text, dry_run=dry_run)
                 whole.found += own.found
                 whole.left += own.left
@@ -78,6 +71,8 @@ def purge(
         if travels:
             say("Other machines erase it at their next sync. `sync status` names their backups.")
         say(f"Out of reach: {', '.join(OUT_OF_REACH)}. If the text is a secret, replace it.")
+        if memory.home.settings.is_cache:
+            say("So are the database's own backups, its archived log and its freed pages.")
     raise Exit(bool(erased.left))
 
 

@@ -2,19 +2,16 @@
 
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option, Typer
 
-from merkwerk.caller import TOOLSETS, Caller
+from merkwerk.caller import TOOLSETS
 from merkwerk.cli import options
 from merkwerk.cli.options import Audience, Project, ReadOnly, Stores, Tools
 from merkwerk.cli.output import warn
 from merkwerk.mcp.launch import Flags, caller_for, harness_of, window_caller
 from merkwerk.settings import HttpSettings, Settings
-
-if TYPE_CHECKING:
-    from merkwerk.memory import Memory
 
 commands = Typer()
 
@@ -40,7 +37,8 @@ def serve(
     caller = hosted(caller, reach=None)
     # Without --tools, a token may also have a toolset that is off by default.
     most = replace(caller, toolsets=frozenset(TOOLSETS)) if tools is None else caller
-    serve_http(_open(most, settings), http, caller.toolsets)
+    _share_the_interpreter()
+    serve_http(most, settings, http, caller.toolsets)
 
 
 @commands.command()
@@ -60,7 +58,8 @@ def stdio(
     caller, named = window_caller(flags, settings, warn)
     from merkwerk.mcp.stdio import serve_stdio
 
-    serve_stdio(_open(caller, settings), named)
+    _share_the_interpreter()
+    serve_stdio(options.open_as(caller, settings), named)
 
 
 @commands.command()
@@ -83,11 +82,12 @@ def dashboard(
 
     settings = Settings.load(project=project)
     caller = caller_for("owner", Flags(tools=",".join(TOOLSETS)), settings)
-    memory = _open(caller, settings)
-    serve_dashboard(memory, HttpSettings(port=port, token=HttpSettings.load().token), visit)
+    _share_the_interpreter()
+    serve_dashboard(
+        caller, settings, HttpSettings(port=port, token=HttpSettings.load().token), visit
+    )
 
 
-def _open(caller: Caller, settings: Settings) -> "Memory":
+def _share_the_interpreter() -> None:
     # A checkpoint computes on its own thread; by default a request would wait 5 ms for each turn.
     sys.setswitchinterval(0.0005)
-    return options.open_as(caller, settings)

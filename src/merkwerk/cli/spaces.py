@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.cli.options import Json, ReadOnly, open_memory
+from merkwerk.cli.options import Json, ReadOnly, open_accounts
 from merkwerk.cli.output import report, say, say_json, warn
 
 person_commands = Typer(help="Give other people a private memory on your server.")
@@ -20,15 +20,15 @@ def add_person(name: _Person, as_json: Json = False) -> None:
     """Make a person with a private space, and show their own token once."""
     from merkwerk.spaces import operator
 
-    with open_memory() as memory:
-        _show_token(name, operator.add_person(memory.home, name), as_json)
+    with open_accounts() as (home, places):
+        _show_token(name, operator.add_person(home, name, places), as_json)
 
 
 @person_commands.command("list")
 def list_people(as_json: Json = False) -> None:
     """Show the people and the spaces that are shared with each."""
-    with open_memory() as memory:
-        people = memory.home.people
+    with open_accounts() as (home, _):
+        people = home.people
         found = [(one, people.shares(one.name)) for one in people.all() if not one.is_shared]
     rows = [
         {"name": one.name, "created": one.created, "spaces": [share.space for share in shares]}
@@ -41,9 +41,9 @@ def list_people(as_json: Json = False) -> None:
 @person_commands.command()
 def reset(name: _Person, as_json: Json = False) -> None:
     """Give a person a new token of their own. Those of their assistants stay."""
-    with open_memory() as memory:
-        memory.home.people.require(name, is_shared=False)
-        _show_token(name, memory.home.tokens.add_own(name), as_json)
+    with open_accounts() as (home, _):
+        home.people.require(name, is_shared=False)
+        _show_token(name, home.tokens.add_own(name), as_json)
 
 
 @person_commands.command("remove")
@@ -58,8 +58,8 @@ def add_space(name: _Space, as_json: Json = False) -> None:
     from merkwerk.spaces import operator
     from merkwerk.spaces.folders import handle_of
 
-    with open_memory() as memory:
-        operator.add_space(memory.home, name)
+    with open_accounts() as (home, places):
+        operator.add_space(home, name, places)
     line = f"Added {name}. Let someone in with: merkwerk space share {handle_of(name)} PERSON"
     report({"name": name}, [], as_json, line)
 
@@ -70,8 +70,8 @@ def list_spaces(as_json: Json = False) -> None:
     from merkwerk.spaces.folders import handle_of
     from merkwerk.spaces.operator import shared_spaces
 
-    with open_memory() as memory:
-        people = memory.home.people
+    with open_accounts() as (home, _):
+        people = home.people
         found = {name: people.members(name) for name in shared_spaces(people)}
     rows = [
         {
@@ -94,16 +94,16 @@ def remove_space(name: _Space, erase: _Erase = False) -> None:
 @space_commands.command()
 def share(name: _Space, person: _Person, read_only: ReadOnly = False) -> None:
     """Let a person in, or change their right, from the next request on."""
-    with open_memory() as memory:
-        memory.home.people.share(name := _shared(name), person, read_only)
+    with open_accounts() as (home, _):
+        home.people.share(name := _shared(name), person, read_only)
     say(f"{person} may {'read' if read_only else 'read and write'} in {name}.")
 
 
 @space_commands.command()
 def unshare(name: _Space, person: _Person) -> None:
     """Shut a person out, from the next request on. What they wrote stays."""
-    with open_memory() as memory:
-        memory.home.people.unshare(name := _shared(name), person)
+    with open_accounts() as (home, _):
+        home.people.unshare(name := _shared(name), person)
     say(f"{person} no longer reaches {name}.")
 
 
@@ -111,15 +111,15 @@ def _shared(text: str) -> str:
     from merkwerk.spaces.operator import shared_spaces
     from merkwerk.spaces.refs import named
 
-    with open_memory() as memory:
-        return named(text, shared_spaces(memory.home.people))
+    with open_accounts() as (home, _):
+        return named(text, shared_spaces(home.people))
 
 
 def _remove(name: str, is_shared: bool, erase: bool) -> None:
     from merkwerk.spaces import operator
 
-    with open_memory() as memory:
-        aside = operator.remove(memory.home, name, is_shared, erase)
+    with open_accounts() as (home, places):
+        aside = operator.remove(home, name, is_shared, erase, places)
     fate = "Backups still hold the space." if erase else aside and f"The space is now in {aside}"
     say(f"Removed {name}. {fate or ''}".strip())
 

@@ -51,6 +51,7 @@ def join(
     """Back this home up, then give it and the server all that either has."""
     from merkwerk.sync import joining
 
+    Settings.load().require_files()
     url = joining.server_url(url, allow_http)
     with open_memory() as memory:
         link, backup = joining.join(memory.home, url, token, ca_file, memory.caller.project)
@@ -191,6 +192,8 @@ def _on_a_server(space: str | None) -> Iterator["Copy | None"]:
 
     with open_memory(space=space) as memory:
         home = memory.home
+        if home.settings.is_cache:
+            raise BadInput("A replica holds nothing back, and has nothing to send. Ask a device.")
         has_devices = home.tokens.database.was_made() and any(
             token.syncs for token in home.tokens.of_everyone()
         )

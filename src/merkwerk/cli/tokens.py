@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from merkwerk.caller import OWNER, STORES, parse_audience
 from merkwerk.cli import options
-from merkwerk.cli.options import Audience, Json, ReadOnly, Stores, Tools, open_memory
+from merkwerk.cli.options import Audience, Json, ReadOnly, Stores, Tools, open_accounts, open_memory
 from merkwerk.cli.output import report, say, say_json, warn
 from merkwerk.errors import BadInput
 
@@ -57,11 +57,11 @@ def add(
             "--projects, --audience or --read-only."
         )
     deadline = None if expires is None else as_deadline("--expires", expires)
-    with open_memory() as memory:
-        people = memory.home.people
+    with open_accounts() as (home, _):
+        people = home.people
         if person != OWNER:
             people.require(person, is_shared=False)
-        elif name == memory.home.settings.harness:
+        elif name == home.settings.harness:
             raise BadInput(
                 f"The name {name} is the owner's, by ECC_MEMORY_HARNESS. Choose another."
             )
@@ -73,7 +73,7 @@ def add(
         chosen = parse_spaces(spaces, person, shared_spaces(people) if person == OWNER else shared)
         rights = replace(token, stores=options.stores(stores), projects=reach)
         rights = replace(rights, toolsets=SYNC, projects=None) if sync else rights
-        secret = memory.home.tokens.add(replace(rights, person=person, spaces=chosen))
+        secret = home.tokens.add(replace(rights, person=person, spaces=chosen))
         for space in sorted((chosen or set()) - {person, *shared}):
             people.share(space, person, read_only)
             warn(f"You are now a member of {space}, for every token of yours that names it.")
@@ -89,10 +89,10 @@ def list_tokens(person: _Person = OWNER, as_json: Json = False) -> None:
     """Show the tokens and OAuth grants, without their secrets."""
     from merkwerk.memory.reach import ALL, reach_names
 
-    with open_memory() as memory:
+    with open_accounts() as (home, _):
         if person != OWNER:
-            memory.home.people.require(person, is_shared=False)
-        tokens = memory.home.tokens.all(person)
+            home.people.require(person, is_shared=False)
+        tokens = home.tokens.all(person)
     with open_memory(space=person) as own:
         reaches = {token: reach_names(own.home.stores.projects, token) for token in tokens}
     rows = [t.as_json() | {"projects": ALL if r is None else r} for t, r in reaches.items()]
@@ -105,8 +105,8 @@ def revoke(name: _Name, person: _Person = OWNER) -> None:
     """Shut a token or OAuth grant out, from its next request on."""
     from merkwerk.access.tokens import key_of
 
-    with open_memory() as memory:
-        memory.home.tokens.revoke(key_of(person, name))
+    with open_accounts() as (home, _):
+        home.tokens.revoke(key_of(person, name))
     say(f"Revoked {name}.")
 
 

@@ -9,10 +9,11 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from merkwerk.caller import OWNER
-from merkwerk.cli.options import Json, Project, Space, open_memory
+from merkwerk.cli.options import Json, Project, Space, open_memory, other_spaces
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.cli.resident import out_of_the_way
 from merkwerk.errors import BadInput
+from merkwerk.settings import Settings
 from merkwerk.text import counted, listed, quoted
 
 commands = Typer()
@@ -71,7 +72,12 @@ def export(
     else:
         withheld = (f"Withheld: {line}" for line in result.withheld)
         say(*withheld, f"Wrote {_counts(result.written)} to {result.folder}.")
-    if others := Folders.of_server(memory.home.settings).all():
+    is_cache = memory.home.settings.is_cache
+    if (
+        others := other_spaces(memory)
+        if is_cache
+        else Folders.of_server(memory.home.settings).all()
+    ):
         warn(f"Not in it: {counted(len(others), 'other space')}. Name one with --space.")
 
 
@@ -89,10 +95,18 @@ def backup(target: _Target = Path(), space: Space = None) -> None:
     if target.is_dir():
         target /= time.strftime("merkwerk-%Y%m%d-%H%M%S.zip")
     _refuse_owner(space)
-    with open_memory(space=space) as memory:
-        count = back_up(memory.home, target, memory.caller.project)
+    if (settings := Settings.load()).database_url and space is None:
+        from merkwerk.replicas.moving import as_plain_home
+        from merkwerk.replicas.operator import replica_of
+
+        with as_plain_home(replica_of(settings), settings) as home:
+            count, gone = back_up(home, target), []
+    else:
+        with open_memory(space=space) as memory:
+            count = back_up(memory.home, target, memory.caller.project)
+        gone = [] if space else missing_spaces(memory.home)
     say(f"Backed up {counted(count, 'file')} to {target}")
-    if gone := missing_spaces(memory.home):
+    if gone:
         warn(f"Not in it, since their folders are gone: {listed([quoted(name) for name in gone])}.")
     say("It holds your memories and tokens, so keep it private.")
 
@@ -104,11 +118,17 @@ def restore(source: _Archive, space: Space = None) -> None:
     from merkwerk.transfer.home_copy import is_project_notes
 
     _refuse_owner(space)
-    with open_memory() as memory, out_of_the_way(memory.home.settings.home):
-        if space is None:
-            done = backup.restore(memory.home, source, memory.caller.project)
-        else:
-            done = backup.restore_space(memory.home, source, space)
+    if (settings := Settings.load()).database_url:
+        from merkwerk.replicas import moving
+        from merkwerk.replicas.operator import replica_of
+
+        done = moving.restore(replica_of(settings), settings, source, space)
+    else:
+        with open_memory() as memory, out_of_the_way(memory.home.settings.home):
+            if space is None:
+                done = backup.restore(memory.home, source, memory.caller.project)
+            else:
+                done = backup.restore_space(memory.home, source, space)
     say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
     if done.spaces:
         say(f"That includes {counted(done.spaces, 'space')}. Each keeps what it had in its folder.")

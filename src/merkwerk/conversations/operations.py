@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -52,7 +53,15 @@ class Imported:
 
 
 class Conversations:
-    def __init__(self, store: ConversationStore, caller: Caller, projects: Projects) -> None:
+    def __init__(
+        self,
+        store: ConversationStore,
+        caller: Caller,
+        projects: Projects,
+        committed: Callable[[Callable[[], Any]], Any],
+    ) -> None:
+        """`committed` does work that changes the store, and returns its result."""
+        self._committed = committed
         self._store, self._caller, self._projects = store, caller, projects
 
     def search(
@@ -124,10 +133,16 @@ class Conversations:
         self, paths: Iterable[Path] = (), *, reread: bool = False, progress: Progress = silent
     ) -> Imported:
         """Without paths, from the usual folders of Claude Code, Codex and Gemini CLI."""
+        self._caller.require("conversations", "write")
+        self._committed(partial(self._import, report := Imported(), list(paths), reread, progress))
+        return report
+
+    def _import(
+        self, report: Imported, named: list[Path], reread: bool, progress: Progress
+    ) -> None:
         from merkwerk.conversations import reading  # a server never needs ijson or zipfile
 
-        self._caller.require("conversations", "write")
-        report, store, named = Imported(), self._store, list(paths)
+        store = self._store
         found = reading.files_in(named or reading.usual_folders(), report.skip)
         signatures = {path: Signature.of(path) for path in found}
         new = {p: s for p, s in signatures.items() if reread or not store.was_imported(p, s)}
@@ -142,7 +157,6 @@ class Conversations:
                 advance_to(done := done + signature.size)
         if signatures:
             store.catch_up(progress)
-        return report
 
     def forget(
         self, names: Iterable[str] = (), *, source: str | None = None, everything: bool = False
@@ -161,10 +175,14 @@ class Conversations:
                     "`merkwerk conversations search` shows refs."
                 )
             keys |= meant
-        if keys:
+
+        def forget() -> None:
             self._store.forget(keys)
             if keys == stored:
                 self._store.scrub()
+
+        if keys:
+            self._committed(forget)
         return len(keys)
 
     def _stored(self) -> dict[str, str | None]:

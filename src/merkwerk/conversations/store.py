@@ -57,6 +57,9 @@ class ConversationStore:
             return sorted(n.removesuffix(_SUFFIX) for n in names if n.isascii() and n[0] != ".")
         return []
 
+    def was_forgotten(self, key: str) -> bool:
+        return self._forgotten.has(key)
+
     def read(self, key: str) -> Conversation:
         return Conversation.parse(key, files.read_bytes(self.path(key)))
 

@@ -220,6 +220,20 @@ class Journal:
         self.database.execute(insert, place, source, json.dumps(detail))
 
     @operation
+    def move_place(self, old: str, new: str) -> None:
+        """For a store whose files have been moved."""
+        with self.database.writing():
+            for table in ("edits", "origins", "losses"):
+                self.database.execute(
+                    f"UPDATE OR REPLACE {table} SET place = ? WHERE place = ?", new, old
+                )
+
+    @operation
+    def forget_places(self) -> None:
+        """For a copy on another machine, where they must not be looked for."""
+        self.database.execute("DELETE FROM places")
+
+    @operation
     def places(self, source: str) -> dict[str, dict[str, Any]]:
         rows = self.database.rows("SELECT place, detail FROM places WHERE source = ?", source)
         return {place: json.loads(detail) for place, detail in rows}

@@ -167,8 +167,8 @@ class Ledger:
         return [tuple(json.loads(new)) for (new,) in rows]
 
     @operation
-    def close_fork(self, old: Drop) -> None:
-        self.database.execute("DELETE FROM forks WHERE old = ?", json.dumps(old))
+    def count_settled(self) -> int:
+        return int(self.database.value("SELECT count(*) FROM settled"))
 
     @operation
     def is_settled(self, conflict: str) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -123,7 +123,9 @@ class Log:
             self.set(UNSIFTED, 1)
 
     @operation
-    def place(self, ids: Iterable[str]) -> None:
+    def place(self, ids: Collection[str]) -> None:
+        if not ids:
+            return
         with self.database.writing():
             head, update = self.head(), "UPDATE parcels SET position = ?, chain = ? WHERE id = ?"
             for key in ids:

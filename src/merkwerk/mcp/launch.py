@@ -65,6 +65,7 @@ def window_caller(
     cwd: Path = Path(),
 ) -> tuple[Caller, bool]:
     """Also returns whether the user has named the client."""
+    settings.require_files()
     name = flags.client or harness_of(settings)
     caller = caller_for(name or "unknown", flags, settings, env, cwd)
     if name:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,10 +15,10 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from merkwerk.caller import Caller
-from merkwerk.errors import MerkwerkError, NotFound
+from merkwerk.errors import STALE, MerkwerkError, NotFound
 from merkwerk.mcp.catalog import RESOURCES, TOOLS, Resource, instructions
 from merkwerk.mcp.subscriptions import Subscriptions
-from merkwerk.mcp.tool import Tool, failure
+from merkwerk.mcp.tool import CODE, Tool, failure
 from merkwerk.mcp.workers import Lanes, Worker
 from merkwerk.memory import Memory
 from merkwerk.spaces.hosting import Hosting
@@ -32,6 +33,8 @@ Borrow = Callable[[Caller], contextlib.AbstractContextManager[Memory]]
 _RESOURCE_NOT_FOUND = -32002
 _POLL_SECONDS = 1.0
 _TIDY_SECONDS = 30.0
+_GATE_THREADS = 8
+_TRIES = 3
 
 
 class Service:
@@ -44,6 +47,7 @@ class Service:
         before_call: Callable[[], Awaitable[None]] | None = None,
         in_order: bool = False,
         borrow: Borrow | None = None,
+        hosting: Hosting | None = None,
     ) -> None:
         """`memory` is the view of the process itself; `identify` names each request's caller.
 
@@ -54,14 +58,14 @@ class Service:
         self.memory = memory
         self.worker = Worker()
         self.writer = self.worker if in_order else Worker()
-        self.gate = Worker()
+        self.gate = Worker(_GATE_THREADS if memory.home.settings.database_url else 1)
         """For tokens and grants, which must not wait for anybody's memory."""
         self._lanes = Lanes()
         self.subscriptions = Subscriptions(partial(self.read, memory.caller))
         # Even that something has changed is told only to those who reach it.
         self._in_spaces: dict[Caller, Subscriptions] = {}
         self._identify, self._observe, self._before_call = identify, observe, before_call
-        self._hosting = None if borrow else Hosting(memory.home, download)
+        self._hosting = None if borrow else hosting or Hosting(memory.home, download)
         self._borrow = borrow or self.hosting.open
         self.server: Server[Any] = Server(
             "merkwerk",
@@ -134,6 +138,13 @@ class Service:
 
     def call_now(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         """`call` for who is on the right thread already."""
+        for _ in range(_TRIES):
+            result = self._try(caller, tool, sent)
+            if not (result.is_error and (result.meta or {}).get(CODE) == STALE):
+                break
+        return result
+
+    def _try(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> types.CallToolResult:
         try:
             with self._borrow(caller) as memory:
                 return tool.as_for(caller).call(memory, sent)
@@ -148,7 +159,8 @@ class Service:
 
     async def read(self, caller: Caller, read: Callable[[Memory], T]) -> T:
         def work() -> T:
-            with self._borrow(caller) as memory:
+            # A stream's caller is older than what it waits for.
+            with self._borrow(replace(caller, heads=None)) as memory:
                 return read(memory)
 
         return await self.run(caller, False, work)

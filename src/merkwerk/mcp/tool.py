@@ -17,6 +17,7 @@ from merkwerk.memory import Memory
 from merkwerk.text import listed, quoted
 
 Effect = Literal["reads", "adds", "removes"]
+CODE = "merkwerk/code"
 A = TypeVar("A", bound=Arguments)
 
 
@@ -58,7 +59,7 @@ def _as_rows(data: dict[str, Any]) -> str:
 def failure(text: str, code: str) -> types.CallToolResult:
     """The text is for the model, and the code in `_meta` for programs."""
     content: list[types.ContentBlock] = [types.TextContent(text=text)]
-    return types.CallToolResult(content=content, is_error=True, _meta={"merkwerk/code": code})
+    return types.CallToolResult(content=content, is_error=True, _meta={CODE: code})
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ _MOST_THREADS = 32
 
 
 class Worker:
-    """One thread, so that calls take effect in the order in which they arrived."""
+    """With one thread, calls take effect in the order in which they arrived."""
 
-    def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(1, "worker")
+    def __init__(self, threads: int = 1) -> None:
+        self._executor = ThreadPoolExecutor(threads, "worker")
         self.submit = self._executor.submit
 
     async def run(self, work: Callable[[], T]) -> T:

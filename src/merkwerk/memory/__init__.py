@@ -1,9 +1,9 @@
 """The library's face. The servers and the commands do everything through it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import time
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from merkwerk.access.link import sync_notices
 from merkwerk.caller import Audience, Caller, slugified
@@ -36,6 +36,8 @@ from merkwerk.storage.database import operation
 from merkwerk.stores.notes.drafts import Draft
 from merkwerk.stores.profile.store import ProfileStore
 from merkwerk.stores.projects import EVERY
+
+T = TypeVar("T")
 
 
 class Memory:
@@ -73,7 +75,7 @@ class Memory:
         self.graph, self.notes = Graph(stores, caller), Notes(stores, caller)
         self.profile, self.review = Profile(stores, caller), Review(stores, caller)
         self.conversations = Conversations(
-            home.conversations, caller, ConversationProjects(stores, caller)
+            home.conversations, caller, ConversationProjects(stores, caller), self._as_a_whole
         )
         self.projects = Projects(stores, caller)
 
@@ -93,7 +95,7 @@ class Memory:
             self._require_session(session)
         # A session that began as shared has no snapshot, and never gets one.
         snapshot = self.user_profile if self.caller.may("user") else None
-        session, user = self.home.journal.start_session(session, snapshot)
+        session, user = self._stores.start_session(session, snapshot)
         return Session(session, user if snapshot else None, self._sync_notices())
 
     def recall(
@@ -298,6 +300,11 @@ class Memory:
                 "There is no such session. Send the id that an earlier reply gave, or leave "
                 "`session` out to start a new one."
             )
+
+    @operation
+    def _as_a_whole(self, work: Callable[[], T]) -> T:
+        with self._stores.keeper.committing(whole=True):
+            return work()
 
     def _sync_notices(self) -> list[str]:
         return sync_notices(self.home.settings.home) if self.caller.may("upkeep") else []

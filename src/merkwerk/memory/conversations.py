@@ -19,6 +19,8 @@ class ConversationProjects:
 
     @operation
     def at(self, folder: Path) -> str | None:
+        if self._settings.is_cache:  # it knows no folder of any machine
+            return None
         if os.path.isdir(folder):  # noqa: PTH112 (a log may name anything, and this never raises)
             there = replace(self._caller, project=folder, entered=None)
             known = self._registry.current(there, create=True)

@@ -51,6 +51,8 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
         if database.path.exists() or database.was_made():
             database.check()
     caller = replace(caller, project=_examine_project(home, report))
+    if home.settings.is_cache:
+        report.project = "none. The memory is in PostgreSQL, and these files are a passing copy"
     stores = home.stores.of(caller)
     failures = {store: _refresh(home, store) for store in stores}
     for store, failure in failures.items():

@@ -50,13 +50,19 @@ class _Tokens(Tokens):
 class Home:
     """Opening costs nothing: files are read when a call needs them."""
 
-    def __init__(self, settings: Settings, kinds: Sequence[type[Store]] = KINDS) -> None:
+    def __init__(
+        self, settings: Settings, kinds: Sequence[type[Store]] = KINDS, tokens: Tokens | None = None
+    ) -> None:
+        """`tokens` take the place of those in `access.db`."""
+        if not tokens:
+            settings.require_files()
         self.settings, before_open = settings, functools.partial(upgrade, settings.home)
         self.stores = Stores(settings, kinds, before_open)
         self.index, self.journal = self.stores.index, self.stores.journal
         self.database = self.index.database
         access = Database(settings.home / "access.db", SCHEMA, before_open, self._tell_of_access)
-        self.tokens = _Tokens(access)
+        self.own_tokens = _Tokens(access)
+        self.tokens = tokens or self.own_tokens
         self.people = People(self.tokens)
         self._open_index, self.database.on_open = self.database.on_open, self._on_open
         self.conversations = ConversationStore(settings.home, self.index.vectors)
@@ -96,7 +102,7 @@ class Home:
     def _on_open(self) -> None:
         """Most calls need no token, but their replies must tell of a lost `access.db` too."""
         self._open_index()
-        access = self.tokens.database
+        access = self.own_tokens.database
         if (access.path.exists() or access.was_made()) and os.access(self.settings.home, os.W_OK):
             with contextlib.suppress(MerkwerkError):  # whoever needs a token gets the reason
                 access.check()

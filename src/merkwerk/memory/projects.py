@@ -62,7 +62,8 @@ class Projects:
             advice = f"Use letters, digits, dots and hyphens, as in {quoted(short_name(new))}."
             raise BadInput(f"{quoted(new)} cannot be a project's name. {advice}")
         folder = self._registry.folder
-        with self._stores.locked([]), contextlib.ExitStack() as on_failure:
+        committing = self._stores.keeper.committing(whole=True)
+        with committing, self._stores.locked([]), contextlib.ExitStack() as on_failure:
             with self._registry.changing() as everything:
                 if any(caseless(k.name) == caseless(new) and k.id != project for k in everything):
                     raise BadInput(f"There is a project {quoted(new)} already. Merge them instead.")
@@ -79,6 +80,10 @@ class Projects:
         ids = self._registered(source), self._registered(into)
         if ids[0] == ids[1]:
             raise BadInput("That is the same project. Name two different ones.")
+        with self._stores.keeper.committing(whole=True):
+            self._merge(source, ids)
+
+    def _merge(self, source: str, ids: tuple[str, str]) -> None:
         stores = [self._stores.get(ProjectStore, project) for project in ids]
         change = Change.of(self._caller, "merge")
         # The facts move first: after a crash in between, the same command finishes the job.

@@ -40,7 +40,10 @@ def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
             report.found += step.find()
     if not dry_run:
         change, travels = Change.of(caller, "purge"), log.is_kept()
-        with holding([log.lock()] * travels, LOCK_TIMEOUT_SECONDS, home.database.pause):
+        with (
+            home.stores.keeper.committing(whole=True),
+            holding([log.lock()] * travels, LOCK_TIMEOUT_SECONDS, home.database.pause),
+        ):
             if trace := travels and Trace.of(needle):
                 log.note_purge(change, trace, BEGUN)
             failures, left = erase(home, caller, needle, change)

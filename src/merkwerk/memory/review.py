@@ -179,11 +179,10 @@ class Review:
         """Stop listing these two refs as a contradiction."""
         self._caller.require("write", "upkeep")
         view = View(self._stores, self._caller).widened()
-        with self._stores.locked([]), self.database.writing():
-            for ref in (older, newer):
-                if not view.with_ref(require_text("ref", ref)):
-                    raise NotFound("No item has that ref, so nothing was changed.")
-            self._stores.journal.mark([pair_mark(older, newer), pair_mark(newer, older)])
+        with self.database.reading():
+            if not all(view.with_ref(require_text("ref", ref)) for ref in (older, newer)):
+                raise NotFound("No item has that ref, so nothing was changed.")
+        self._stores.mark([pair_mark(older, newer), pair_mark(newer, older)])
 
     @operation
     def keep(self, ref: str) -> int:
@@ -207,7 +206,8 @@ class Review:
         """Stop telling of the losses so far, and return them."""
         self._caller.require("write", "upkeep")
         losses = self._stores.losses(View(self._stores, self._caller).stores.values())
-        self._stores.journal.see(losses)
+        with self._stores.keeper.committing(whole=bool(losses)):
+            self._stores.journal.see(losses)
         return losses
 
     def assistants(self) -> list[tuple[str, int, str]]:
@@ -221,10 +221,9 @@ class Review:
     def _mark(self, choose: Callable[[View], list[Item]]) -> int:
         self._caller.require("write", "upkeep")
         view = View(self._stores, self._caller)
-        with self._stores.locked([]), self.database.writing():
+        with self.database.reading():
             items = choose(view)
-            self._stores.journal.mark(item.mark for item in items)
-            view.index.set_reviewed(items)
+        self._stores.mark([item.mark for item in items], [item.ref for item in items])
         return len({item.ref for item in items})
 
 

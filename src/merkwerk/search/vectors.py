@@ -1,6 +1,7 @@
 """The items' vectors: derived data, made from the backlog that every new item joins."""
 
 import contextlib
+import hashlib
 import json
 import logging
 import secrets
@@ -8,7 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from merkwerk import model as models
 from merkwerk.items import Shelf, timestamp
@@ -29,7 +30,21 @@ _MOST_AT_ONCE = 256
 _MOST_FOR_A_HINT = 2
 _MOST_QUERY_CHARACTERS = 2000
 
+_FETCHED_AT_ONCE = 2000
+
 Batch = list[tuple[int, str]]
+
+
+class Exchange(Protocol):
+    """Vectors that several copies of a home share, by the model's identity and `key_of` a text."""
+
+    def get(self, model: str, keys: list[bytes]) -> dict[bytes, bytes]: ...
+
+    def put(self, model: str, vectors: dict[bytes, bytes]) -> None: ...
+
+
+def key_of(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
 class Vectors:
@@ -39,6 +54,8 @@ class Vectors:
         self.name, self.home = name, home
         self.trouble: str | None = None
         """Why the model could not be loaded."""
+        self.exchange: Exchange | None = None
+        self._has_fetched = False
         self._model: Model | None = None
         self._loading = threading.Lock()
         self._matrix: Matrix | None = None
@@ -145,10 +162,37 @@ class Vectors:
             return True
         from merkwerk.search.matrix import pack
 
-        generation, vectors = self._generation, self._model.embed([text for _, text in batch])
+        generation, model, exchange = self._generation, self._model, self.exchange
+        texts = {key_of(text): text for _, text in batch}
+        blobs = exchange.get(model.identity, [*texts]) if exchange else {}
+        if missing := [key for key in texts if key not in blobs]:
+            made = dict(zip(missing, pack(model.embed([texts[k] for k in missing])), strict=True))
+            blobs |= made
+            if exchange:
+                exchange.put(model.identity, made)
         if self.database.is_gone():  # storing them would make a deleted home anew
             return False
-        return self._store(generation, [key for key, _ in batch], pack(vectors))
+        return self._store(
+            generation, [key for key, _ in batch], [blobs[key_of(t)] for _, t in batch]
+        )
+
+    @operation
+    def by_text(self) -> tuple[str | None, dict[bytes, bytes | None]]:
+        """The model's identity, and for `key_of` each item's text its vector, if it has one."""
+        select = "SELECT about, text, vector FROM items LEFT JOIN vectors ON item = id"
+        vectors = {key_of(_embedded(*row[:2])): row[2] for row in self.database.execute(select)}
+        return self.database.value("SELECT identity FROM model"), vectors
+
+    def _fetch_backlog(self) -> None:
+        """Take what other copies have embedded since the snapshot that this one was made from."""
+        assert self._model
+        assert self.exchange
+        last, self._has_fetched = 1 << 62, True
+        while batch := self._backlog(_FETCHED_AT_ONCE, f"item < {last}"):
+            keys, last = {item: key_of(text) for item, text in batch}, batch[-1][0]
+            blobs = self.exchange.get(self._model.identity, [*keys.values()])
+            ids = [item for item, key in keys.items() if key in blobs]
+            self._store(self._generation, ids, [blobs[keys[item]] for item in ids])
 
     @operation
     def drop(self) -> None:
@@ -163,7 +207,7 @@ class Vectors:
             f" WHERE {where} ORDER BY item DESC LIMIT ?1",
             most,
         )
-        return [(key, f"{about}: {text}" if about else text) for key, about, text in rows]
+        return [(key, _embedded(about, text)) for key, about, text in rows]
 
     @operation
     def _store(self, generation: str | None, ids: list[int], blobs: list[bytes]) -> bool:
@@ -194,4 +238,10 @@ class Vectors:
         generation = self.database.value(select, identity)
         if generation != self._generation:
             self._generation, self._matrix = generation, None
+        if generation and self.exchange and not self._has_fetched:
+            self._fetch_backlog()
         return bool(generation)
+
+
+def _embedded(about: str, text: str) -> str:
+    return f"{about}: {text}" if about else text

@@ -27,7 +27,7 @@ _SWITCH_SECONDS = 0.00005
 
 class Hosting:
     def __init__(self, home: Home, download: bool = False) -> None:
-        self._own, self._others = Served(home, download), Homes(_most_open())
+        self._own, self._others = Served(home, download), Homes(most_open())
         self.folders = Folders.of_server(home.settings)
 
     @contextlib.contextmanager
@@ -45,7 +45,17 @@ class Hosting:
         """The space that it is bound to, or else its private one. Refs there name no space."""
         if caller.space is None and not caller.reaches_private:
             caller = replace(caller, stores=frozenset())
-        name = caller.person if caller.space is None else caller.space
+        with self._opened(
+            caller.person if caller.space is None else caller.space, caller
+        ) as memory:
+            yield memory
+
+    def trouble(self) -> str | None:
+        """Why the server cannot be used right now, if so."""
+        return self._own.home.trouble()
+
+    @contextlib.contextmanager
+    def _opened(self, name: str, caller: Caller) -> Iterator[Memory]:
         with self._own.in_use() as home:
             if name == OWNER:
                 yield Memory.of(home, caller)
@@ -91,6 +101,6 @@ def _existing(folders: Folders, name: str) -> Settings:
     return settings
 
 
-def _most_open() -> int:
+def most_open() -> int:
     files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
     return _MOST_OPEN if files < 0 else min(_MOST_OPEN, max(1, files // _FILES_A_SPACE))

@@ -1,10 +1,12 @@
 """What the server's operator does with people and spaces: their entry and their folder together."""
 
+import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from merkwerk.access.link import Link, with_shares
 from merkwerk.access.people import People, Space
@@ -20,38 +22,54 @@ from merkwerk.stores.protocol import Problem
 from merkwerk.text import counted, listed, quoted
 
 
-def add_person(home: Home, name: str) -> str:
+class Places(Protocol):
+    """Where a server keeps its spaces: `Folders`, or a database."""
+
+    def make(self, name: str, is_shared: bool) -> None: ...
+
+    def copies_of(self, name: str) -> Sequence[object]: ...
+
+    def set_aside(self, name: str) -> object: ...
+
+    def erase(self, name: str) -> None: ...
+
+
+def add_person(home: Home, name: str, places: Places | None = None) -> str:
     """Returns their own token. A folder of theirs that is there already is theirs again."""
 
     def add() -> str:
         with home.people.database.writing():
-            _add(home, name, is_shared=False)
+            _add(home, name, False, places)
             return home.tokens.add_own(name)
 
     return home.people.database.run(add)
 
 
-def add_space(home: Home, name: str) -> None:
-    home.people.database.run(lambda: _add(home, name, is_shared=True))
+def add_space(home: Home, name: str, places: Places | None = None) -> None:
+    home.people.database.run(lambda: _add(home, name, True, places))
 
 
-def remove(home: Home, name: str, is_shared: bool, erase: bool) -> Path | None:
-    """Returns where its folder was set aside."""
-    folders = Folders.of_server(home.settings)
-    if home.people.find(name) or not (erase and folders.copies_of(name)):
-        home.people.remove(name, is_shared)
-    if not erase:
-        return folders.set_aside(name)
-    folders.erase(name)
+def remove(
+    home: Home, name: str, is_shared: bool, erase: bool, places: Places | None = None
+) -> object:
+    """Returns where it was set aside."""
+    # A database does both or neither. A folder is moved only once nobody can get in.
+    with home.people.database.writing() if places else contextlib.nullcontext():
+        places = places or Folders.of_server(home.settings)
+        if home.people.find(name) or not (erase and places.copies_of(name)):
+            home.people.remove(name, is_shared)
+        if not erase:
+            return places.set_aside(name)
+        places.erase(name)
     return None
 
 
-def _add(home: Home, name: str, is_shared: bool) -> None:
+def _add(home: Home, name: str, is_shared: bool, places: Places | None) -> None:
     if Link.of(home.settings.home):
         raise BadInput("This home has joined a server. Add people and spaces there.")
     with home.people.database.writing():
         home.people.add(name, is_shared)
-        Folders.of_server(home.settings).make(name, is_shared)
+        (places or Folders.of_server(home.settings)).make(name, is_shared)
 
 
 def parse_spaces(text: str, person: str, shared: list[str]) -> frozenset[str] | None:

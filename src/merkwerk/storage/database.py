@@ -47,6 +47,8 @@ class Database:
         """When the running operation did, by `time.monotonic`."""
         self.epoch = 0
         """Grows whenever rows that were read may have been taken back or replaced."""
+        self.was_remade = False
+        """Set whenever its file is made, and so also after a loss."""
         self._schema, self._before_open, self._on_loss = schema, before_open, on_loss
         self._turn = threading.Condition()
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
@@ -315,6 +317,7 @@ class Database:
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self.path.touch(files.PRIVATE_FILE)
+                self.was_remade = True
 
     def _migrate(self, writable: bool) -> None:
         version = self.value("PRAGMA user_version")

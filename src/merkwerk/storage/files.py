@@ -23,6 +23,20 @@ _REST_IF_CUT_OFF_SECONDS = 0.25
 _MOST_WAIT_SECONDS = 5.0
 
 
+_syncs = True
+
+
+def stop_syncing() -> None:
+    """For a process that writes only caches, which no later process reads."""
+    global _syncs
+    _syncs = False
+
+
+def _sync(descriptor: int) -> None:
+    if _syncs:
+        os.fsync(descriptor)
+
+
 class Signature(NamedTuple):
     """Changes whenever the file does, once the file is `settled`. All zeros for a missing file."""
 
@@ -127,7 +141,7 @@ def make_folder(path: Path) -> None:
 def sync_folder(path: Path) -> None:
     # Windows cannot open a folder, and some network file systems refuse to sync one.
     with contextlib.suppress(OSError), _opened(path, os.O_RDONLY) as descriptor:
-        os.fsync(descriptor)
+        _sync(descriptor)
 
 
 def is_writable(path: Path) -> bool:
@@ -207,7 +221,7 @@ def append_lines(path: Path, lines: bytes, like: Path) -> None:
 def truncate(path: Path, size: int) -> None:
     with _opened(path, os.O_WRONLY) as descriptor:
         os.ftruncate(descriptor, size)
-        os.fsync(descriptor)
+        _sync(descriptor)
 
 
 def temporary_name(target: Path) -> Path:
@@ -230,7 +244,7 @@ def _write_synced(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
-    os.fsync(descriptor)
+    _sync(descriptor)
 
 
 def _copy_permissions(model: Path, path: Path) -> None:

@@ -20,6 +20,7 @@ from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.writes import Intent
 from merkwerk.stores.background import Background, Unready
+from merkwerk.stores.keeper import Keeper
 from merkwerk.stores.losses import note_loss, record_missing
 from merkwerk.stores.projects import Projects
 from merkwerk.stores.protocol import Editor, Store
@@ -48,6 +49,7 @@ class Stores:
         self.database = self.index.database
         self._lock = locks.ProcessLock(settings.home / "write.lock")
         self._intent = Intent(settings.home)
+        self.keeper = Keeper()
         self._open: dict[tuple[Any, ...], Any] = {}
         self._before_open, self._was_busy, self._depth = before_open, False, 0
         self.background = Background(self.database, self._twin_of)
@@ -159,7 +161,7 @@ class Stores:
     ) -> Iterator[list[Any]]:
         """Yields an editor for each store. At the end all that they did is durable, or none."""
         caller.require("write", *(right for store in stores for right in store.rights))
-        with self.locked(stores):
+        with contextlib.nullcontext() if dry_run else self.keeper.committing(), self.locked(stores):
             recorded = False
             try:
                 with self.database.trial() if dry_run else self.database.writing():
@@ -229,6 +231,7 @@ class Stores:
                 if found and not self.journal.holds(found.id, store.place):
                     self.journal.record(found, editor.placed())
                     if found.by == BY_FILE:
+                        self.keeper.see_outside_edit()
                         note_loss(self.journal, editor)
             if first or refs:
                 shelves = self.index.shelves(store.source, store.place)
@@ -241,6 +244,25 @@ class Stores:
                 self._restore_marks(
                     self.index.reviewable(shelves, has_authors) if first else touched
                 )
+
+    def mark(self, marks: Sequence[str], refs: Sequence[str] = ()) -> None:
+        """Keep review marks. `refs` name the items that they may be for."""
+        with self.keeper.committing(), self.locked([]), self.database.writing():
+            self.journal.mark(marks)
+            shelves, wanted = self.index.all_shelves(), set(marks)
+            items = (item for ref in set(refs) for item in self.index.with_ref(ref, shelves))
+            self.index.set_reviewed(item for item in items if item.mark in wanted)
+            self.keeper.note("marks", [marks, refs])
+
+    def start_session(
+        self, session: str | None, take_snapshot: Callable[[], str] | None
+    ) -> tuple[str, str | None]:
+        """Begin a session unless it exists. Returns its id and the text that it began with."""
+        if session and self.journal.has_session(session):
+            return self.journal.start_session(session, None)
+        with self.keeper.committing():
+            self.keeper.note("session", begun := self.journal.start_session(session, take_snapshot))
+        return begun
 
     def opened(self) -> list[Store]:
         return list(self._open.values())
@@ -287,7 +309,7 @@ class Stores:
 
     def _opened_folders(self) -> list[Path]:
         places = (p for source in self.sources for p in self.journal.places(source).values())
-        return [Path(place["boundary"]) for place in places if "boundary" in place]
+        return [self.settings.home / place["boundary"] for place in places if "boundary" in place]
 
     def _carry_out(self, change: Change, editors: list[Editor]) -> None:
         writes = {editor: list(editor.writes()) for editor in editors}

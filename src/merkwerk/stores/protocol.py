@@ -114,6 +114,9 @@ class Store(ABC):
     def distrust(self) -> None:  # noqa: B027
         """Make the next `is_current` look at the disk, if it does not always."""
 
+    def trust_copy(self) -> None:  # noqa: B027
+        """Its files were copied together with the index, so their new dates mean nothing."""
+
     def is_far_behind(self) -> bool:
         """After `is_current` said no: whether catching up may take more than a moment."""
         return False

@@ -11,6 +11,8 @@ from merkwerk.stores.routes import hashed
 from merkwerk.sync.packing import Packer
 from merkwerk.sync.routes import Routes
 
+_LOOKED_AT = "conflicts"
+
 
 def update(journal: Journal, routes: Routes, packer: Packer) -> None:
     """Tell Review of those that are open, and the other machines of those that it has settled."""
@@ -19,16 +21,18 @@ def update(journal: Journal, routes: Routes, packer: Packer) -> None:
     if settles := [key for key in kept if not ledger.is_settled(key)]:
         parcel = Parcel(Change("review", "keep both"), settles=settles)
         log.together(lambda: packer.fold(log.add(parcel) or 0, parcel))
+    # No fork is ever closed, since one of its ends may yet arrive.
+    if log.get(_LOOKED_AT) == (state := f"{ledger.digest()} {ledger.count_settled()}"):
+        return
     for fork in ledger.forks():
         ends = {version.name: version for version in _ends(ledger, fork)}
         pairs = {hashed(*names): names for names in combinations(sorted(ends), 2)}
-        if not (pairs := {key: two for key, two in pairs.items() if not ledger.is_settled(key)}):
-            ledger.close_fork(fork)
-        for conflict, names in pairs.items():
+        for conflict, names in ((k, two) for k, two in pairs.items() if not ledger.is_settled(k)):
             one, other = (_ref(routes, packer, ends[name]) for name in names)
             if one and other:
                 found[conflict] = one, other
     ledger.set_conflicts(found)
+    log.set(_LOOKED_AT, state)
 
 
 def _ends(ledger: Ledger, fork: Drop) -> list[Version]:

@@ -31,7 +31,7 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 """Hears a step's name, how much of it is done, and how much there is."""
 
-_REPLAYING, _LAYOUTS = "replaying", "layouts"
+_REPLAYING, _LAYOUTS, _LAYOUTS_AT = "replaying", "layouts", "layouts at"
 _TRIES = 3
 # Looking for hand edits unasked may take one part in so many of the time.
 _LOOKING_SHARE = 100
@@ -46,7 +46,7 @@ class Counts:
     """What has come and is not in the files yet."""
 
 
-class _Work:
+class Work:
     """The parts of one pass, over the routes as they are at its start."""
 
     def __init__(self, home: Home, caller: Caller) -> None:
@@ -104,10 +104,19 @@ class Copy:
             self._mend(work, [FILES, LOG], progress)
         self._run(self._finish, work)
 
+    def keep_up(self, work: Work) -> None:
+        """`settle` for a cache, whose files nobody edits and whose own changes are on top."""
+        self._follow(work)
+        if self.log.count_unfolded():
+            for serial, parcel in self.log.unfolded():
+                work.mender.replay(serial, parcel)
+        self._mend(work, [FILES, LOG], lambda *_: None)
+        conflicts.update(self.home.journal, work.routes, work.packer)
+
     def counts(self) -> Counts:
         """As a round would find them now. Nothing is packed, since that would begin one."""
 
-        def count(work: _Work) -> Counts:
+        def count(work: Work) -> Counts:
             work.follower.follow()
             return self.standing()
 
@@ -150,6 +159,10 @@ class Copy:
         return self._run(names)
 
     def layouts_digest(self) -> str:
+        if self.log.get(_LAYOUTS_AT) != (serial := self.home.journal.last_serial()):
+            layouts = sorted(f"{at} {own}" for at, own in self.layouts().items() if own)
+            self.log.set(_LAYOUTS, hashed(*layouts))
+            self.log.set(_LAYOUTS_AT, serial)
         return str(self.log.get(_LAYOUTS) or "")
 
     def layouts(self) -> dict[str, str | None]:
@@ -167,7 +180,7 @@ class Copy:
     def align(self, texts: dict[str, str | None], may_send: bool) -> None:
         """Come to one text with the server for each of these files. All others agree."""
 
-        def align(work: _Work, route: Route) -> None:
+        def align(work: Work, route: Route) -> None:
             store, keeps_own = route.stores[0], may_send and self.log.get(arranged(route.address))
             with work.mender.caught_up(route.stores):
                 if edits := store.aligned(texts[route.address], bool(keeps_own)):
@@ -188,12 +201,12 @@ class Copy:
     def _run(self, step: Callable[..., T], *arguments: object) -> T:
         return self.home.database.run(functools.partial(step, *arguments))
 
-    def _begin(self) -> _Work:
-        work = _Work(self.home, self.caller)
+    def _begin(self) -> Work:
+        work = Work(self.home, self.caller)
         work.routes.unusable = self._unusable
         return work
 
-    def _look(self) -> _Work:
+    def _look(self) -> Work:
         began, work = time.monotonic(), self._begin()
         self._unusable.clear()
         behind = [route for route in work.routes.all if not all(map(_is_current, route.stores))]
@@ -209,12 +222,12 @@ class Copy:
                 self.refusal, self.next_look = str(error), 0
         return work
 
-    def _follow(self, work: _Work) -> None:
+    def _follow(self, work: Work) -> None:
         if work.follower.is_behind():
             with work.mender.caught_up():
                 pass
 
-    def _survey(self, work: _Work, progress: Progress) -> None:
+    def _survey(self, work: Work, progress: Progress) -> None:
         def compare(route: Route) -> None:
             with work.mender.caught_up(route.stores):
                 self.log.together(lambda: survey.of(route))
@@ -222,11 +235,13 @@ class Copy:
         survey, done = Survey(self.home.journal, work.packer), self.ledger.surveyed()
         usable = (route for route in work.routes.all if work.routes.at(route.address))
         due = [r for r in usable if done[r.address] != {s.place for s in r.stores}]
+        if due:
+            self.log.set(_LAYOUTS_AT, None)
         for number, route in enumerate(due):
             progress("Comparing", number, len(due))
             self._run(compare, route)
 
-    def _replay(self, work: _Work, progress: Progress) -> None:
+    def _replay(self, work: Work, progress: Progress) -> None:
         total, is_purged = self.log.count_unfolded(), False
         self.log.set(_REPLAYING, 1)
         for number, (serial, parcel) in enumerate(self.log.unfolded()):
@@ -237,7 +252,7 @@ class Copy:
             self.ledger.survey_again()
         self.log.set(_REPLAYING, None)
 
-    def _mend(self, work: _Work, trusts: list[str], progress: Progress) -> None:
+    def _mend(self, work: Work, trusts: list[str], progress: Progress) -> None:
         for attempt in range(1, _TRIES + 1):
             total, last, done = sum(map(self.ledger.count_doubts, trusts)), 0, 0
             while done < total and (doubts := self.ledger.doubts(trusts, last, PAGE)):
@@ -245,11 +260,9 @@ class Copy:
                 self._run(work.mender.mend, doubts.values(), attempt == _TRIES)
                 last, done = max(doubts), done + len(doubts)
 
-    def _finish(self, work: _Work) -> None:
+    def _finish(self, work: Work) -> None:
         self._follow(work)
         conflicts.update(self.home.journal, work.routes, work.packer)
-        layouts = sorted(f"{at} {own}" for at, own in _layouts(work.routes).items() if own)
-        self.log.set(_LAYOUTS, hashed(*layouts))
         self.log.set(DUE, None)
         self.refusal = work.mender.refusal or self.refusal
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection
+from dataclasses import replace
 
 from merkwerk.journal.changes import BY_FILE, LAYOUT, Change, Entry
 from merkwerk.journal.journal import Journal
@@ -36,6 +37,8 @@ class Follower:
         self._journal, self._log, self._ledger = journal, journal.log, journal.ledger
         self._routes, self._packer = routes, packer
         self._is_joining = self._holds = False
+        self.left_at_home: list[Entry] = []
+        """The own changes that it has met, with those of their edits that have no route."""
 
     def is_behind(self) -> bool:
         return bool(self._log.get(FOLLOWED) != self._journal.last_serial())
@@ -89,8 +92,10 @@ class Follower:
     def _pack(self, entry: Entry) -> None:
         change, edits, elsewhere = entry.change, list[Routed](), list[Doubt]()
         is_outside, is_whole = (change.by, change.action) == (BY_FILE, "edit"), True
+        unrouted = []
         for placed in entry.edits:
             if not (route := self._routes.of_place(placed.place)):
+                unrouted.append(placed)
                 continue
             edit, address = placed.edit, route.address
             if edit.detail.get(VANISHED):
@@ -105,6 +110,7 @@ class Follower:
                     self._log.set(arranged(address), 1)
                 if placed.place not in (store.place for store in route.stores):
                     elsewhere += doubts_about(LOG, address, edit)
+        self.left_at_home += [replace(entry, edits=unrouted)] * bool(unrouted)
         purges = self._log.purges() if change.action == "purge" else ()
         trace = next((purge.trace for purge in purges if purge.change.id == change.id), None)
         edits = [routed for routed in edits if is_whole or routed[1].kind != LAYOUT]

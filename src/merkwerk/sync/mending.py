@@ -88,7 +88,10 @@ class Mender:
                     self._carry_out(plan)
 
     def apply_here(self, edits: Sequence[tuple[Store, Edit]]) -> bool:
-        return self._apply(Change(MEND, MEND), edits)
+        """Replicas that mend alike give it one id, so that history reads the same on each."""
+        state = self._log.head().chain, str(self._journal.last_serial())
+        key = change_id(*state, *(repr(_gist(edit)) for _, edit in edits))
+        return self._apply(Change(MEND, MEND, id=key), edits)
 
     def _apply(self, change: Change, edits: Sequence[tuple[Store, Edit]]) -> bool:
         try:

@@ -39,6 +39,9 @@ class Packer:
     def __init__(self, journal: Journal, routes: Routes, is_shared: bool) -> None:
         self._journal, self._log, self._ledger = journal, journal.log, journal.ledger
         self._routes, self._is_shared = routes, is_shared
+        self.parcel_size = PARCEL_CHARACTERS
+        self.is_lossy = False
+        """Set when a change's parcels would not make another copy the same to the byte."""
         self._additions = functools.lru_cache(8)(self._additions_of)
 
     def pack(
@@ -54,8 +57,9 @@ class Packer:
         for route, edit in (r for r, may in zip(edits, fit, strict=True) if not may):
             if change.by == BY_FILE and edit.after is not None:
                 self._tell_that_it_stays(route)
-        if len(kept) < len(edits) or len(parts := [*_parts(kept)]) > 1:  # a layout is of the whole
-            parts = [*_parts(routed for routed in kept if routed[1].kind != LAYOUT)]
+        if len(kept) < len(edits) or len(parts := [*self._parts(kept)]) > 1:
+            self.is_lossy = True  # and a layout is of the whole
+            parts = [*self._parts(routed for routed in kept if routed[1].kind != LAYOUT)]
         for number, part in enumerate(parts or [[]] * bool(trace)):
             parcel = Parcel(change, [(route.address, edit) for route, edit in part])
             parcel.trace = None if number else trace
@@ -99,6 +103,18 @@ class Packer:
         now = edit.now if "by" in edit.now else edit.now | origin
         return replace(edit, detail=edit.detail | {"now": now})
 
+    def _parts(self, edits: Iterable[Routed]) -> Iterator[list[Routed]]:
+        part, size = list[Routed](), 0
+        for routed in edits:
+            own = len(compact_json(edit_as_json(routed[1])))
+            if part and size + own > self.parcel_size:
+                yield part
+                part, size = [], 0
+            part.append(routed)
+            size += own
+        if part:
+            yield part
+
     def _tell_that_it_stays(self, route: Route) -> None:
         store = route.stores[0]
         message = (
@@ -117,6 +133,7 @@ class Packer:
     def _add_drops(self, parcel: Parcel, edits: Sequence[Routed], buries: bool) -> None:
         """A change takes the place of all versions of a record that its home has seen."""
         touched = [(route, *sides(route.address, edit)) for route, edit in edits]
+        touched = [(route, old, new) for route, old, new in touched if old != new]
         names = defaultdict[Route, set[str]](set)
         for route, *records in touched:
             names[route].update(record.name for record in records if record)
@@ -146,16 +163,3 @@ def _revisions(
             come.append((route, new))
     if len(gone) == len(come) == 1 and change.by != BY_FILE:
         yield gone[0], come[0]
-
-
-def _parts(edits: Iterable[Routed]) -> Iterator[list[Routed]]:
-    part, size = list[Routed](), 0
-    for routed in edits:
-        own = len(compact_json(edit_as_json(routed[1])))
-        if part and size + own > PARCEL_CHARACTERS:
-            yield part
-            part, size = [], 0
-        part.append(routed)
-        size += own
-    if part:
-        yield part

@@ -35,6 +35,8 @@ def additions_in(parcel: Parcel) -> dict[tuple[str, str], tuple[Record, Edit]]:
     added: dict[tuple[str, str], tuple[Record, Edit]] = {}
     for address, edit in parcel.edits:
         old, new = sides(address, edit)
+        if old == new:  # a new place in its file must not beat a removal
+            continue
         if old:
             added.pop((address, old.name), None)
         if new:

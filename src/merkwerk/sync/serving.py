@@ -5,9 +5,10 @@ import hmac
 import json
 import logging
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from merkwerk.access.link import Link
 from merkwerk.caller import OWNER, Caller
@@ -40,6 +41,9 @@ from merkwerk.text import compact_json, fingerprint
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+
 _STATUSES = {BadInput: 400, NotAllowed: 403, NotFound: 404}
 _PAGE_BYTES = 1024 * 1024
 _PATIENCE_SECONDS = 30
@@ -53,9 +57,9 @@ class Server:
         self._next_looks = weakref.WeakKeyDictionary[Home, float]()
         self.steps: dict[str, tuple[type[Message], Callable[[Caller, Any], Message]]] = {
             "states": (Ask, self.states),
-            "pull": (Pull, self.pull),
-            "push": (Push, self.push),
-            "layouts": (Digests, self.layouts),
+            "pull": (Pull, partial(self._in_named, _Space.pull)),
+            "push": (Push, partial(self._in_named, _Space.push)),
+            "layouts": (Digests, partial(self._in_named, _Space.layouts)),
             "kept": (Pull, self.kept),
         }
 
@@ -73,34 +77,10 @@ class Server:
         spaces = []
         for name in [None] * caller.reaches_private + caller.spaces:
             try:
-                with self._opened(caller, name) as space:
-                    spaces.append(space.settled(asked.look))
+                spaces.append(self._in(caller, name, lambda space: space.settled(asked.look)))
             except StorageError as error:  # one space's trouble must not stop the others
                 spaces.append(State(name=name, id="", read_only=True, trouble=_told(error, caller)))
         return States(person=caller.person, spaces=spaces)
-
-    def pull(self, caller: Caller, asked: Pull) -> Exchanged:
-        with self._named(caller, asked) as space:
-            state, log = space.settled(), space.copy.log
-            fits = log.head(asked.position) == (asked.position, asked.chain)
-            bodies = log.after(asked.position, _PAGE_BYTES).values() if fits else ()
-            return Exchanged(fits=fits, state=state, parcels=[*map(space.sealed, bodies)])
-
-    def push(self, caller: Caller, asked: Push) -> Exchanged:
-        with self._named(caller, asked) as space:
-            space.caller.require("write")
-            parcels, log = [space.admitted(data) for data in asked.parcels], space.copy.log
-            # Its own newest changes go after these, or a busy server would never take a push.
-            if fits := log.head() == Head(asked.position, asked.chain):
-                ids = {parcel.id for parcel in parcels}
-                if len(ids) < len(parcels) or any(map(log.is_placed, ids)):
-                    raise BadInput("A change was sent that the log already has.")
-                log.receive(parcels)
-            return Exchanged(fits=fits, state=space.settled())
-
-    def layouts(self, caller: Caller, asked: Digests) -> Texts:
-        with self._named(caller, asked) as space:
-            return Texts(texts=space.copy.layouts_unlike(asked.digests))
 
     def kept(self, caller: Caller, asked: Pull) -> Kept:
         """Only a former member knows a space's id and chain, so nobody else learns anything."""
@@ -112,26 +92,30 @@ class Server:
                 return Kept(is_kept=(key, *head) == (asked.id, asked.position, asked.chain))
         return Kept(is_kept=False)
 
-    @contextlib.contextmanager
-    def _named(self, caller: Caller, asked: InSpace) -> Iterator["_Space"]:
-        with self._opened(caller, asked.space) as space:
+    def _in_named(self, step: Callable[["_Space", Any], M], caller: Caller, asked: InSpace) -> M:
+        def take(space: _Space) -> M:
             if asked.id != space.id:
                 raise Conflict("That space has been made anew meanwhile. Try again.")
-            yield space
+            return step(space, asked)
 
-    @contextlib.contextmanager
-    def _opened(self, caller: Caller, name: str | None) -> Iterator["_Space"]:
+        return self._in(caller, asked.space, take)
+
+    def _in(self, caller: Caller, name: str | None, work: Callable[["_Space"], T]) -> T:
         caller = caller.bound_to(caller.person if name is None else name)
         caller.require("past", "upkeep")
         caller.require_whole()
         with self._hosting.open_one(caller) as memory:
-            if Link.of(memory.home.settings.home):
+            home = memory.home
+            space = _Space(copy := Copy(home, caller.space), caller)
+            if home.settings.is_cache:  # there, all who work on the log do so in one operation
+                return home.database.run(lambda: work(space))
+            if Link.of(home.settings.home):
                 raise NotAllowed("That home has itself joined a server. Join that one instead.")
-            copy = Copy(memory.home, caller.space)
-            copy.next_look = self._next_looks.get(memory.home, 0)
+            copy.next_look = self._next_looks.get(home, 0)
             with copy.held(_PATIENCE_SECONDS):
-                yield _Space(copy, caller)
-            self._next_looks[memory.home] = copy.next_look
+                result = work(space)
+            self._next_looks[home] = copy.next_look
+            return result
 
 
 def _parsed(body: bytes, kind: type[Message]) -> Message:
@@ -156,11 +140,35 @@ class _Space:
         self._secret = Label.at(copy.home.settings.home).id
         self.id = fingerprint(self._secret)
 
+    def pull(self, asked: Pull) -> Exchanged:
+        state, log = self.settled(), self.copy.log
+        fits = log.head(asked.position) == (asked.position, asked.chain)
+        bodies = log.after(asked.position, _PAGE_BYTES).values() if fits else ()
+        return Exchanged(fits=fits, state=state, parcels=[*map(self.sealed, bodies)])
+
+    def push(self, asked: Push) -> Exchanged:
+        """Its own newest changes go after these, or a busy server would never take a push."""
+        self.caller.require("write")
+        parcels, log = [self.admitted(data) for data in asked.parcels], self.copy.log
+        with self.copy.home.stores.keeper.committing():
+            if fits := log.head() == Head(asked.position, asked.chain):
+                ids = {parcel.id for parcel in parcels}
+                if len(ids) < len(parcels) or any(map(log.is_placed, ids)):
+                    raise BadInput("A change was sent that the log already has.")
+                log.receive(parcels)
+        return Exchanged(fits=fits, state=self.settled())
+
+    def layouts(self, asked: Digests) -> Texts:
+        return Texts(texts=self.copy.layouts_unlike(asked.digests))
+
     def settled(self, look: bool = False) -> State:
         copy = self.copy
-        copy.settle(look)
-        if unsent := copy.log.unsent():
-            copy.log.place(unsent)
+        if not copy.home.settings.is_cache:
+            copy.settle(look)
+            copy.log.place(copy.log.unsent())
+        elif copy.log.unsent():
+            with copy.home.stores.keeper.committing():  # only the database gives them an order
+                pass
         position, chain = copy.log.head()
         return State(
             name=self.caller.space,

@@ -54,7 +54,7 @@ def unpack(source: Path, folder: Path) -> int:
             if sum(info.file_size for info in archive.infolist()) > shutil.disk_usage(folder).free:
                 raise StorageError(f"There is not enough free space in {folder.parent}.")
             for name, checksum in manifest["files"].items():
-                _extract(archive, name, path := folder / _inside(name))
+                _extract(archive, name, path := folder / inside(name))
                 if _checksum(path) != checksum:
                     raise ValueError(f"{name} has changed")
             return len(manifest["files"])
@@ -63,7 +63,7 @@ def unpack(source: Path, folder: Path) -> int:
         raise BadInput(f"{source} is no sound backup ({reason}). Nothing was changed.") from error
 
 
-def _inside(name: str) -> Path:
+def inside(name: str) -> Path:
     path = Path(name)
     if path.anchor or ".." in name.replace("\\", "/").split("/") or not path.parts:
         raise ValueError("a name in it leads out of the home")

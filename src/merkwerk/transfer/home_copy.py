@@ -40,7 +40,7 @@ _OF_THIS_MACHINE: tuple[str, ...] = (
     ".cache",
     ".hooks",
 )
-_OF_THIS_MACHINE += (LINK, HEALTH)
+_OF_THIS_MACHINE += (LINK, HEALTH, "caches")
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip", SPACES_FOLDER)
 _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
 # Each of these speaks of this copy of the home only.
@@ -237,7 +237,7 @@ def _swap(home: Home, new: Path, kept: Path) -> None:
         if (new / access.path.name).exists() and _takes_tokens(home):
             databases.append(access)
             with closing(Database(new / access.path.name, "")) as restored:
-                home.tokens.revoke_again(Tokens(restored))
+                home.own_tokens.revoke_again(Tokens(restored))
         places = {source: journal.places(source) for source in home.stores.sources}
         for name in sorted(name for name in names if not matches(name, apart)):
             for old, target in ((root / name, kept / name), (new / name, root / name)):

@@ -16,11 +16,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from merkwerk.caller import DEFAULT_TOOLSETS
+from merkwerk.access.sign_ins import SignIns
+from merkwerk.caller import DEFAULT_TOOLSETS, Caller
 from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
-from merkwerk.settings import HttpSettings
+from merkwerk.memory.home import Home
+from merkwerk.settings import HttpSettings, Settings
+from merkwerk.storage import files
+from merkwerk.storage.postgres import Away
 from merkwerk.web.credentials import (
     AddressCheck,
     Credentials,
@@ -40,14 +44,20 @@ _KEEP_ALIVE_SECONDS = 100
 _DRAIN_SECONDS = 6
 
 
-def build_app(service: Service, credentials: Credentials, public_url: str | None) -> Starlette:
+def build_app(
+    service: Service,
+    credentials: Credentials,
+    public_url: str | None,
+    sign_ins: SignIns | None = None,
+) -> Starlette:
     """`state.dashboard` holds the dashboard's sessions."""
     endpoint, metrics = McpEndpoint(service, credentials), Metrics()
+    checker = service.gate if service.memory.home.settings.database_url else service.worker
 
     async def health(request: Request) -> Response:
         if presented_tokens(request) and not await credentials.caller_of(request):
             return credentials.unauthorized(request)
-        trouble = await service.worker.run(service.memory.home.trouble)
+        trouble = await checker.run(service.hosting.trouble)
         if not trouble:
             return JSONResponse({"status": "ok"})
         # The reason holds paths, which are for the owner alone.
@@ -68,7 +78,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         Route("/metrics", numbers),
         *sync_routes(service, credentials),
     ]
-    routes += (dashboard := Dashboard(service, credentials)).routes()
+    routes += (dashboard := Dashboard(service, credentials, sign_ins or SignIns())).routes()
     if public_url:
         from merkwerk.web.oauth import oauth_routes
 
@@ -79,7 +89,7 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
         exception_handlers={MerkwerkError: _unavailable},
         lifespan=lambda _: endpoint.sessions.run(),
     )
-    app.state.dashboard = dashboard
+    app.state.dashboard, app.state.service = dashboard, service
     app.router.redirect_slashes = False  # behind a tunnel, a redirect would point at http://
     return app
 
@@ -87,38 +97,61 @@ def build_app(service: Service, credentials: Credentials, public_url: str | None
 async def _unavailable(_: Request, error: Exception) -> Response:
     log.warning("%s", error)
     problem = "The memory cannot be used right now. See the server's log."
+    problem = str(error) if isinstance(error, Away) else problem  # it holds no path
     return refusal(503, problem, code=getattr(error, "code", MerkwerkError.code))
 
 
-def serve_http(memory: Memory, settings: HttpSettings, toolsets: frozenset[str]) -> None:
+def serve_http(
+    caller: Caller, settings: Settings, http: HttpSettings, toolsets: frozenset[str]
+) -> None:
     """Serve until a signal comes, then finish open requests and bring the files up to date."""
-    with _serving(memory, settings, toolsets, download=True) as (_, token, _):
+    if settings.database_url and not http.token:
+        advice = "Make one with: openssl rand -hex 32"
+        raise BadSetting(f"Replicas need the same MCP_AUTH_TOKEN. {advice}")
+    with _serving(caller, settings, http, toolsets, download=True) as (app, token, _):
         logging.getLogger("merkwerk.requests").setLevel(logging.INFO)
-        if trouble := memory.home.trouble():
+        if trouble := app.state.service.hosting.trouble():
             log.warning("%s", trouble)
-        print(_how_to_connect(memory, settings, token), flush=True)
+        print(_how_to_connect(settings, http, token), flush=True)
 
 
-def serve_dashboard(memory: Memory, settings: HttpSettings, visit: Callable[[str], object]) -> None:
+def serve_dashboard(
+    caller: Caller, settings: Settings, http: HttpSettings, visit: Callable[[str], object]
+) -> None:
     """For this computer alone. `visit` gets a link that signs in once."""
-    with _serving(memory, settings, DEFAULT_TOOLSETS, download=False) as (app, _, port):
+    with _serving(caller, settings, http, DEFAULT_TOOLSETS, download=False) as (app, _, port):
         code = app.state.dashboard.sessions.one_time_code()
-        visit(f"http://{settings.host}:{port}/sign-in?code={code}")
+        visit(f"http://{http.host}:{port}/sign-in?code={code}")
+
+
+def _service(caller: Caller, settings: Settings, download: bool) -> tuple[Service, SignIns]:
+    if not settings.database_url:
+        return Service(Memory.of(Home(settings), caller), caller_of, download, note_call), SignIns()
+    from merkwerk.replicas.replica import CachedHosting, Replica
+    from merkwerk.replicas.sign_ins import SharedSignIns
+
+    if settings.project:
+        raise BadSetting("A replica has no folders, so --project cannot name one.")
+    hosting = CachedHosting(replica := Replica(settings), download)
+    files.stop_syncing()
+    service = Service(
+        Memory.of(replica.home, caller), caller_of, observe=note_call, hosting=hosting
+    )
+    return service, SharedSignIns(replica.postgres)
 
 
 @contextlib.contextmanager
 def _serving(
-    memory: Memory, settings: HttpSettings, toolsets: frozenset[str], download: bool
+    caller: Caller, settings: Settings, http: HttpSettings, toolsets: frozenset[str], download: bool
 ) -> Iterator[tuple[Starlette, str, int]]:
     """Yields the app, the owner's token and the port once it listens, and serves after that."""
     logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
-    token = owner_token(settings, memory.home.settings.home)
-    with (
-        _listen(settings) as listener,
-        contextlib.closing(Service(memory, caller_of, download, note_call)) as service,
-    ):
-        credentials = Credentials(service, settings, token, toolsets)
-        app = build_app(service, credentials, settings.public_url)
+    token = owner_token(http, settings.home)
+    with _listen(http) as listener, contextlib.ExitStack() as stack:
+        service, sign_ins = _service(caller, settings, download)
+        stack.callback(service.close)
+        credentials = Credentials(service, http, token, toolsets)
+        app = build_app(service, credentials, http.public_url, sign_ins)
         server = _Server(app, service)
         # uvicorn raises the signal again when it is done, which would skip the checkpoint.
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -164,14 +197,15 @@ def _listen(settings: HttpSettings) -> socket.socket:
     return listener
 
 
-def _how_to_connect(memory: Memory, settings: HttpSettings, token: str) -> str:
+def _how_to_connect(served: Settings, settings: HttpSettings, token: str) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     host = "127.0.0.1" if host in ("0.0.0.0", "[::]") else host
     base = settings.public_url or f"http://{host}:{settings.port}"
     url = f"{base}/mcp"
+    what = "the memory in PostgreSQL" if served.database_url else served.graph_path
     header = f"Authorization: Bearer {'$MCP_AUTH_TOKEN' if settings.token else token}"
     return (
-        f"Merkwerk is serving {memory.home.settings.graph_path}\n"
+        f"Merkwerk is serving {what}\n"
         f"  URL     {url}\n"
         f"  Header  {header}\n"
         f"The dashboard is at {base}/\n"

@@ -119,13 +119,13 @@ class Credentials:
         """The service's caller is the most that any token may do; `toolsets` are the owner's."""
         self._service = service
         self._public_url = settings.public_url
-        self._owner_token = token.encode()
+        self.owner_token = token.encode()
         self.owner = replace(service.memory.caller, toolsets=toolsets)
         self._failures = RateLimit(FAILURES_A_MINUTE / 60, FAILURES_A_MINUTE)
         self._requests = RateLimit(settings.rate_limit, settings.rate_limit * _BURST_SECONDS)
 
     def is_owner_token(self, text: str) -> bool:
-        return hmac.compare_digest(text.strip().encode(errors="replace"), self._owner_token)
+        return hmac.compare_digest(text.strip().encode(errors="replace"), self.owner_token)
 
     def is_owner(self, request: HTTPConnection) -> bool:
         return any(map(self.is_owner_token, presented_tokens(request)))

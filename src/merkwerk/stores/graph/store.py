@@ -201,6 +201,7 @@ class GraphStore(Store):
 
     def after_change(self) -> None:
         small = Signature.of(self.path).size <= CHECKPOINT_BEFORE_REPLY_BYTES
+        small &= not self.stores.settings.is_cache  # whose file nobody reads
         # Beside a bind-mounted file, the pending file would vanish with the container.
         if not ((small or self.file.in_place) and self.try_checkpoint()):
             self._scheduler.request()

@@ -86,10 +86,10 @@ class VaultStore(Store):
         found = []
         for place, boundary in boundaries.items():
             scope, _, path = place.partition(":")
-            root = stores.settings.home.resolve() / path
+            root, boundary = (stores.settings.home.resolve() / part for part in (path, boundary))
             inside = root.is_relative_to(os.path.realpath(boundary))  # or the home has moved
             if os.path.realpath(root) == str(root):  # it may have become a symlink since
-                found.append(cls.at(stores, Vault(scope, root, Path(boundary) if inside else root)))
+                found.append(cls.at(stores, Vault(scope, root, boundary if inside else root)))
         return found
 
     def is_indexed(self) -> bool:
@@ -118,10 +118,18 @@ class VaultStore(Store):
     def distrust(self) -> None:
         self._trusted_until = 0
 
+    def trust_copy(self) -> None:
+        if self.is_indexed():
+            rows = ((stamp, self.key, path) for path, stamp in vaults.scan(self.root).items())
+            with self.database.writing():
+                update = "UPDATE notes SET stamp = ? WHERE vault = ? AND path = ?"
+                self.database.execute_many(update, rows)
+
     def catch_up(self, change: Change | None) -> Iterator[VaultEditor]:
         started = time.monotonic()
         if not self.key:
-            boundary = str(self.vault.boundary).encode(errors="replace").decode()
+            # Relative inside the home, or a copy of it would reach into the original.
+            boundary = files.place_of(self.vault.boundary, self.stores.settings.home)
             insert = "INSERT INTO vaults (place, boundary) VALUES (?, ?) RETURNING id"
             self.key = self.database.value(insert, self.place, boundary)
             self.stores.journal.note_place(self.source, self.place, {"boundary": boundary})

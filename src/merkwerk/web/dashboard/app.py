@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from merkwerk.access.sign_ins import SignIns
 from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import MerkwerkError
 from merkwerk.mcp.service import Service
@@ -41,7 +42,7 @@ from merkwerk.web.dashboard.pages import (
     url,
 )
 from merkwerk.web.dashboard.rendering import download, relative, render
-from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Session, Sessions
+from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Outcome, Session, Sessions
 from merkwerk.web.endpoint import read_body
 from merkwerk.web.monitoring import record_of
 
@@ -50,8 +51,8 @@ _TYPED = ("text", "body", "title", "new_text", "new_name", "from", "to", "relati
 
 
 class Dashboard:
-    def __init__(self, service: Service, credentials: Credentials) -> None:
-        self.sessions = Sessions()
+    def __init__(self, service: Service, credentials: Credentials, sign_ins: SignIns) -> None:
+        self.sessions, self._run = Sessions(sign_ins, credentials.owner_token), service.gate.run
         self._service, self._credentials = service, credentials
         server = service.memory.caller
         owner = replace(Caller.owner("dashboard", server.project), all_projects=True)
@@ -95,11 +96,12 @@ class Dashboard:
 
     async def _signed_in(self, request: Request) -> tuple[Session | None, Caller]:
         """With all that the person reaches now."""
-        if session := self.sessions.find(request.cookies.get(_cookie_name(request), "")):
-            person = session.person
-            shares = await self._service.gate.run(lambda: self._credentials.shares_of(person))
-            if shares is not None:
-                return session, replace(self._owner, person=person.name, shares=shares)
+        return await self._run(partial(self._find, request.cookies.get(self._cookie(request), "")))
+
+    def _find(self, secret: str) -> tuple[Session | None, Caller]:
+        if session := self.sessions.find(secret):
+            if (shares := self._credentials.shares_of(session.person)) is not None:
+                return session, replace(self._owner, person=session.person.name, shares=shares)
             self.sessions.end(session)
         return None, self._owner
 
@@ -116,19 +118,20 @@ class Dashboard:
         elif (await self._signed_in(request))[0]:
             return RedirectResponse(target, 303)
         elif "code" in query:
-            person = Person() if self.sessions.redeem(query["code"]) else None
+            is_valid = await self._run(partial(self.sessions.redeem, query["code"]))
+            person = Person() if is_valid else None
             problem = t("This link was used already, or is too old.")
         else:
             return render(page(), request, t)
         if person:
-            return self._admit(request, target, person)
+            return await self._admit(request, target, person)
         refused = render(page(status=401, problem=problem), request, t)
         return self._credentials.failed(request, refused)
 
     async def _sign_out(self, request: Request) -> Response:
         session, _ = await self._signed_in(request)
         if session and _is_genuine(await _form_of(request) or [], session):
-            self.sessions.end(session)
+            await self._run(partial(self.sessions.end, session))
         return RedirectResponse("/sign-in", 303)
 
     async def _switch(self, request: Request) -> Response:
@@ -137,6 +140,7 @@ class Dashboard:
             return RedirectResponse("/sign-in", 303)
         session.space = refs.with_handle(dict(form).get("space", ""), whole.spaces)
         session.outcome = None
+        await self._run(partial(self.sessions.save, session))
         return RedirectResponse("/", 303)
 
     def _answer(
@@ -154,6 +158,7 @@ class Dashboard:
         if whole.person != OWNER:
             server = replace(server, person=whole.person, shares=whole.shares)
         with contextlib.ExitStack() as opened:
+            opened.callback(self.sessions.save, session)
 
             def open_all(other: Caller) -> Memory:
                 return opened.enter_context(hosting.open(other))
@@ -165,7 +170,10 @@ class Dashboard:
             except MerkwerkError as error:
                 result = _failure(t.problem(error), form, status_of(error))
             if isinstance(result, Redirect):
-                session.outcome = result if result.message else session.outcome
+                if result.message:
+                    done = result.result
+                    told = ([*done.notices], done.change) if done else ([], None)
+                    session.outcome = Outcome(result.message, *told)
                 return RedirectResponse(local(result.to), 303)
             if isinstance(result, Download):
                 return download(result)
@@ -183,23 +191,28 @@ class Dashboard:
         target = relative(request.url.remove_query_params("token"))
         for secret in presented_tokens(request):
             if person := await self._credentials.person_of(secret):
-                return self._admit(request, local(target), person)
+                return await self._admit(request, local(target), person)
         response = RedirectResponse(url("/sign-in", next=None if target == "/" else target), 303)
         if presented_tokens(request):
             return self._credentials.failed(request, response)
         return response
 
-    def _admit(self, request: Request, target: str, person: Person) -> Response:
+    async def _admit(self, request: Request, target: str, person: Person) -> Response:
         response, public = RedirectResponse(target, 303), self._home.settings.public_url
         response.set_cookie(
-            _cookie_name(request),
-            self.sessions.start(person).id,
+            self._cookie(request),
+            (await self._run(partial(self.sessions.start, person))).id,
             max_age=SESSION_SECONDS,
             httponly=True,
             samesite="lax",
             secure=request.url.scheme == "https" or public == f"https://{request.url.netloc}",
         )
         return response
+
+    def _cookie(self, request: Request) -> str:
+        """All ports of a host share their cookies, which only replicas should."""
+        port = (request.scope.get("server") or ("", 0))[1]
+        return "merkwerk" if self._home.settings.database_url else f"merkwerk-{port}"
 
 
 def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bool:
@@ -214,11 +227,6 @@ def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bo
         session.space = linked or (session.space if is_own_page else None)
     session.space = session.space if session.space in whole.spaces else None
     return True
-
-
-def _cookie_name(request: Request) -> str:
-    """All ports of a host share their cookies."""
-    return f"merkwerk-{(request.scope.get('server') or ('', 0))[1]}"
 
 
 def _translator(request: Request) -> Translator:

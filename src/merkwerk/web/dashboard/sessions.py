@@ -1,15 +1,24 @@
-"""Who is signed in. Kept in memory, so a restart signs everyone out."""
+"""A signed-in browser, and what its next page has to show."""
 
+import hashlib
+import json
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from merkwerk.access.sign_ins import SignIns
 from merkwerk.web.credentials import Person
-from merkwerk.web.dashboard.pages import Redirect
 
 SESSION_SECONDS = 7 * 24 * 3600
 _LINK_SECONDS = 600
 _MOST_SESSIONS = 200
+
+
+@dataclass
+class Outcome:
+    message: str
+    notices: list[str]
+    change: str | None
 
 
 @dataclass
@@ -19,35 +28,49 @@ class Session:
     """The shared one that they have switched to."""
     id: str = field(default_factory=secrets.token_urlsafe)
     csrf: str = field(default_factory=secrets.token_urlsafe)
-    ends: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
-    outcome: Redirect | None = None
+    outcome: Outcome | None = None
     """Of the last form, until the next page has shown it."""
+    saved: str = ""
+
+    def state(self) -> str:
+        return json.dumps({k: v for k, v in asdict(self).items() if k not in ("id", "saved")})
 
 
 class Sessions:
-    def __init__(self) -> None:
-        self._sessions: dict[str, Session] = {}
-        self._codes: dict[str, float] = {}
+    """Its methods may wait for a database."""
+
+    def __init__(self, sign_ins: SignIns, owner_token: bytes) -> None:
+        self._sign_ins, self._owner_token = sign_ins, owner_token
 
     def start(self, person: Person) -> Session:
-        """Only a person's own older sessions make room, so nobody can sign another out."""
-        session = Session(person)
-        self._sessions[session.id] = session
-        own = [other for other in self._sessions.values() if other.person.name == person.name]
-        if len(own) > _MOST_SESSIONS:
-            self.end(own[0])
+        session, ends = Session(person), time.time() + SESSION_SECONDS
+        key = self._key("session", session.id)
+        self._sign_ins.add(key, person.name, ends, session.state(), _MOST_SESSIONS)
         return session
 
-    def find(self, key: str) -> Session | None:
-        session = self._sessions.get(key)
-        return session if session and session.ends > time.time() else None
+    def find(self, secret: str) -> Session | None:
+        if not (state := secret and self._sign_ins.get(self._key("session", secret))):
+            return None
+        kept = json.loads(state)
+        person, outcome = Person(**kept["person"]), kept["outcome"] and Outcome(**kept["outcome"])
+        return Session(person, kept["space"], secret, kept["csrf"], outcome, state)
+
+    def save(self, session: Session) -> None:
+        if (state := session.state()) != session.saved:
+            self._sign_ins.update(self._key("session", session.id), state)
 
     def end(self, session: Session) -> None:
-        self._sessions.pop(session.id, None)
+        self._sign_ins.remove(self._key("session", session.id))
 
     def one_time_code(self) -> str:
-        self._codes[code := secrets.token_urlsafe()] = time.time() + _LINK_SECONDS
+        code, ends = secrets.token_urlsafe(), time.time() + _LINK_SECONDS
+        self._sign_ins.add(self._key("code", code), "", ends, "", _MOST_SESSIONS)
         return code
 
     def redeem(self, code: str) -> bool:
-        return self._codes.pop(code, 0) > time.time()
+        return self._sign_ins.remove(self._key("code", code))
+
+    def _key(self, kind: str, secret: str) -> str:
+        """Nothing stored can sign anyone in, and a new owner's token signs everyone out."""
+        named = f"\0{kind}\0{secret}".encode(errors="replace")
+        return hashlib.sha256(self._owner_token + named).hexdigest()
