@@ -19,7 +19,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from support.postgres import Cluster
 
 _OWNER = "benchmark-" * 3
-_ENTITIES, _LARGE, _TURNS = 400, 20_000, 200
+_ENTITIES, _LARGE, _TURNS = 1000, 20_000, 200
 
 
 class Visitor:

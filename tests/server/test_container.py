@@ -104,3 +104,14 @@ def test_workflows_that_run_python_fetch_the_released_commit():
         for job in yaml.safe_load(workflow.read_bytes())["jobs"].values():
             if any("setup-python" in step.get("uses", "") for step in job["steps"]):
                 assert job["steps"][0]["with"] == {"fetch-depth": 0}
+
+
+def test_the_replicas_share_one_database_behind_one_published_port():
+    services = yaml.safe_load(read("compose.replicas.yaml"))["services"]
+    replicas = {name: own for name, own in services.items() if "build" in own}
+    assert [name for name, own in services.items() if "ports" in own] == ["proxy"]
+    assert re.findall(r"server (\w+):4568", read("examples/replicas.nginx.conf")) == [*replicas]
+    for own in replicas.values():
+        assert "@database/" in own["environment"]["MERKWERK_DATABASE_URL"]
+        assert (own["read_only"], own["cap_drop"]) == (True, ["ALL"])
+    assert "[postgres]" in read("Dockerfile")

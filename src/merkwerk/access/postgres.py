@@ -1,13 +1,16 @@
 """The tables of `access.db` in PostgreSQL, behind the methods that tokens and grants use."""
 
 import contextlib
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from merkwerk.access.tokens import SCHEMA as SQLITE_SCHEMA
+from merkwerk.access.tokens import Token, Tokens, token_of
 from merkwerk.storage.database import Database
 from merkwerk.storage.postgres import Postgres, Transaction
 
@@ -38,6 +41,15 @@ CREATE TABLE oauth_grants (
     request TEXT NOT NULL, ends DOUBLE PRECISION NOT NULL, code TEXT NOT NULL UNIQUE,
     family TEXT UNIQUE, refresh TEXT, previous TEXT, issued DOUBLE PRECISION
 );
+CREATE FUNCTION token_with(wanted TEXT, moment TEXT) RETURNS SETOF TEXT
+LANGUAGE plpgsql STABLE AS $$
+BEGIN RETURN QUERY SELECT json_build_array(
+    name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects,
+    person, spaces, coalesce(own.shares, '{}'), stamps_of(own.names || tokens.person)
+)::text FROM tokens, LATERAL (
+    SELECT json_object_agg(space, read_only)::text AS shares, array_agg(space) AS names
+    FROM shares WHERE person = tokens.person
+) own WHERE hash = wanted AND coalesce(expires, '~') > moment; END $$;
 CREATE TABLE access_lock (one BOOLEAN PRIMARY KEY);
 INSERT INTO access_lock VALUES (TRUE);
 """
@@ -45,6 +57,14 @@ _COLUMNS = dict.fromkeys(("tokens", "spaces", "shares", "oauth_grants"), "*")
 _COLUMNS["oauth_clients"] = "id, secret, metadata"
 TABLES = (*_COLUMNS, "access_lock")
 _SHARES = "json_group_object(space, read_only)"
+
+
+class SharedTokens(Tokens):
+    def _valid(self, digest: str, moment: str) -> list[Token]:
+        """With the heads of its spaces. Only a function keeps its plan behind a pooler."""
+        rows = self.database.rows("SELECT token_with(?, ?)", digest, moment)
+        found = (json.loads(text) for (text,) in rows)
+        return [replace(token_of(tuple(row)), heads=heads) for *row, heads in found]
 
 
 class SharedAccess(Database):

@@ -152,12 +152,8 @@ def hashed(secret: str) -> str:
 
 
 class Tokens:
-    def __init__(self, database: Database, heads: str = "NULL") -> None:
-        """`heads` is SQL for the `Token.heads` of the spaces in the array `{}`."""
+    def __init__(self, database: Database) -> None:
         self.database = database
-        self._heads = heads.format(
-            "ARRAY(SELECT space FROM shares WHERE person = tokens.person) || tokens.person"
-        )
 
     @operation
     def add(self, token: Token) -> str:
@@ -208,7 +204,7 @@ class Tokens:
     def verify(self, secret: str) -> Token | None:
         """Asks the database each time, so that a revocation holds from the next request on."""
         now = datetime.now(UTC)
-        for token in self._select(_VALID, hashed(secret), timestamp(now)):
+        for token in self._valid(hashed(secret), timestamp(now)):
             if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
                 # On a full disk, reading must go on.
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
@@ -225,7 +221,7 @@ class Tokens:
             f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {_VALID} AND last_used >= ?",
         )
         values = hashed(secret), timestamp(now), timestamp(now - _NOTE_USE_EVERY)
-        return next(map(_token_of, self.database.peek(select, *values)), None)
+        return next(map(token_of, self.database.peek(select, *values)), None)
 
     def _insert(self, token: Token) -> str:
         with self.database.writing():
@@ -247,13 +243,15 @@ class Tokens:
         return secret
 
     def _select(self, clauses: str, *values: object) -> list[Token]:
-        select = f"SELECT {_COLUMNS}, {_SHARES}, {self._heads} FROM tokens {clauses}"
-        found = ((_token_of(row[:-1]), row[-1]) for row in self.database.rows(select, *values))
-        return [replace(token, heads=heads) if heads else token for token, heads in found]
+        rows = self.database.rows(f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {clauses}", *values)
+        return list(map(token_of, rows))
+
+    def _valid(self, digest: str, moment: str) -> list[Token]:
+        return self._select(_VALID, digest, moment)
 
 
 @functools.lru_cache(_MOST_KEPT)
-def _token_of(row: tuple[Any, ...]) -> Token:
+def token_of(row: tuple[Any, ...]) -> Token:
     key, tools, read_only, *plain, stores, projects, person, spaces, shares = row
     toolsets = SYNC if {tools} == SYNC else parse_toolsets(tools)
     return replace(

@@ -252,6 +252,7 @@ class Cache(Keeper):
         if not self._work:
             self._work = Work(self._home, self._copy.caller)
             self._work.packer.parcel_size = _LARGEST_PARCEL
+            self._work.packer.doubts_additions = False
         self._copy.keep_up(self._work)
         return self._work
 

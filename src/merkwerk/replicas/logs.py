@@ -13,8 +13,6 @@ from merkwerk.spaces.folders import SET_ASIDE, Label
 from merkwerk.storage.postgres import SLOW_SECONDS, Postgres, Transaction
 from merkwerk.text import quoted
 
-STAMPS = "(SELECT json_object_agg(name, stamp)::text FROM space_heads WHERE name = ANY({}))"
-"""SQL for `Caller.heads`."""
 _HEAD = "name, id, label, position, stamp, era, snapshot, snapshot_position, snapshot_stamp"
 _HEAD += ", snapshot_bytes, weight"
 _LOCK = f"SELECT {_HEAD} FROM space_heads WHERE name = %s FOR NO KEY UPDATE"

@@ -11,15 +11,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from merkwerk.access.postgres import SharedAccess
-from merkwerk.access.tokens import Tokens
+from merkwerk.access.postgres import SharedAccess, SharedTokens
 from merkwerk.caller import OWNER, Caller
 from merkwerk.errors import MerkwerkError, StorageError
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.replicas import schema
 from merkwerk.replicas.cache import Cache, Stale, commits
-from merkwerk.replicas.logs import STAMPS, Head, Logs, new_stamp
+from merkwerk.replicas.logs import Head, Logs, new_stamp
 from merkwerk.settings import Settings
 from merkwerk.spaces.folders import Folders, Label, handle_of
 from merkwerk.spaces.hosting import Hosting, most_open
@@ -52,7 +51,7 @@ class Replica:
         self.folder, self._claim = settings.home / CACHES / new_stamp(), contextlib.ExitStack()
         self._folders = Folders(self.folder, settings)
         own = replace(self._folders.settings(OWNER), database_url=settings.database_url)
-        self.home = Home(replace(own, harness=settings.harness), tokens=Tokens(self.access, STAMPS))
+        self.home = Home(replace(own, harness=settings.harness), tokens=SharedTokens(self.access))
         """It has the accounts and the model, and no memory."""
         self.trouble: str | None = None
         self._caches: dict[str, Cache] = {}

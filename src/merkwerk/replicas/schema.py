@@ -11,6 +11,9 @@ CREATE TABLE space_heads (
     snapshot_position BIGINT NOT NULL DEFAULT 0, snapshot_stamp TEXT NOT NULL,
     snapshot_bytes BIGINT NOT NULL DEFAULT 0, weight BIGINT NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
+CREATE FUNCTION stamps_of(names TEXT[]) RETURNS TEXT LANGUAGE plpgsql STABLE AS $$ BEGIN
+    RETURN (SELECT json_object_agg(name, stamp) FROM space_heads WHERE name = ANY(names));
+END $$;
 CREATE TABLE space_events (
     space TEXT REFERENCES space_heads (id) ON DELETE CASCADE, position BIGINT,
     previous TEXT NOT NULL, stamp TEXT NOT NULL, weight BIGINT NOT NULL, body BYTEA NOT NULL,

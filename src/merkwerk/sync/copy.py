@@ -255,6 +255,8 @@ class Copy:
     def _mend(self, work: Work, trusts: list[str], progress: Progress) -> None:
         for attempt in range(1, _TRIES + 1):
             total, last, done = sum(map(self.ledger.count_doubts, trusts)), 0, 0
+            if not total:
+                return
             while done < total and (doubts := self.ledger.doubts(trusts, last, PAGE)):
                 progress("Checking", done, total)
                 self._run(work.mender.mend, doubts.values(), attempt == _TRIES)

@@ -50,10 +50,12 @@ class Follower:
         self._is_joining = not log.get(JOINED)
         self._holds = self._journal.count_outside_removals(serial) > MOST_OUTSIDE_REMOVALS
         earlier = self._held() if self._holds else {}
-        while entries := self._journal.entries_after(serial, _PAGE):
+        last = self._journal.last_serial()
+        while serial < last and (entries := self._journal.entries_after(serial, _PAGE)):
             log.together(functools.partial(self._take_all, entries))
             serial = entries[-1].serial
-        log.together(lambda: self._finish(serial, earlier))
+        if self._holds or self._is_joining:
+            log.together(lambda: self._finish(serial, earlier))
 
     def accept(self, held: Collection[Doubt]) -> None:
         """Let these removals travel."""
@@ -117,7 +119,8 @@ class Follower:
         # What went by accident before joining must not take the other machines' copies along.
         buries = not (is_outside and self._is_joining)
         self._packer.pack(change, edits, trace, buries)
-        self._ledger.doubt(elsewhere)
+        if elsewhere:
+            self._ledger.doubt(elsewhere)
 
     def _is_held(self, routed: Routed) -> bool:
         route, edit = routed

@@ -106,7 +106,8 @@ class Mender:
         done = [p for p in entry.edits if _gist(p.edit) not in asked] if entry else []
         routed = [(r.address, p.edit) for p in done if (r := self._routes.of_place(p.place))]
         doubts = [doubt for address, edit in routed for doubt in doubts_about(LOG, address, edit)]
-        self._log.together(lambda: self._ledger.doubt(doubts))
+        if doubts:
+            self._log.together(lambda: self._ledger.doubt(doubts))
         return True
 
     def _carry_out(self, plan: _Plan) -> None:

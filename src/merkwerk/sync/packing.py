@@ -40,6 +40,8 @@ class Packer:
         self._journal, self._log, self._ledger = journal, journal.log, journal.ledger
         self._routes, self._is_shared = routes, is_shared
         self.parcel_size = PARCEL_CHARACTERS
+        self.doubts_additions = True
+        """Not needed where every change is made on top of all the others."""
         self.is_lossy = False
         """Set when a change's parcels would not make another copy the same to the byte."""
         self._additions = functools.lru_cache(8)(self._additions_of)
@@ -84,8 +86,9 @@ class Packer:
             for (address, name), (new, _) in additions_in(parcel).items()
         ]
         self._ledger.fold(parcel.drops, added, parcel.revises, parcel.settles)
-        if trust:
-            self._ledger.doubt(d for at, e in parcel.edits for d in doubts_about(trust, at, e))
+        edits = [(at, e) for at, e in parcel.edits if self.doubts_additions or e.was or e.before]
+        if trust and edits:
+            self._ledger.doubt(d for at, edit in edits for d in doubts_about(trust, at, edit))
         self._log.note_folded(serial)
 
     def refold(self) -> None:
