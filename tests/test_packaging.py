@@ -45,7 +45,8 @@ def imported_packages():
 
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    optional = project["optional-dependencies"]["tokenizers"]
+    extras = project["optional-dependencies"]
+    optional = extras["tokenizers"] + extras["postgres"]
     declared = set(map(canonical, project["dependencies"] + optional))
     providers = metadata.packages_distributions()
     foreign = set(imported_packages()) - sys.stdlib_module_names - {"merkwerk"}

@@ -8,9 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from merkwerk.errors import BadSetting
+from merkwerk.errors import BadSetting, Conflict
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
+from merkwerk.replicas import moving
 from merkwerk.replicas.replica import Replica
 from merkwerk.settings import Settings
 from merkwerk.stores.notes.drafts import Draft
@@ -159,3 +160,30 @@ def test_load_and_dump_give_back_the_memories_history_and_tokens(fleet, tmp_path
         assert home.tokens.verify(secret).person == "anna"
     new.do("undo", next(e for e in before[1] if "cello" in str(e))["change"])
     assert "Plays the cello." not in new.texts()
+
+
+def test_a_restore_loses_neither_a_removed_space_nor_a_write_beside_it(
+    fleet, tmp_path, monkeypatch
+):
+    fleet.run("person", "add", "anna")
+    fleet.run("space", "add", "team")
+    fleet.run("remember", "The kiln is hot.", "--space", "team")
+    fleet.run("backup", archive := tmp_path / "backup.zip")
+    fleet.run("space", "remove", "team", "--erase")
+    assert "set aside" in fleet.run("restore", archive).stdout
+    fleet.run("space", "add", "team")
+    assert fleet.run("restore", archive, "--space", "team").returncode == 0
+    assert "kiln is hot" in fleet.run("recall", "kiln", "--space", "team").stdout
+    purged = json.loads(fleet.run("purge", "kiln is", "--all-spaces", "--yes", "--json").stdout)
+    assert any("removed" in finding["place"] for finding in purged["found"])
+    assert len(purged["backups"]) == 2
+
+    def write_meanwhile(home, target):
+        target.touch()
+        fleet.run("remember", "Written meanwhile.")
+
+    monkeypatch.setattr(moving.backup, "back_up", write_meanwhile)
+    settings = Settings.load(os.environ | fleet.env())
+    with closing(Replica(settings)) as replica, pytest.raises(Conflict, match="meanwhile"):
+        moving.restore(replica, settings, archive, None)
+    assert "Written meanwhile" in fleet.run("recall", "meanwhile").stdout

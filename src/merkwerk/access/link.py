@@ -60,7 +60,8 @@ def with_shares(caller: Caller, home: Path) -> Caller:
 
 
 def backups_in(home: Path) -> list[Path]:
-    return sorted(home.glob(f"{BACKUP}*.zip"))
+    """Those made before a device joined, and before a database was restored."""
+    return sorted([*home.glob(f"{BACKUP}*.zip"), *home.glob("before-restore-*.zip")])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from merkwerk.cli import resident
 from merkwerk.cli.options import Json, Project, Space, open_memory, other_spaces
 from merkwerk.cli.output import say, say_json, warn
 from merkwerk.errors import BadInput
+from merkwerk.settings import Settings
 from merkwerk.text import counted
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase every item that holds a text, from history too. This cannot be undone."""
+    from merkwerk.access.link import backups_in
     from merkwerk.erasing import OUT_OF_REACH
 
     if all_spaces and space is not None:
@@ -59,6 +61,8 @@ def purge(
                 raise Exit(1)
         with resident.out_of_the_way(memory.home.settings.home):
             erased = erase(dry_run=False)
+        if memory.home.settings.is_cache:
+            erased.backups += map(str, backups_in(Settings.load().home))
         travels = memory.home.journal.log.is_kept()
     if as_json:
         say_json(erased.as_json())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from merkwerk.caller import OWNER, STORES, parse_audience
+from merkwerk.caller import OWNER, STORES, Caller, parse_audience
 from merkwerk.cli import options
 from merkwerk.cli.options import Audience, Json, ReadOnly, Stores, Tools, open_accounts, open_memory
 from merkwerk.cli.output import report, say, say_json, warn
@@ -51,7 +51,8 @@ def add(
     from merkwerk.memory.reach import parse_reach
     from merkwerk.spaces.operator import parse_spaces, shared_spaces
 
-    if sync and (tools or stores or projects or read_only or audience != "private"):
+    is_open_wide = Caller("cli", audience=parse_audience(audience)).may("user")
+    if sync and (tools or stores or projects or read_only or not is_open_wide):
         raise BadInput(
             "A device gets all of a person's memory, so --sync takes no --tools, --stores, "
             "--projects, --audience or --read-only."

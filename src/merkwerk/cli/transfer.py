@@ -131,7 +131,8 @@ def restore(source: _Archive, space: Space = None) -> None:
                 done = backup.restore_space(memory.home, source, space)
     say(f"Restored {counted(done.files, 'file')}. What was there is in {done.kept_in}")
     if done.spaces:
-        say(f"That includes {counted(done.spaces, 'space')}. Each keeps what it had in its folder.")
+        kept = "" if settings.database_url else " Each keeps what it had in its folder."
+        say(f"That includes {counted(done.spaces, 'space')}.{kept}")
     for folder in done.set_aside:
         say(f"This server no longer has this space, so it is set aside: {folder}")
     for vault, count in done.returned.items():

@@ -58,6 +58,10 @@ def new_stamp() -> str:
     return secrets.token_hex(8)
 
 
+def _name_aside() -> str:
+    return f"{_ASIDE}/{time.strftime('%Y%m%d-%H%M%S')}-{new_stamp()}"
+
+
 def gone(name: str) -> StorageError:
     return StorageError(f"The space {quoted(name)} is gone.")
 
@@ -66,17 +70,18 @@ class Logs:
     def __init__(self, postgres: Postgres) -> None:
         self._postgres = postgres
 
-    def make(self, label: Label, within: Transaction | None = None) -> None:
-        """Unless there is one of that name."""
+    def make(self, label: Label, within: Transaction | None = None, aside: bool = False) -> str:
+        """Unless there is one of that name. Returns the name that it is kept under."""
+        name = _name_aside() if aside else label.name
         (within or self._postgres).rows(
             "INSERT INTO space_heads (name, id, label, stamp, era, snapshot_stamp)"
             " VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
-            *(label.name, new_stamp(), json.dumps(vars(label)), *[new_stamp()] * 3),
+            *(name, new_stamp(), json.dumps(vars(label)), *[new_stamp()] * 3),
         )
+        return name
 
     def set_aside(self, name: str, within: Transaction) -> None:
-        aside = f"{_ASIDE}/{time.strftime('%Y%m%d-%H%M%S')}-{new_stamp()}"
-        within.rows("UPDATE space_heads SET name = %s WHERE name = %s", aside, name)
+        within.rows("UPDATE space_heads SET name = %s WHERE name = %s", _name_aside(), name)
 
     def erase(self, head: Head, within: Transaction) -> None:
         within.rows("DELETE FROM space_heads WHERE id = %s", head.id, seconds=SLOW_SECONDS)

@@ -56,9 +56,8 @@ def load(replica: Replica, settings: Settings) -> Loaded:
         for folder in (*folders.those_set_aside(), *folders.all()):
             label = Label.at(folder)
             with closing(Home(folders.settings_at(folder))) as space:
-                done.left_out += _put(replica, within, space, label)
-            if not known.pop(folder, None):
-                replica.logs.set_aside(label.name, within)
+                aside = not known.pop(folder, None)
+                done.left_out += _put(replica, within, space, label, aside)
             done.spaces += 1
         for lost in known.values():
             replica.logs.make(Label(lost.name, lost.is_shared, new_stamp()), within)
@@ -98,26 +97,47 @@ def as_plain_home(replica: Replica, settings: Settings) -> Iterator[Home]:
 
 def restore(replica: Replica, settings: Settings, source: Path, space: str | None) -> Restored:
     """As on files, by way of a dump. What was there is kept as a backup in the home."""
-    with as_plain_home(replica, settings) as home:
-        kept = settings.home / f"before-restore-{new_stamp()}.zip"
+    before = {head.name: head for head in replica.logs.heads(None)}
+    kept = settings.home / f"before-restore-{new_stamp()}.zip"
+    with as_plain_home(replica, settings) as home, contextlib.ExitStack() as on_failure:
         backup.back_up(home, kept)
-        done = backup.restore_space(home, source, space) if space else backup.restore(home, source)
+        on_failure.callback(kept.unlink)
+        folders = Folders.of_server(home.settings)
+        done = (
+            _restore_space(home, source, space, before) if space else backup.restore(home, source)
+        )
         if done.outside:
-            kept.unlink()
             raise BadInput(
                 "That backup holds files from outside its home, so nothing was changed. Restore it "
                 "to files, and use `database load`."
             )
-        folders = Folders.of_server(home.settings)
+        restored = {Label.at(f): f for f in folders.all() if any(f.glob("before-restore-*"))}
         with replica.access.writing():
+            within = replica.access.transaction
+            for name in sorted([label.name for label in restored] + [OWNER] * (not space)):
+                if name in before and replica.logs.lock(name, within).stamp != before[name].stamp:
+                    raise Conflict(
+                        f"The space {quoted(name)} was written to meanwhile, so nothing was "
+                        "changed. Stop the replicas, and restore again."
+                    )
             if replica.access.is_empty():
                 replica.access.take_from(home.tokens.database)
             if not space:
-                _put(replica, replica.access.transaction, home, Label(OWNER, is_shared=False))
-            for folder in (f for f in folders.all() if any(f.glob("before-restore-*"))):
+                _put(replica, within, home, Label(OWNER, is_shared=False))
+            for folder in (*restored.values(), *done.set_aside):
                 with closing(Home(folders.settings_at(folder))) as own:
-                    _put(replica, replica.access.transaction, own, Label.at(folder))
+                    _put(replica, within, own, Label.at(folder), folder in done.set_aside)
+            on_failure.pop_all()  # a commit that fails may have been made
     return replace(done, kept_in=kept, set_aside=tuple(Path(p.name) for p in done.set_aside))
+
+
+def _restore_space(home: Home, source: Path, name: str, heads: dict[str, Head]) -> Restored:
+    """One that was added again and never written to gives way to the earlier one of its name."""
+    folder = Folders.of_server(home.settings).path(name)
+    if name in heads and not heads[name].position:
+        shutil.rmtree(folder)
+    advice = "remove the space, add it again, and restore before anyone writes to it"
+    return backup.restore_space(home, source, name, advice)
 
 
 def _folder_of(head: Head, root: Path) -> Path:
@@ -127,10 +147,11 @@ def _folder_of(head: Head, root: Path) -> Path:
     return root / "spaces" / aside / handle_of(head.space.name)
 
 
-def _put(replica: Replica, within: Transaction, home: Home, label: Label) -> list[str]:
+def _put(
+    replica: Replica, within: Transaction, home: Home, label: Label, aside: bool = False
+) -> list[str]:
     """Make a home the space's snapshot. Returns what it could not take."""
-    replica.logs.make(label, within)
-    head = replica.logs.lock(label.name, within)
+    head = replica.logs.lock(replica.logs.make(label, within, aside), within)
     scratch = replica.folder / new_stamp()
     try:
         settings = Folders(scratch, home.settings).settings(label.name)

@@ -2,7 +2,7 @@
 
 from merkwerk.access import postgres as access
 from merkwerk.errors import BadSetting, StorageError
-from merkwerk.storage.postgres import SLOW_SECONDS, Postgres
+from merkwerk.storage.postgres import SLOW_SECONDS, Away, Postgres
 
 _FIRST = """
 CREATE TABLE space_heads (
@@ -54,6 +54,8 @@ def prepare(postgres: Postgres) -> None:
             *(_TABLES, _RIGHTS),
         )
         is_read_only = postgres.rows("SHOW transaction_read_only")[0][0] == "on"
+    except Away as error:
+        raise BadSetting(str(error)) from None
     except StorageError as error:
         advice = "Merkwerk needs a database of its own, in which its user may make tables."
         raise BadSetting(f"{error} {advice}") from None

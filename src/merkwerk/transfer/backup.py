@@ -59,7 +59,7 @@ def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
     return replace(done, files=count, spaces=len(spaces) - len(aside), set_aside=tuple(aside))
 
 
-def restore_space(home: Home, source: Path, name: str) -> Restored:
+def restore_space(home: Home, source: Path, name: str, advice: str = "") -> Restored:
     """From its own backup, or from that of the whole server. All else stays as it is."""
     folders = Folders.of_server(home.settings)
     with _scratch(home) as scratch:
@@ -72,7 +72,7 @@ def restore_space(home: Home, source: Path, name: str) -> Restored:
         if Label.at(folder := folders.path(label.name)).id not in ("", label.id):
             raise BadInput(
                 f"{source} holds an earlier space of that name, perhaps another person's. "
-                f"To put it in place all the same, move {folder} away first."
+                f"To put it in place all the same, {advice or f'move {folder} away first'}."
             )
         check_copy(copies[label])
         return _put_space(folders, copies[label], folder)

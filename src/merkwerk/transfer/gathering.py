@@ -62,7 +62,7 @@ def _destinations(home: Home, target: Settings) -> dict[VaultStore, Vault | None
     found: dict[VaultStore, Vault | None] = {}
     for store in VaultStore.everywhere(home.stores, caller):
         route = routes.get(store.place)
-        if route and store.vault.scope == "user":
+        if route and store.right:  # only the user's notes take one
             found[store] = vaults_of(None, target)[-1]
         elif not store.root.is_relative_to(root):
             project = route.project.id if route and route.project else NO_PROJECT
