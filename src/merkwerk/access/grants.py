@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from merkwerk.access.tokens import RESERVED_NAMES, Token, Tokens, hashed, key_of
 from merkwerk.caller import OWNER, slugified
+from merkwerk.errors import Conflict
 from merkwerk.items import timestamp
 from merkwerk.storage.database import operation
 
@@ -76,11 +77,18 @@ class Grants:
         return name
 
     @operation
-    def approve(self, token: Token, client: str, request: str) -> str:
-        """Returns the code. The name is taken at once, so that redeeming cannot fail on it."""
-        code, ends = secrets.token_urlsafe(32), time.time() + CODE_SECONDS
+    def approve(self, token: Token, client: str, request: str, code: str = "") -> str:
+        """Returns the code. The name is taken at once, so that redeeming cannot fail on it.
+
+        A `code` that is given again, as by a double click, makes no second grant.
+        """
+        code, ends = code or secrets.token_urlsafe(32), time.time() + CODE_SECONDS
         with self.database.writing():
             self._drop_ended()
+            if grant := self.of_code(code):
+                if self._is_redeemed(grant):
+                    raise Conflict("This is connected already.")
+                return code
             self._tokens.add(replace(token, expires=_timestamp(ends)))
             self.database.execute(
                 "INSERT INTO oauth_grants (name, client, request, ends, code) "
@@ -109,7 +117,7 @@ class Grants:
         with self.database.writing():
             if not (grant := self.of_code(code)):
                 return None
-            if self.database.value("SELECT family FROM oauth_grants WHERE name = ?", grant.name):
+            if self._is_redeemed(grant):
                 self._tokens.revoke(grant.name)
                 return None
             return self._issue(grant.name, secrets.token_hex(16))
@@ -134,6 +142,11 @@ class Grants:
         with self.database.writing():
             if grant := self.of_access_token(secret) or self.of_refresh_token(secret):
                 self._tokens.revoke(grant.name)
+
+    def _is_redeemed(self, grant: Grant) -> bool:
+        return bool(
+            self.database.value("SELECT family FROM oauth_grants WHERE name = ?", grant.name)
+        )
 
     def _issue(self, name: str, family: str) -> Issued:
         now, refresh = time.time(), f"{family}.{secrets.token_hex(24)}"

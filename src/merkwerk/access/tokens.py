@@ -3,8 +3,10 @@
 import functools
 import hashlib
 import json
+import re
 import secrets
 import sqlite3
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -62,6 +64,7 @@ _COLUMNS = (
 _SHARES = "(SELECT json_group_object(space, read_only) FROM shares WHERE person = tokens.person)"
 _VALID = "WHERE hash = ? AND coalesce(expires, '~') > ?"
 _MOST_KEPT = 1024
+_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "'": ""})
 _NOTE_USE_EVERY = timedelta(minutes=1)
 
 
@@ -118,6 +121,13 @@ class Token:
             "lastUsed": self.last_used,
             **spaces,
         }
+
+
+def name_from(typed: str) -> str:
+    """A name as people type it, such as "Jörg's Claude Desktop", as a token may have it."""
+    spelled = unicodedata.normalize("NFC", typed.casefold()).translate(_SPELLED_OUT)
+    bare = unicodedata.normalize("NFKD", spelled).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9._-]+", "-", bare).strip("._-")[:64]
 
 
 def key_of(person: str, name: str) -> str:

@@ -91,7 +91,8 @@ def open_memory(project: Path | None = None, space: str | None = None) -> "Memor
 def open_accounts() -> Iterator[tuple["Home", "Places | None"]]:
     """The home that has the people and tokens, and where their spaces are unless in its folder."""
     if (settings := Settings.load()).database_url:
-        from merkwerk.replicas.operator import StoredSpaces, replica_of
+        from merkwerk.replicas.operator import replica_of
+        from merkwerk.replicas.replica import StoredSpaces
 
         yield replica_of(settings).home, StoredSpaces(replica_of(settings))
     else:

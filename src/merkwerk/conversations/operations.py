@@ -80,10 +80,11 @@ class Conversations:
     def latest(
         self, start: int, count: int, project: str | None = None
     ) -> tuple[list[Conversation], int]:
-        """One page, the last imported first, and how many there are."""
+        """One page, the one that began last first, and how many there are."""
         self._caller.require("conversations")
         store, names = self._store, self._in_view(project)
-        keys = sorted(names, key=lambda key: (-Signature.of(store.path(key)).modified_ns, key))
+        starts = store.starts() if names else {}
+        keys = sorted(names, key=lambda key: (starts.get(key) or "", key), reverse=True)
         return [self._shown(key, names[key]) for key in keys[start : start + count]], len(keys)
 
     def read(self, key: str) -> Conversation:

@@ -111,6 +111,11 @@ class ConversationStore:
         return dict(self.database.execute("SELECT id, project FROM followed"))
 
     @operation
+    def starts(self) -> dict[str, str | None]:
+        """When each began."""
+        return dict(self.database.execute("SELECT id, started FROM followed"))
+
+    @operation
     def title(self, key: str) -> str:
         """As it is shown. A log that its words do not tell from the others has its start too."""
         found = self._mirror.get(key)

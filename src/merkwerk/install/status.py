@@ -6,6 +6,7 @@ from datetime import datetime
 from merkwerk.hooks import runs
 from merkwerk.install import hooks
 from merkwerk.install.catalog import known_clients
+from merkwerk.install.receipts import Receipts
 from merkwerk.settings import Settings
 
 
@@ -36,6 +37,12 @@ def hook_status(settings: Settings) -> list[HookStatus]:
         )
         for hook in ordered
     ]
+
+
+def connected_clients(settings: Settings) -> list[str]:
+    """Those whose configuration `install` has changed."""
+    changed, clients = Receipts(settings.home).all, known_clients(settings.user_folder).values()
+    return [client.name for client in clients if str(client.path) in changed]
 
 
 def _local(seconds: float | None) -> str | None:

@@ -106,6 +106,12 @@ class Filter:
     until: str | None = None
     before_serial: int | None = None
     """For paging."""
+    authors: tuple[str, ...] | None = None
+    """Like `by`, for several."""
+    but_for: tuple[str, ...] = ()
+    """Actions to leave out."""
+    shows_all: bool = False
+    """Whether a change comes with its first edits, and not only with those that fit."""
 
 
 @dataclass(frozen=True)

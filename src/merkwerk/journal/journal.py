@@ -42,6 +42,7 @@ _CHANGE = "author, action, undoes, id, at, identity, project, serial, purged"
 _EDIT = "source, place, kind, about, before, after, detail"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
 _MOST_SHOWN_EDITS = 20
+_TITLE = "json_extract(detail, '$.{}.title')"
 
 Origin = tuple[str, str | None, str | None, str | None]
 """An item's ref, author, date and project. One that was removed has no author."""
@@ -138,23 +139,36 @@ class Journal:
         """Newest first, each with its first few edits."""
         fits = (
             f"place {_AMONG} AND (?2 IS NULL OR source = ?2) AND (?3 IS NULL OR instr(lowercase("
-            "about || char(10) || coalesce(before, '') || char(10) || coalesce(after, '')), ?3))"
+            "about || char(10) || coalesce(before, '') || char(10) || coalesce(after, '') ||"
+            f" char(10) || coalesce({_TITLE.format('now')}, {_TITLE.format('was')}, '')), ?3))"
         )
         values = json.dumps(places), wanted.source, wanted.item and wanted.item.lower()
+        authors = [wanted.by] if wanted.by is not None else wanted.authors
+        by = None if authors is None else json.dumps(authors)
         rows = self.database.rows(
             f"SELECT {_CHANGE} FROM changes WHERE serial < coalesce(?7, 1 << 62)"
-            " AND (?4 IS NULL OR author = ?4) AND at BETWEEN coalesce(?5, '') AND coalesce(?6, '~')"
+            " AND (?4 IS NULL OR author IN (SELECT value FROM json_each(?4)))"
+            " AND action NOT IN (SELECT value FROM json_each(?9))"
+            " AND at BETWEEN coalesce(?5, '') AND coalesce(?6, '~')"
             f" AND (EXISTS (SELECT 1 FROM edits WHERE change = changes.serial AND {fits})"
             " OR (action = 'purge' AND ?2 IS NULL AND ?3 IS NULL)) ORDER BY serial DESC LIMIT ?8",
-            *(*values, wanted.by, wanted.since, wanted.until, wanted.before_serial, limit),
+            *(*values, by, wanted.since, wanted.until, wanted.before_serial, limit),
+            json.dumps(wanted.but_for),
         )
         first = f"change = ?4 AND kind != '{LAYOUT}' AND {fits} LIMIT {_MOST_SHOWN_EDITS}"
         count = f"SELECT count(*) FROM edits WHERE change = ? AND kind != '{LAYOUT}'"
-        entries = []
+        entries, values = [], (values[0], None, None) if wanted.shows_all else values
         for *fields, serial, purged in rows:
             edits, total = self._edits(first, *values, serial), self.database.value(count, serial)
             entries.append(Entry(Change(*fields), edits, total, serial, bool(purged)))
         return entries
+
+    @operation
+    def made_at(self, author: str, moment: str) -> list[Placed]:
+        """The first few edits of the change that gave an item this origin."""
+        change = "SELECT serial FROM changes WHERE author = ? AND at = ?"
+        where = f"change = ({change}) AND kind != '{LAYOUT}' LIMIT {_MOST_SHOWN_EDITS}"
+        return self._edits(where, author, moment)
 
     @operation
     def authors(self) -> list[tuple[str, int, str]]:

@@ -62,7 +62,8 @@ def erase(
         database.execute(
             "UPDATE sessions SET snapshot = NULL WHERE snapshot NOT IN (SELECT id FROM snapshots)"
         )
-        delete = "DELETE FROM marks WHERE mark NOT IN (SELECT value FROM json_each(?))"
+        kept = "SELECT value FROM json_each(?) UNION ALL SELECT id FROM changes"
+        delete = f"DELETE FROM marks WHERE mark NOT IN ({kept})"
         database.execute(delete, json.dumps(list(marks)))
     database.scrub()
 

@@ -1,6 +1,7 @@
 """The library's face. The servers and the commands do everything through it."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import time
 from pathlib import Path
 from typing import Self, TypeVar
@@ -223,12 +224,35 @@ class Memory:
         until: Moment | None = None,
         limit: int = 50,
         before_serial: int | None = None,
+        authors: Collection[str] | None = None,
+        all_edits: bool = False,
     ) -> list[Entry]:
-        """Changes, newest first. `item` is a ref, or text that the item or its entity holds."""
+        """Changes, newest first. `item` is a ref, or text that the item, its entity or title holds.
+
+        `authors` is `by` for several. With `all_edits`, a change also shows those that do not fit.
+        """
         start = as_timestamp("since", since, time.min) if since else None
         end = as_timestamp("until", until) if until else None
         wanted = Filter(by and require_text("by", by), source, item, start, end, before_serial)
+        wanted = replace(
+            wanted, authors=None if authors is None else (*authors,), shows_all=all_edits
+        )
         return history.history(self._stores, self.caller, wanted, limit)
+
+    @operation
+    def change(self, change: str) -> Entry:
+        """One change, with all of its edits."""
+        return history.change(self._stores, self.caller, change)
+
+    def undone(self) -> set[str]:
+        """The ids of the changes that stand undone."""
+        self.caller.require("past")
+        return self.home.journal.undone()
+
+    def authors(self) -> list[str]:
+        """All who have changed something, the latest first."""
+        self.caller.require("past")
+        return [author for author, *_ in self.home.journal.authors()]
 
     @operation
     def changes(self, after: int = 0) -> list[Entry]:
@@ -267,10 +291,10 @@ class Memory:
         return purge(self.home, self.caller, text, dry_run)
 
     @operation
-    def doctor(self) -> Diagnosis:
-        """Where everything is, and what is wrong with it."""
+    def doctor(self, *, thorough: bool = True) -> Diagnosis:
+        """Where everything is, and what is wrong with it. Only `thorough` reads all files."""
         self.caller.require("upkeep")
-        return examine(self.home, self.caller)
+        return examine(self.home, self.caller, thorough)
 
     def update_index(self, rebuild: bool = False, *, embed: bool = True) -> tuple[int, list[str]]:
         """Catch up with all files, and give every item its vector if the model is on this machine.

@@ -40,7 +40,7 @@ def fill(result: Recalled, question: Question, pinned: list[Fact], matches: list
         result.omitted += bool(left_out)
         if question.explain and (not left_out or number < len(pinned) + _MOST_EXPLAINED):
             why = (hit.score, hit.words, hit.cosine) if hit else (0.0, [], None)
-            result.reasons.append(Reason(fact, *why, left_out))
+            result.reasons.append(Reason(fact, *why, left_out, hit.via if hit else None))
         if number == len(pinned):
             add_relations()
     if not matches:

@@ -1,6 +1,7 @@
 """Where everything is, and what is wrong with it."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,12 +44,12 @@ class Diagnosis:
         }
 
 
-def examine(home: Home, caller: Caller) -> Diagnosis:
+def examine(home: Home, caller: Caller, thorough: bool = True) -> Diagnosis:
     report, folder = Diagnosis([Place("home", home.settings.home)]), home.settings.home
     journal, access = home.journal.database, home.tokens.database
     for name, database in {"database": journal, "index": home.database, "access": access}.items():
         report.places.append(Place(name, database.path))
-        if database.path.exists() or database.was_made():
+        if thorough and (database.path.exists() or database.was_made()):
             database.check()
     caller = replace(caller, project=_examine_project(home, report))
     if home.settings.is_cache:
@@ -58,7 +59,7 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
     for store, failure in failures.items():
         found = failure
         with contextlib.suppress(MerkwerkError, OSError):  # `failure` says why
-            found = list(store.problems(caller)) or failure
+            found = list(store.problems(caller) if thorough else _known(store, caller)) or failure
         if store.label not in (place.name for place in report.places):
             counts = {} if failure else store.counts(caller)
             report.places.append(Place(store.label, store.path, counts))
@@ -74,6 +75,11 @@ def examine(home: Home, caller: Caller) -> Diagnosis:
         report.places.append(Place("conversations", home.conversations.folder, {"files": len(ids)}))
     _examine_search(home, report)
     return report
+
+
+def _known(store: Store, caller: Caller) -> Iterator[Problem]:
+    for name in store.left_out(caller):
+        yield Problem(store.path, None, f"No search reaches {name}.", "A full check says why.")
 
 
 def _refresh(home: Home, store: Store) -> list[Problem]:

@@ -216,9 +216,12 @@ class Graph:
             return listing.listing(mirror, entity_type, part_of_name, page)
 
     @operation
-    def details(self, name: str, page: int = 1, relations_page: int = 1) -> listing.Details:
+    def details(
+        self, name: str, page: int = 1, relations_page: int = 1, text: str = "", around: str = ""
+    ) -> listing.Details:
+        """`text` filters its facts, and `around` asks for the page that has this ref."""
         with self._reading() as mirror:
-            return listing.details(mirror, name, page, relations_page)
+            return listing.details(mirror, name, page, relations_page, text, around)
 
     @operation
     def names_like(self, text: str) -> list[str]:

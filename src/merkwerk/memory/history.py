@@ -6,7 +6,7 @@ from dataclasses import replace
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, Conflict, NotAllowed, NotFound
 from merkwerk.guard import require_text
-from merkwerk.journal.changes import Change, Entry, Filter
+from merkwerk.journal.changes import LAYOUT, Change, Entry, Filter
 from merkwerk.memory.results import Undone
 from merkwerk.memory.view import View
 from merkwerk.stores.collection import Stores
@@ -28,6 +28,16 @@ def history(stores: Stores, caller: Caller, wanted: Filter, limit: int) -> list[
         wanted = replace(wanted, item=items[0].text)
     entries = stores.journal.listing(list(view.stores), wanted, min(limit, 1 << 30))
     return [entry for entry in _visible(view, entries) if entry.edits or not entry.edit_count]
+
+
+def change(stores: Stores, caller: Caller, change_id: str) -> Entry:
+    caller.require("past")
+    entry = stores.journal.entry(require_text("change", change_id).strip())
+    shown = entry and next(_visible(View(stores, caller).widened(), [entry]))
+    if not (entry and shown and (shown.edits or not entry.edits)):
+        raise NotFound("No such change is known here.")
+    edits = [placed for placed in shown.edits if placed.edit.kind != LAYOUT]
+    return replace(shown, edits=edits, edit_count=len(edits))
 
 
 def changes(stores: Stores, caller: Caller, after: int) -> list[Entry]:

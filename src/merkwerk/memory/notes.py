@@ -13,6 +13,9 @@ from merkwerk.memory.results import Fact
 from merkwerk.memory.similar import similar
 from merkwerk.memory.view import View
 from merkwerk.memory.writing import replacing
+from merkwerk.search.analysis import fold, holds_words
+from merkwerk.search.ranking import rank
+from merkwerk.search.selection import good
 from merkwerk.storage.database import operation
 from merkwerk.stores.background import Unready
 from merkwerk.stores.collection import Stores
@@ -23,7 +26,7 @@ from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import Match
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import Vault, make_folder, vaults_of, waiting_vault
+from merkwerk.stores.notes.vaults import WAITING, Vault, make_folder, vaults_of, waiting_vault
 from merkwerk.stores.protocol import changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import listed
@@ -86,6 +89,7 @@ class Wanted:
     kind: str = ""
     tag: str = ""
     status: str = values.ACTIVE
+    query: str = ""
 
 
 @dataclass(frozen=True)
@@ -238,17 +242,20 @@ class Notes:
         """One page of the notes of all projects in reach, newest first."""
         mirror = self.open(notices=(notices := list[str]()))
         in_scope = (v for v in mirror.vaults.values() if wanted.scope in ("", v.vault.scope))
-        vaults = [vault for vault in in_scope if wanted.project in ("", _project(vault))]
+        vaults = [v for v in in_scope if wanted.project in ("", _project(v), v.project)]
         kinds = [wanted.kind] if wanted.kind else values.KINDS
         statuses = [wanted.status] if wanted.status else values.STATUSES
-        tag, offset = wanted.tag or None, (page - 1) * PAGE_SIZE
-        found = mirror.narrowed(vaults).newest(PAGE_SIZE + 1, kinds, statuses, tag, offset)
-        return Listing(found[:PAGE_SIZE], len(found) > PAGE_SIZE, _projects(mirror), notices)
+        offset, chosen = (page - 1) * PAGE_SIZE, mirror.narrowed(vaults)
+        if wanted.tag or wanted.query:
+            found = _filtered(chosen, wanted, kinds, statuses)[offset : offset + PAGE_SIZE + 1]
+        else:
+            found = chosen.newest(PAGE_SIZE + 1, kinds, statuses, None, offset)
+        return Listing(found[:PAGE_SIZE], len(found) > PAGE_SIZE, self._named(mirror), notices)
 
     @operation
     def places(self) -> list[tuple[VaultStore, str]]:
         """Where a new note can go, each with its project's name."""
-        names = _projects(mirror := self.open())
+        names = self._named(mirror := self.open())
         return [(vault, names.get(_project(vault), "")) for vault in mirror.vaults.values()]
 
     @operation
@@ -293,6 +300,15 @@ class Notes:
         return Saved(note, location, editor.change_id, editor.notices)
 
     @operation
+    def restore(self, note_id: str, handle: str) -> Saved:
+        """Put a retired note back into use."""
+        old = self.details(note_id, handle).stored
+        with self._stores.editing(self._caller, "restore", old.location.vault) as editor:
+            if not old.note.active:
+                editor.set_status(old, values.ACTIVE)
+        return Saved(old.note, old.location, editor.change_id, editor.notices)
+
+    @operation
     def open(
         self, needed: Sequence[str] = (), only: bool = False, notices: list[str] | None = None
     ) -> Mirror:
@@ -333,6 +349,18 @@ class Notes:
             '"user", or start in a project\'s folder.'
         )
 
+    def _named(self, mirror: Mirror) -> dict[str, str]:
+        """For each folder its name, or its whole path where two have the same."""
+        home, projects = self._stores.settings.home, self._stores.projects
+        vaults = {v.vault.boundary: v for v in mirror.vaults.values() if _project(v)}
+        names = [folder.name for folder in vaults]
+        named = {f: f.name if names.count(f.name) == 1 else str(f) for f in vaults}
+        for folder in (folder for folder in vaults if folder.parent == home / WAITING):
+            named[folder] = projects.name_of(self._caller, vaults[folder].project) or home.name
+        return {
+            _project(vaults[f]): named[f] for f in sorted(named, key=lambda f: named[f].casefold())
+        }
+
     def _own(self) -> list[Vault]:
         return vaults_of(self._caller.project, self._stores.settings)
 
@@ -360,6 +388,23 @@ class Notes:
         if "user" in scopes:
             self._caller.require("user notes")
         return scopes
+
+
+def _filtered(
+    mirror: Mirror, wanted: Wanted, kinds: Sequence[str], statuses: Sequence[str]
+) -> list[Stored]:
+    """The best matches first, then those that only hold the words, as retired ones can."""
+    found = mirror.looked_through(kinds, statuses)
+    if tag := fold(wanted.tag.casefold()):
+        found = [s for s in found if any(fold(own.casefold()) == tag for own in s.note.tags)]
+    if not (query := wanted.query):
+        return found
+    hits = rank(mirror.index, mirror.shelves(), query, 100, mirror.index.vectors.get_ready())
+    best = {key: n for n, key in enumerate(dict.fromkeys(h.item.parent for h in good(hits)))}
+    found = [
+        s for s in found if s.key in best or holds_words(f"{s.note.title} {s.note.body}", query)
+    ]
+    return sorted(found, key=lambda stored: best.get(stored.key, len(best)))
 
 
 def _labelled(project: str | None) -> dict[str, str]:
@@ -390,12 +435,8 @@ def _newer(mirror: Mirror, stored: Stored) -> Stored | None:
 
 
 def _project(vault: VaultStore) -> str:
-    return "" if vault.vault.scope == "user" else str(vault.vault.boundary)
-
-
-def _projects(mirror: Mirror) -> dict[str, str]:
-    """A folder's name, or its whole path where two have the same."""
-    folders = {v.vault.boundary for v in mirror.vaults.values() if _project(v)}
-    names = [folder.name for folder in folders]
-    named = {str(f): f.name if names.count(f.name) == 1 else str(f) for f in folders}
-    return dict(sorted(named.items(), key=lambda pair: pair[1].casefold()))
+    """Inside the home it goes by its id, which is the same on every replica."""
+    if vault.vault.scope == "user":
+        return ""
+    is_outside = Path(vault.place.partition(":")[2]).is_absolute()
+    return str(vault.vault.boundary) if is_outside else vault.project or "."

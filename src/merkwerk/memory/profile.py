@@ -1,20 +1,22 @@
 """The profile's verbs beyond `remember`: its files a page at a time or whole, and pinning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotFound
 from merkwerk.guard import Guard, require_text, takeover_in
 from merkwerk.items import PINNED, Paged
+from merkwerk.journal.changes import Change
 from merkwerk.memory.results import Fact, Outcome
 from merkwerk.memory.view import View
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.document import Document
-from merkwerk.stores.profile.store import ProfileStore
+from merkwerk.stores.profile.store import ProfileStore, ProjectStore
 from merkwerk.stores.protocol import changed_since
 
 PAGE_SIZE = 50
+_MOST_PINS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,37 @@ class Profile:
         return [store.source for store in stores if not store.project]
 
     @operation
-    def blocks(self, target: str, page: int = 1) -> Paged[Fact]:
-        """One page of a file's unpinned blocks."""
-        view = View(self._stores, self._caller, [(store := self._store(target)).source])
+    def blocks(self, target: str, page: int = 1, around: str = "") -> Paged[Fact]:
+        """One page of a file's unpinned blocks, or the page with the ref `around`."""
+        return self._page(self._store(target), False, page, around)
+
+    @operation
+    def of_project(
+        self, name: str, page: int = 1, around: str = ""
+    ) -> tuple[list[Fact], Paged[Fact]]:
+        """A project's pins, and one page of its other facts."""
+        store = self._project_store(name)
+        return self._page(store, True, 1, "").rows, self._page(store, False, page, around)
+
+    @operation
+    def move(self, ref: str, project: str | None) -> Outcome[str]:
+        """A block of MEMORY.md into a project, or a project's to there. It keeps its author."""
+        view = View(self._stores, replace(self._caller, all_projects=True), ProjectStore.sources)
         with self.database.reading():
-            shelf = next((s.id for s in store.shelves(self._caller) if s.kind != PINNED), 0)
-            found = view.index.page(shelf, 0, page, PAGE_SIZE)
-            return found.of(map(view.fact, found.rows))
+            items = view.with_ref(require_text("ref", ref))
+            giving = view.store_of(items[0]) if items else None
+        if not (giving and giving.has_pins):
+            raise changed_since("That block of MEMORY.md")
+        taking = self._store("memory") if project is None else self._project_store(project)
+        if taking is giving:
+            return Outcome([ref])
+        if project is not None:
+            known = self._stores.projects.named(self._caller, project)
+            self._stores.projects.fix(replace(self._caller, entered=known.id), known)
+        change = Change.of(self._caller, "move")
+        with self._stores.changing(self._caller, change, [giving, taking]) as (old, new):
+            moved = new.take_one(old, items[0])
+        return Outcome([moved], change.id, new.notices)
 
     @operation
     def whole(self, target: str) -> Whole:
@@ -71,6 +97,19 @@ class Profile:
         with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
             editor.set_pinned(items[0], pinned)
         return Outcome([ref], editor.change_id, editor.notices)
+
+    def _page(self, store: ProfileStore, pinned: bool, page: int, around: str) -> Paged[Fact]:
+        view = View(self._stores, replace(self._caller, all_projects=True), [store.source])
+        with self.database.reading():
+            shelves = (s for s in store.shelves(self._caller) if (s.kind == PINNED) == pinned)
+            shelf, size = next((s.id for s in shelves), 0), _MOST_PINS if pinned else PAGE_SIZE
+            found = view.index.page(shelf, 0, page, size, around=around)
+            return found.of(map(view.fact, found.rows))
+
+    def _project_store(self, name: str) -> ProfileStore:
+        store = self._stores.get(ProjectStore, self._stores.projects.named(self._caller, name).id)
+        self._caller.require(*store.rights)
+        return store
 
     def _store(self, target: str) -> ProfileStore:
         if target not in ProfileStore.sources:

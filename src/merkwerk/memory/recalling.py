@@ -190,7 +190,10 @@ def _search(result: Recalled, parts: list[_Part], question: Question) -> None:
             for store in part.searched.stores.values():
                 abouts = [hit.item.about for hit in hits[:3]]
                 found, ends = store.related(question.query, abouts)
-                hits = _with_hop(hits, _hopped(part, number, store, question.query, ends))
+                hopped = _hopped(part, number, store, question.query, ends)
+                for hit in hopped:
+                    hit.via = next((r for r in found if hit.item.about in r.triple[:2]), None)
+                hits = _with_hop(hits, hopped)
                 if question.budget and question.limit:
                     result.relations += (new := [r for r in found if r not in result.relations])
                     if space := part.asked.space:

@@ -30,9 +30,12 @@ class Fact:
     """The day on which it was revised away."""
     space: str | None = None
     """The shared space that it is in."""
+    moment: str | None = field(default=None, compare=False, repr=False)
+    """`date` to the millisecond, for a reader in another time zone."""
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value or key == "text"}
+        fields = vars(self).items()
+        return {k: value for k, value in fields if (value and k != "moment") or k == "text"}
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Reason:
     words: list[str]
     cosine: float | None
     left_out: Literal["budget", "limit"] | None
+    via: Relation | None = None
+    """The relation that led to it."""
 
 
 @dataclass

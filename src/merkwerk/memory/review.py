@@ -1,16 +1,19 @@
 """What the owner should look at, new or contradictory, and the marks on what they have seen."""
 
 import contextlib
+import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.guard import require_text
 from merkwerk.items import Item, Paged, make_ref
-from merkwerk.journal.changes import BY_FILE, Loss
+from merkwerk.journal.changes import BY_FILE, Entry, Filter, Loss
+from merkwerk.journal.parcels import MEND
+from merkwerk.memory.history import history
 from merkwerk.memory.results import Fact
 from merkwerk.memory.view import View
 from merkwerk.search import contradictions, versions
@@ -18,13 +21,17 @@ from merkwerk.search.ranking import rank
 from merkwerk.search.succession import NEIGHBOURS
 from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
+from merkwerk.stores.graph.records import ENTITY, RELATION
 
-NOT_ASSISTANTS = ("dashboard", "cli", BY_FILE)
+NOT_ASSISTANTS = ("dashboard", "cli", BY_FILE, MEND, "review")
 PAGE_SIZE = 10
 MOST_COUNTED = 1000
 PART_SIZE = 2000
 """How many items one look for contradictions covers."""
-_COMPARING_SECONDS = 0.08
+_COMPARING_SECONDS = 0.02
+_ALWAYS_COMPARED_UP_TO = 20_000
+_CHANGES_LOOKED_AT = 200
+_SHOWN_BY_CARDS = ("remember", "replace", "memory_save", "add_observations", "undo")
 _MOST_COMPARED_CHARACTERS = 300
 
 
@@ -35,6 +42,9 @@ class Card:
     flagged: bool
     similar: list[Fact] | None = None
     """What it may repeat or contradict. None if there was no time to look."""
+    replaced: list[str] = field(default_factory=list)
+    """The texts whose place it took."""
+    new_entity: bool = False
 
     def as_json(self) -> dict[str, Any]:
         similar = [fact.as_json() for fact in self.similar or ()]
@@ -106,7 +116,7 @@ class Review:
     def queue(self, page: int = 1, first: str = "") -> Queue:
         """Flagged text, then what is new, newest first. The ref `first` is always compared."""
         view, index = View(self._stores, self._caller), self._stores.index
-        by_meaning, stores = index.vectors.get_ready(wait=False), view.stores.values()
+        by_meaning, stores = index.vectors.get_ready(), view.stores.values()
         with self.database.reading():
             shelves = view.shelves()
             flagged = {ref: key for key, ref in index.unreviewed(shelves, None)}
@@ -120,16 +130,41 @@ class Review:
             items = sorted(index.get(ids), key=lambda item: ids.index(item.id))
             wholes = [view.store_of(i).with_ref(i.ref, self._caller)[0] for i in items]
             cards = [Card(view.fact(item), item.ref in flagged) for item in wholes]
-            deadline = time.monotonic() + _COMPARING_SECONDS
-            compared = zip(cards, items, strict=True)
+            compared, deadline = [*zip(cards, items, strict=True)], math.inf
+            for card, item in compared:
+                self._add_its_change(card, item, view)
+            is_small = sum(shelf.size for shelf in shelves) <= _ALWAYS_COMPARED_UP_TO
             for card, item in sorted(compared, key=lambda pair: pair[1].ref != first):
                 card.similar = _similar(view, item, by_meaning)
-                if time.monotonic() > deadline:
+                # From the second on, since the first one fills the caches.
+                deadline = min(deadline, time.monotonic() + _COMPARING_SECONDS)
+                if time.monotonic() > deadline and not is_small:
                     break
             left_out = [name for store in stores for name in store.left_out(self._caller)]
         told = (self._stores.losses(stores), left_out) if self._caller.may("upkeep") else ([], [])
         counts = min(len(flagged), MOST_COUNTED), len(new), max(new.values(), default=0)
         return Queue(cards, paged.number, *counts, *told, view.gaps, self.conflicts())
+
+    @operation
+    def other_changes(self) -> list[Entry]:
+        """What assistants did that no new fact shows: deletions, relations and new entities.
+
+        Newest first, each with only those edits, among the latest changes that nobody has kept.
+        """
+        if not self._caller.may("past"):
+            return []
+        journal = self._stores.journal
+        assistants = {name for name, *_ in journal.authors() if not _is_no_assistant(name)}
+        wanted = Filter(authors=(*assistants,), but_for=_SHOWN_BY_CARDS)
+        entries = history(self._stores, self._caller, wanted, _CHANGES_LOOKED_AT)
+        settled = journal.marked(entry.change.id for entry in entries) | journal.undone()
+        unsettled = (_without_facts(entry) for entry in entries if entry.change.id not in settled)
+        return [entry for entry in unsettled if entry.edits]
+
+    @operation
+    def keep_changes(self, ids: Collection[str]) -> None:
+        self._caller.require("write", "upkeep")
+        self._stores.mark([key for key in ids if self._stores.journal.serial(key)])
 
     @operation
     def conflicts(self) -> list[Contradiction]:
@@ -157,7 +192,7 @@ class Review:
         if min(most, part, size) < 1:
             raise BadInput("most, part and size must each be at least 1.")
         view = View(self._stores, self._caller)
-        by_meaning = view.index.vectors.get_ready(wait=False)
+        by_meaning = view.index.vectors.get_ready()
         with self.database.reading():
             shelves = view.shelves()
             total = sum(shelf.size for shelf in shelves)
@@ -214,6 +249,20 @@ class Review:
         """Each assistant with the number of its changes and the time of the last."""
         return [row for row in self._stores.journal.authors() if not _is_no_assistant(row[0])]
 
+    def _add_its_change(self, card: Card, item: Item, view: View) -> None:
+        if not (item.by and item.date and self._caller.may("past")):
+            return
+        made = self._stores.journal.made_at(item.by, item.date)
+        edits = [
+            placed.edit
+            for placed in made
+            if placed.place in view.stores
+            and view.stores[placed.place].shows(placed.edit, view.caller)
+        ]
+        card.new_entity = any(e.kind == ENTITY and e.about == item.about for e in edits)
+        if sum(edit.after is not None and edit.kind != ENTITY for edit in edits) == 1:
+            card.replaced = [e.before for e in edits if e.before and e.before != e.after]
+
     def _not_assistants(self) -> list[str]:
         authors = self._stores.journal.authors() if self._caller.space else []
         return [*NOT_ASSISTANTS, *(row[0] for row in authors if _is_no_assistant(row[0]))]
@@ -236,6 +285,13 @@ def _similar(view: View, item: Item, by_meaning: bool) -> list[Fact] | None:
     others = (hit for hit in hits if hit.item.ref != item.ref)
     rivals = [hit for hit in others if versions.share_project(item, hit.item)]
     return [view.fact(hit.item) for hit in versions.similar(versions.wording(item), rivals)]
+
+
+def _without_facts(entry: Entry) -> Entry:
+    """Without the edits that bring a fact, or that the card of such a fact shows as replaced."""
+    facts = [p for p in entry.edits if p.edit.after and p.edit.kind not in (ENTITY, RELATION)]
+    is_revision = bool(facts) and entry.change.action == "revise"
+    return replace(entry, edits=[] if is_revision else [p for p in entry.edits if p not in facts])
 
 
 def open_conflicts(stores: Stores) -> list[tuple[str, str]]:

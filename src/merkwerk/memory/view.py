@@ -116,6 +116,7 @@ class View:
             project=self._name(home),
             said_in=None if home or said in self._near[:1] else self._name(said),
             newer=newer,
+            moment=item.date,
         )
 
     def means_another(self, item: Item) -> bool:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import functools
-import secrets
 from dataclasses import replace
 
 from merkwerk.caller import OWNER, Caller
@@ -12,7 +11,6 @@ from merkwerk.memory import Memory
 from merkwerk.replicas.logs import Head
 from merkwerk.replicas.replica import Replica
 from merkwerk.settings import Settings
-from merkwerk.spaces.folders import Label
 from merkwerk.spaces.refs import named
 from merkwerk.text import quoted
 
@@ -50,26 +48,3 @@ def open_head(replica: Replica, head: Head, caller: Caller) -> Memory:
     memory = _Borrowed.of(home, caller.inside(head.space.name) if head.space.is_shared else caller)
     memory._loan = loan
     return memory
-
-
-class StoredSpaces:
-    """Spaces in the database. Use it inside a transaction of the accounts, to commit with them."""
-
-    def __init__(self, replica: Replica) -> None:
-        self._logs, self._access = replica.logs, replica.access
-
-    def make(self, name: str, is_shared: bool) -> None:
-        self._logs.make(Label(name, is_shared, secrets.token_hex(8)), self._access.transaction)
-
-    def copies_of(self, name: str) -> list[Head]:
-        heads = self._logs.heads(None, self._access.transaction)
-        return [head for head in heads if head.is_set_aside and head.space.name == name]
-
-    def set_aside(self, name: str) -> str:
-        self._logs.set_aside(name, self._access.transaction)
-        return "the database's spaces that are set aside, which `database dump` writes out"
-
-    def erase(self, name: str) -> None:
-        self.set_aside(name)
-        for head in self.copies_of(name):
-            self._logs.erase(head, self._access.transaction)

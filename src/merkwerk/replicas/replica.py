@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import secrets
 import shutil
 import threading
 import time
@@ -186,10 +187,33 @@ def _is_due(head: Head) -> bool:
     return head.weight > max(_LEAST_WEIGHT, head.snapshot_bytes // _SNAPSHOT_BYTES_A_WEIGHT)
 
 
+class StoredSpaces:
+    """Spaces in the database. Use it inside a transaction of the accounts, to commit with them."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._logs, self._access = replica.logs, replica.access
+
+    def make(self, name: str, is_shared: bool) -> None:
+        self._logs.make(Label(name, is_shared, secrets.token_hex(8)), self._access.transaction)
+
+    def copies_of(self, name: str) -> list[Head]:
+        heads = self._logs.heads(None, self._access.transaction)
+        return [head for head in heads if head.is_set_aside and head.space.name == name]
+
+    def set_aside(self, name: str) -> str:
+        self._logs.set_aside(name, self._access.transaction)
+        return "the database's spaces that are set aside, which `database dump` writes out"
+
+    def erase(self, name: str) -> None:
+        self.set_aside(name)
+        for head in self.copies_of(name):
+            self._logs.erase(head, self._access.transaction)
+
+
 class CachedHosting(Hosting):
     def __init__(self, replica: Replica, download: bool = False) -> None:
         super().__init__(replica.home, download)
-        self.replica = replica
+        self.replica, self.places = replica, StoredSpaces(replica)
 
     def trouble(self) -> str | None:
         try:

@@ -52,6 +52,22 @@ def fold(word: str) -> str:
     return _WRITTEN_OUT_UMLAUT.sub("", word) if "e" in word else word
 
 
+def holds_words(text: str, typed: str) -> bool:
+    """For a filter: each typed word is part of the text, however its umlauts are spelled."""
+    if not typed:
+        return True
+    plain, folded = text.casefold(), fold(text.casefold())
+    return all(word in plain or fold(word) in folded for word in typed.casefold().split())
+
+
+def sort_key(name: str) -> str:
+    """As in a dictionary: Ä with A, and é with e."""
+    if name.isascii():
+        return name.lower()
+    bare = _OPTIONAL_MARK.sub("", unicodedata.normalize("NFKD", name.casefold()))
+    return bare.translate(_PLAIN_LETTERS)
+
+
 def stems_of(word: str) -> list[str]:
     if _UNSPACED_RUN.match(word):
         return [word[i : i + 2] for i in range(max(1, len(word) - 1))]

@@ -181,29 +181,28 @@ class Index:
         return {int(parent): ids for parent, ids in found.items()}
 
     def page(
-        self,
-        shelf: int,
-        parent: int,
-        number: int,
-        size: int,
-        *,
-        text: str = "",
-        about: str | None = None,
+        self, shelf: int, parent: int, number: int, size: int, *, text: str = "", around: str = ""
     ) -> Paged[Item]:
-        """Items in order. With `about`, those whose `about` holds it, and sorted by that."""
-        where = "WHERE shelf = ?2 AND parent = ?3 AND (?4 = '' OR text = ?4)"
-        where += f" AND (?1 = '' OR {_HOLDS.format('about')})"
-        values = (about or "").lower(), shelf, parent, text
-        total = self.database.value(f"SELECT count(*) FROM items {where}", *values)
-        found = Paged[Item](total, number, size)
-        order = "position" if about is None else "about COLLATE NOCASE, id"
-        select = f"SELECT id FROM items {where} ORDER BY {order} LIMIT ?5 OFFSET ?6"
-        ids = [key for (key,) in self.database.rows(select, *values, size, found.offset)]
-        return found.of(sorted(self.get(ids), key=lambda item: ids.index(item.id)))
+        """Items in order. `text` keeps those that hold its words. `around` names a ref's page."""
+        where, own = "FROM items WHERE shelf = ? AND parent = ?", (shelf, parent)
+        if text or around:
+            rows = self.database.rows(f"SELECT id, ref, text {where} ORDER BY position", *own)
+            rows = [row for row in rows if analysis.holds_words(row[2], text)]
+            at = next((n for n, row in enumerate(rows) if row[1] == around), (number - 1) * size)
+            found = Paged[Item](len(rows), at // size + 1, size)
+            ids = [key for key, *_ in rows[found.offset : found.offset + size]]
+        else:
+            found = Paged[Item](self.database.value(f"SELECT count(*) {where}", *own), number, size)
+            select = f"SELECT id {where} ORDER BY position LIMIT ? OFFSET ?"
+            ids = [key for (key,) in self.database.rows(select, *own, size, found.offset)]
+        return found.of(self.in_order(ids))
 
-    def commonest_texts(self, shelf: int, most: int) -> dict[str, int]:
-        select = "SELECT text, count(*) FROM items WHERE shelf = ? GROUP BY text"
-        return dict(self.database.rows(f"{select} ORDER BY 2 DESC, 1 LIMIT ?", shelf, most))
+    def in_order(self, ids: list[int]) -> list[Item]:
+        return sorted(self.get(ids), key=lambda item: ids.index(item.id))
+
+    def names(self, shelf: int) -> list[tuple[int, str, str]]:
+        """Each item's id, `about` and text."""
+        return self.database.rows("SELECT id, about, text FROM items WHERE shelf = ?", shelf)
 
     def free_position(self, shelf: int, parent: int, previous: int | None) -> int:
         """The position after `previous`, which is made free, or the one at the end."""

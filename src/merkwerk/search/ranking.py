@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from merkwerk.items import Item, Shelf, local_day
 from merkwerk.search.analysis import Query, Word, analyse_again, fold
@@ -62,6 +62,8 @@ class Hit:
     """The cosine at which the closeness is 0."""
     is_own: bool = False
     """Whether it speaks of the user, and the query says "I", "me" or "my"."""
+    via: Any = None
+    """The relation that led to it."""
     corpus: int = 0
     """Which of those that were ranked together it is from. An item's id counts only there."""
     signals: dict[str, float] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from merkwerk.memory.homes import Homes, Served
 from merkwerk.settings import Settings
 from merkwerk.spaces.folders import Folders
 from merkwerk.spaces.joint import Joint
+from merkwerk.spaces.operator import Places
 from merkwerk.text import quoted
 
 _IDLE_SECONDS = 300
@@ -29,6 +30,8 @@ class Hosting:
     def __init__(self, home: Home, download: bool = False) -> None:
         self._own, self._others = Served(home, download), Homes(most_open())
         self.folders = Folders.of_server(home.settings)
+        self.places: Places | None = None
+        """Where spaces are made and removed, unless in `folders`."""
 
     @contextlib.contextmanager
     def open(self, caller: Caller) -> Iterator[Memory]:

@@ -91,7 +91,7 @@ class Projects:
         """Take in a project of another home. Only folders that say so themselves come with it."""
         folders = [
             folder
-            for folder in other.folders
+            for folder in (() if self._settings.is_space else other.folders)  # which has none
             if project_root(folder, self._settings) == folder
             and os.path.isdir(folder)  # noqa: PTH112
             and Sighting(folder, self.folder).among([other])

@@ -40,6 +40,13 @@ class Problem:
     message: str
     remedy: str
 
+    def relative_to(self, folder: str) -> "Problem":
+        """For a reader who must not learn where the folder is."""
+        message, remedy = (
+            text.replace(f"{folder}{os.sep}", "") for text in (self.message, self.remedy)
+        )
+        return Problem(self.path.relative_to(folder), self.line, message, remedy)
+
     def __str__(self) -> str:
         place = f"{self.path}:{self.line}" if self.line else self.path
         return f"{place}: {self.message}\n    {self.remedy}"

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,7 +15,10 @@ from merkwerk.memory import Memory
 from merkwerk.memory.view import View
 from merkwerk.storage import files
 from merkwerk.stores import projects
+from merkwerk.stores.notes.store import VaultStore
+from merkwerk.stores.notes.vaults import WAITING
 from merkwerk.stores.profile.store import ProjectStore
+from merkwerk.stores.protocol import Store
 
 MARKER, GRAPH, PROFILE, NOTES = "merkwerk-export.json", "memory.jsonl", "memory", "notes"
 REGISTRY, PROJECTS = "projects.json", "projects"
@@ -27,7 +31,8 @@ class Exported:
     withheld: list[str] = field(default_factory=list)
 
 
-def export(memory: Memory, folder: Path) -> Exported:
+def export(memory: Memory, folder: Path, all_notes: bool = False) -> Exported:
+    """Notes that lie in other projects' folders are in it only with `all_notes`."""
     memory.caller.require("upkeep")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in use. Name a new or empty folder.")
@@ -50,6 +55,12 @@ def export(memory: Memory, folder: Path) -> Exported:
             result.withheld += part.withheld + twins
             result.written.update(part.written)
             contents = part.files | contents
+        for name, store in _other_vaults(memory, all_notes):
+            part = store.export(caller)
+            result.withheld += part.withheld
+            result.written.update(part.written)
+            for path, data in part.files.items():
+                contents[f"{NOTES}-of/{name}/{path.removeprefix(f'{NOTES}/')}"] = data
         _write(folder, contents | {MARKER: json.dumps({"format": 1}).encode() + b"\n"})
         return result
 
@@ -59,7 +70,7 @@ def export(memory: Memory, folder: Path) -> Exported:
 def export_all(memory: Memory) -> bytes:
     """A zip file of an export, with the history and the conversations beside it."""
     with tempfile.TemporaryDirectory() as scratch:
-        withheld = export(memory, folder := Path(scratch)).withheld
+        withheld = export(memory, folder := Path(scratch), all_notes=True).withheld
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             for path in files.files_under(folder):
@@ -73,6 +84,18 @@ def export_all(memory: Memory) -> bytes:
             if withheld:
                 archive.writestr("withheld.txt", "\n".join(withheld) + "\n")
     return packed.getvalue()
+
+
+def _other_vaults(memory: Memory, in_clones: bool) -> Iterator[tuple[str, Store]]:
+    """An import puts all notes into one project, so each of these gets a folder of its own."""
+    stores, caller = memory.home.stores, memory.caller
+    here, waiting = stores.projects.current(caller), stores.settings.home / WAITING
+    view = View(stores, replace(caller, all_projects=True), VaultStore.sources)
+    for store in view.stores.values():
+        name = stores.projects.name_of(caller, store.project)
+        is_wanted = in_clones or store.path.is_relative_to(waiting)
+        if name and is_wanted and store.project != (here and here.id):
+            yield name, store
 
 
 def _write(folder: Path, contents: dict[str, bytes]) -> None:

@@ -86,7 +86,7 @@ def build_app(
     app = Starlette(
         routes=routes,
         middleware=[Middleware(Monitoring, metrics), Middleware(AddressCheck, public_url)],
-        exception_handlers={MerkwerkError: _unavailable},
+        exception_handlers={MerkwerkError: _unavailable, 404: dashboard.lost, 405: dashboard.lost},
         lifespan=lambda _: endpoint.sessions.run(),
     )
     app.state.dashboard, app.state.service = dashboard, service

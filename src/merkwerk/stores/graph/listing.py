@@ -1,16 +1,17 @@
 """The graph a page at a time, for a person to look through."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 
 from merkwerk.items import Item, Paged
+from merkwerk.search.analysis import holds_words, sort_key
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names
 from merkwerk.stores.graph.records import Relation
 
 PAGE_SIZE = 30
 MOST_NEIGHBOURS = 36
-_MOST_TYPES = 100
 _TOUCHING = (
     "(SELECT position, source, target, type, target AS other FROM relations"
     " INDEXED BY relations_by_source WHERE graph = ?1 AND source = ?2"
@@ -33,7 +34,7 @@ class Summary:
 class Listing:
     entities: Paged[Summary]
     types: dict[str, int]
-    """The commonest, with the number of entities of each."""
+    """With the number of entities of each."""
 
 
 @dataclass
@@ -59,14 +60,23 @@ class Details:
 
 def listing(mirror: Mirror, entity_type: str, part_of_name: str, page: int) -> Listing:
     index, shelf = mirror.index, mirror.entity_shelf.id
-    heads = index.page(shelf, 0, page, PAGE_SIZE, text=entity_type, about=part_of_name)
-    summaries = heads.of(_summary(mirror, head) for head in heads.rows)
-    return Listing(summaries, index.commonest_texts(shelf, _MOST_TYPES))
+    rows = index.names(shelf)
+    counts = Counter(kind for *_, kind in rows)
+    of_type = [row for row in rows if row[2] == entity_type] if entity_type else rows
+    fitting = [row for row in of_type if holds_words(row[1], part_of_name)]
+    fitting.sort(key=lambda row: sort_key(row[1]))
+    paged = Paged[Summary](len(fitting), page, PAGE_SIZE)
+    heads = index.in_order([row[0] for row in fitting[paged.offset : paged.offset + PAGE_SIZE]])
+    types = {kind: counts[kind] for kind in sorted(counts, key=sort_key)}
+    return Listing(paged.of(_summary(mirror, head) for head in heads), types)
 
 
-def details(mirror: Mirror, name: str, observations_page: int, relations_page: int) -> Details:
+def details(
+    mirror: Mirror, name: str, observations_page: int, relations_page: int, text: str, around: str
+) -> Details:
     head, database, shelf = mirror.head(name), mirror.database, mirror.observation_shelf.id
-    facts = mirror.index.page(shelf, head.id if head else -1, observations_page, PAGE_SIZE)
+    parent = head.id if head else -1
+    facts = mirror.index.page(shelf, parent, observations_page, PAGE_SIZE, text=text, around=around)
     count = f"SELECT count(*), count(DISTINCT other) FROM {_TOUCHING}"
     total, others = database.rows(count, mirror.graph, name)[0]
     relations = Paged[Relation](total, relations_page, PAGE_SIZE)

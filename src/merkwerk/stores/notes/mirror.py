@@ -169,6 +169,12 @@ class Mirror:
             *(json.dumps(kinds), json.dumps(statuses), tag, limit, offset),
         )
 
+    def looked_through(self, kinds: Sequence[str], statuses: Sequence[str]) -> list[Stored]:
+        """Newest first, for filters that the database cannot apply."""
+        among = "IN (SELECT value FROM json_each({}))".format
+        where = f"kind {among('?3')} AND status {among('?4')} ORDER BY updated DESC, id"
+        return self._select_visible("", where, json.dumps(kinds), json.dumps(statuses))
+
     def everything(self) -> list[Stored]:
         return self._select_visible("", "1 ORDER BY vault, path")
 

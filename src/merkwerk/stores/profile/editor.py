@@ -95,6 +95,17 @@ class ProfileEditor(Editor):
         self.document = Document.parse(self.store.target, text)
         other.document, other._exists = Document.parse(other.store.target, ""), False
 
+    def take_one(self, other: "ProfileEditor", item: Item) -> str:
+        """Move a block here from another file. Returns its new ref."""
+        block = other.document.blocks[other._seen(item)]
+        other.revise(item, None)
+        if self._find(block.text, block.about) is None:
+            self.document = splicing.insert(self.document, block.raw, block.pinned, block.trail)
+            # Where it was said no longer narrows where it holds.
+            origin = {"by": item.by, "date": item.date, "project": self.store.project}
+            self._origins[block.ref(self.store.target)] = origin
+        return block.ref(self.store.target)
+
     def write_whole(self, text: str, expected_digest: str) -> None:
         """Take a whole new text, as from an editor."""
         self.caller.require("pins")

@@ -1,18 +1,17 @@
 """Who may reach the memory: tokens, OAuth grants, and the clients that history knows."""
 
-import time
 from dataclasses import dataclass, replace
 
-from merkwerk.access.tokens import Token
-from merkwerk.caller import DEFAULT_TOOLSETS, OWNER, SLUG, STORES, Caller, parse_toolsets
+from merkwerk.access.tokens import RESERVED_NAMES, SYNC, Token, key_of, name_from
+from merkwerk.caller import OWNER, STORES, TOOLSETS, Caller, parse_stores, parse_toolsets
 from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.items import as_deadline, timestamp
 from merkwerk.memory.reach import parse_reach, reach_names
 from merkwerk.spaces.folders import handle_of
 from merkwerk.stores.projects import Projects
 from merkwerk.text import quoted
-from merkwerk.transfer.exporting import export_all
-from merkwerk.web.dashboard.pages import Download, Page, PageRequest, Pages, Redirect
+from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, refusal
+from merkwerk.web.language import store_labels, toolset_labels
 
 pages = Pages()
 
@@ -20,13 +19,15 @@ pages = Pages()
 @dataclass(frozen=True)
 class _Form:
     name: str = ""
-    tools: frozenset[str] = DEFAULT_TOOLSETS
+    stores: frozenset[str] = frozenset(STORES)
+    tools: frozenset[str] = frozenset({"core"})
     read_only: bool = False
     shared: bool = False
     expires: str = ""
     projects: str = ""
     spaces: frozenset[str] | None = None
     """The handles of those that are ticked, once the form has been sent."""
+    syncs: bool = False
 
 
 _BLANK = _Form()
@@ -41,29 +42,30 @@ def has_expired(token: Token) -> bool:
 def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **context: object) -> Page:
     person, projects = request.server.person, _projects(request)
     tokens, clients = request.tokens.all(person), request.memory.review.assistants()
+    context["is_owner"] = person == OWNER and request.server.may("upkeep")
     context["choices"] = _spaces(request)
     context["ticked"] = _usual_spaces(request)
     owner = Caller.owner("dashboard", None)
     context["expired"] = {token.name for token in tokens if has_expired(token)}
-    context["shared"] = {t.name for t in tokens if not t.caller(owner).may("user")}
     context["reach"] = {t.name: reach_names(projects, t) for t in tokens}
-    context["closed"] = {t.name: [s for s in STORES if s not in t.stores] for t in tokens}
+    context["readable"] = {t.name: [s for s in STORES if t.caller(owner).may(s)] for t in tokens}
+    context |= {"stores": store_labels(request.t), "toolsets": toolset_labels(request.t)}
     return Page("access.html", status, tokens=tokens, clients=clients, form=form, **context)
 
 
 @pages.post("/access/add")
 def add(request: PageRequest) -> Page:
     """Answers with the page itself, so that the secret is in no URL and is stored nowhere."""
-    name, tools = request.text("name").strip(), frozenset(request.texts("tools"))
-    read_only, shared = bool(request.text("read_only")), bool(request.text("shared"))
-    form = _Form(name, tools, read_only, shared, request.text("expires"), request.text("projects"))
-    form = replace(form, spaces=frozenset(request.texts("spaces")))
+    stores, tools, spaces = (frozenset(request.texts(k)) for k in ("stores", "tools", "spaces"))
+    read_only, shared, syncs = (bool(request.text(k)) for k in ("read_only", "shared", "syncs"))
+    name, expires, projects = map(request.text, ("name", "expires", "projects"))
+    form = _Form(name, stores, tools, read_only, shared, expires, projects, spaces, syncs)
     try:
         token = _token(request, form)
         secret = request.tokens.add(token)
     except MerkwerkError as error:
         return show(request, 400, form, problem=request.t.problem(error))
-    return show(request, made=(token.name, secret))
+    return show(request, made=(token, secret))
 
 
 @pages.post("/access/revoke")
@@ -75,11 +77,6 @@ def revoke(request: PageRequest) -> Redirect:
         raise NotFound(f"No token is named {quoted(name)}.")
     request.tokens.revoke(token.key)
     return Redirect("/access", request.t("{name} no longer has access.", name=name))
-
-
-@pages.post("/access/export")
-def export(request: PageRequest) -> Download:
-    return Download(time.strftime("merkwerk-export-%Y%m%d.zip"), export_all(request.memory))
 
 
 def _projects(request: PageRequest) -> Projects:
@@ -104,26 +101,35 @@ def _reach_of(request: PageRequest, form: _Form) -> frozenset[str] | None:
         return None
     spaces = _spaces(request)
     if not form.spaces or not form.spaces.issubset(spaces):
-        raise BadInput(request.t("Tick at least one of the spaces that you have now."))
+        raise refusal(request.t("Tick at least one of the spaces that you have now."))
     is_usual = form.spaces == _usual_spaces(request)
     return None if is_usual else frozenset(spaces[key] for key in form.spaces)
 
 
 def _token(request: PageRequest, form: _Form) -> Token:
-    name, t = "-".join(form.name.lower().split()), request.t
-    if not SLUG.fullmatch(name):
-        raise BadInput(t("Use up to 64 letters from a to z, digits and hyphens as the name."))
-    if name == request.memory.home.settings.harness:
-        raise BadInput(t("That name is the owner's. Choose another."))
-    if not form.tools:
-        raise BadInput(t("Tick at least one thing that the assistant may use."))
+    name, t, person = name_from(form.name), request.t, request.server.person
+    if not name:
+        raise refusal(t("The name needs at least one letter from a to z, or a digit."))
+    is_the_owners = name == request.accounts.settings.harness
+    if is_the_owners or name in RESERVED_NAMES or request.tokens.named(key_of(person, name)):
+        raise refusal(t("That name is taken. Choose another."))
     deadline = as_deadline("expires", form.expires) if form.expires else None
-    toolsets = parse_toolsets(",".join(form.tools))
-    token = Token(name, toolsets, form.read_only, "shared" if form.shared else "private", deadline)
+    token = Token(name, expires=deadline, person=person, spaces=_reach_of(request, form))
+    if form.syncs:
+        return replace(token, toolsets=SYNC, projects=None)
+    if not form.stores:
+        raise refusal(t("Tick at least one thing that the assistant may read."))
+    # The graph and the notes bring their own tools along.
+    if not (tools := form.tools | form.stores.intersection(TOOLSETS)):
+        raise refusal(t("Choose one or more of the tools."))
+    token = replace(
+        token,
+        toolsets=parse_toolsets(",".join(tools)),
+        stores=parse_stores(",".join(form.stores)),
+        read_only=form.read_only,
+        audience="shared" if form.shared else "private",
+    )
     try:
-        reach = parse_reach(_projects(request), token, form.projects)
+        return replace(token, projects=parse_reach(_projects(request), token, form.projects))
     except NotFound as error:  # the page is not stale, as that code would say
         raise BadInput(str(error)) from error
-    return replace(
-        token, projects=reach, person=request.server.person, spaces=_reach_of(request, form)
-    )

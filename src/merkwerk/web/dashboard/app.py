@@ -2,13 +2,16 @@
 
 import contextlib
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qsl
 
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -24,13 +27,17 @@ from merkwerk.web.dashboard import (
     access,
     conversations,
     graph,
+    health,
+    history,
     home,
     notes,
+    people,
     preview,
     profile,
+    projects,
     review,
+    transfer,
 )
-from merkwerk.web.dashboard.language import Translator
 from merkwerk.web.dashboard.pages import (
     Download,
     Handler,
@@ -43,10 +50,12 @@ from merkwerk.web.dashboard.pages import (
 )
 from merkwerk.web.dashboard.rendering import download, relative, render
 from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Outcome, Session, Sessions
-from merkwerk.web.endpoint import read_body
+from merkwerk.web.endpoint import MOST_BODY_BYTES, read_body
+from merkwerk.web.language import Translator
 from merkwerk.web.monitoring import record_of
 
 Form = list[tuple[str, str]]
+Uploads = list[tuple[str, bytes]]
 _TYPED = ("text", "body", "title", "new_text", "new_name", "from", "to", "relation", "type", "tags")
 
 
@@ -62,7 +71,8 @@ class Dashboard:
         self._home = service.memory.home
 
     def routes(self) -> list[BaseRoute]:
-        modules = (home, profile, graph, notes, review, preview, conversations, access)
+        modules = [home, profile, projects, graph, notes, review, preview, history, conversations]
+        modules += [access, people, health, transfer]
         handlers = [handler for module in modules for handler in module.pages.handlers]
         return [
             *(Route(path, self._guarded(h), methods=[method]) for method, path, h in handlers),
@@ -72,11 +82,25 @@ class Dashboard:
             Mount("/static", StaticFiles(packages=[(__package__ or "", "static")])),
         ]
 
+    async def lost(self, request: Request, error: Exception) -> Response:
+        """For an address that is none of ours, or is not meant to be opened."""
+        assert isinstance(error, HTTPException)
+        if "text/html" not in request.headers.get("accept", ""):
+            return PlainTextResponse(error.detail, error.status_code, error.headers)
+        t = Translator.of(request)
+        problem = t("There is no such page.")
+        if error.status_code == 405:
+            problem = t("This address only takes a form. Start again from the page that has it.")
+        response = render(_failure(problem, [], error.status_code), request, t)
+        response.headers.update(error.headers or {})
+        return response
+
     def _guarded(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
-            (session, whole), t = await self._signed_in(request), _translator(request)
+            (session, whole), t = await self._signed_in(request), Translator.of(request)
             writes = request.method == "POST"
-            form = await _form_of(request) if writes else []
+            takes_files = bool(session) and handler is transfer.bring_in
+            form, uploads = await _sent(request, takes_files) if writes else ([], [])
             if form is None:
                 return render(_failure(t("That is too large to save."), [], 413), request, t)
             if writes and not _is_genuine(form, session):
@@ -89,7 +113,7 @@ class Dashboard:
                 problem = t("That space is no longer shared with you, so nothing was changed.")
                 return render(_failure(problem, form, 403), request, t)
             caller = whole.bound_to(session.space or whole.person)
-            work = partial(self._answer, handler, request, session, form, caller, whole)
+            work = partial(self._answer, handler, request, session, form, uploads, caller, whole)
             return await self._service.run(caller, writes, work)
 
         return answer
@@ -106,7 +130,7 @@ class Dashboard:
         return None, self._owner
 
     async def _sign_in(self, request: Request) -> Response:
-        t, query = _translator(request), request.query_params
+        t, query = Translator.of(request), request.query_params
         values = dict(await _form_of(request) or ()) if request.method == "POST" else {}
         target = local(values.get("next") or query.get("next", "/"))
         has_spaces = self._home.settings.has_spaces()
@@ -129,8 +153,9 @@ class Dashboard:
         return self._credentials.failed(request, refused)
 
     async def _sign_out(self, request: Request) -> Response:
+        """A stale tab has another sign-in's form. Other sites cannot send the cookie."""
         session, _ = await self._signed_in(request)
-        if session and _is_genuine(await _form_of(request) or [], session):
+        if session:
             await self._run(partial(self.sessions.end, session))
         return RedirectResponse("/sign-in", 303)
 
@@ -149,11 +174,12 @@ class Dashboard:
         request: Request,
         session: Session,
         form: Form,
+        uploads: Uploads,
         caller: Caller,
         whole: Caller,
     ) -> Response:
         path = [(k, refs.split(v, whole.spaces)[1]) for k, v in request.path_params.items()]
-        values, t = [*form, *path, *request.query_params.multi_items()], _translator(request)
+        values, t = [*form, *path, *request.query_params.multi_items()], Translator.of(request)
         hosting, server = self._service.hosting, self._service.memory.caller
         if whole.person != OWNER:
             server = replace(server, person=whole.person, shares=whole.shares)
@@ -165,8 +191,8 @@ class Dashboard:
 
             try:
                 memory = opened.enter_context(hosting.open_one(caller))
-                access = server, self._home.tokens, whole.shares, open_all
-                result = handler(PageRequest(memory, *access, t, values))
+                access = server, self._home, hosting.places, whole.shares, open_all
+                result = handler(PageRequest(memory, *access, t, values, uploads))
             except MerkwerkError as error:
                 result = _failure(t.problem(error), form, status_of(error))
             if isinstance(result, Redirect):
@@ -182,9 +208,10 @@ class Dashboard:
             csrf = session.csrf + (f".{handle_of(caller.space)}" if caller.space else "")
             spaces = {handle_of(name): name for name in whole.spaces}
             context: dict[str, object] = {"may": caller.may, "who": caller, "spaces": spaces}
+            context["base"] = base = self._home.settings.public_url or str(request.base_url)[:-1]
             if whole.person != OWNER:
-                base = self._home.settings.public_url or str(request.base_url).rstrip("/")
                 context["member"] = {"name": whole.person, "address": f"{base}/mcp"}
+            context["has_people"] = whole.person == OWNER and self._home.settings.has_spaces()
             return render(result, request, t, csrf_token=csrf, outcome=outcome, **context)
 
     async def _enter(self, request: Request) -> Response:
@@ -229,14 +256,32 @@ def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bo
     return True
 
 
-def _translator(request: Request) -> Translator:
-    return Translator.preferred(request.headers.get("accept-language", ""))
-
-
-async def _form_of(request: Request) -> Form | None:
-    if (body := await read_body(request)) is None:
+async def _form_of(request: Request, most: int = MOST_BODY_BYTES) -> Form | None:
+    if (body := await read_body(request, most)) is None:
         return None
     return parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+
+
+async def _sent(request: Request, takes_files: bool) -> tuple[Form | None, Uploads]:
+    """No form if the body is too large."""
+    if not takes_files:
+        return await _form_of(request), []
+    if "multipart/" not in request.headers.get("content-type", ""):
+        return await _form_of(request, transfer.MOST_BODY_BYTES), []
+    if (body := await read_body(request, transfer.MOST_BODY_BYTES)) is None:
+        return None, []
+
+    async def stream() -> AsyncGenerator[bytes, None]:
+        yield body
+
+    try:
+        parsed = await MultiPartParser(request.headers, stream()).parse()
+    except (MultiPartException, ValueError):
+        return None, []
+    values = parsed.multi_items()
+    uploads = [(v.filename or "", await v.read()) for _, v in values if isinstance(v, UploadFile)]
+    await parsed.close()
+    return [(key, value) for key, value in values if isinstance(value, str)], uploads
 
 
 def _is_genuine(form: Form, session: Session | None) -> bool:

@@ -20,7 +20,12 @@ def listing(request: PageRequest) -> Page:
 @pages.get("/conversation")
 def reading(request: PageRequest) -> Page:
     found, start = request.memory.conversations.read(request.text("id")), request.number("start")
-    return Page("conversation.html", conversation=found, start=start, size=_MESSAGES_A_PAGE)
+    find = request.text("find")
+    at = next(
+        (n for n, message in enumerate(found.messages) if find and find in message.text), None
+    )
+    start = start if at is None else at - at % _MESSAGES_A_PAGE
+    return Page("conversation.html", conversation=found, start=start, size=_MESSAGES_A_PAGE, at=at)
 
 
 @pages.post("/conversation/forget")

@@ -1,5 +1,6 @@
 """The list of entities, and one entity's page with all that can be corrected there."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from merkwerk.errors import BadInput, MerkwerkError
@@ -14,9 +15,9 @@ from merkwerk.web.dashboard.pages import (
     Redirect,
     Result,
     entity_url,
+    refusal,
     status_of,
 )
-from merkwerk.web.dashboard.picture import narrow, wide
 
 pages = Pages()
 
@@ -42,11 +43,16 @@ def create(request: PageRequest) -> Page | Redirect:
 
 
 @pages.get("/entity")
-def entity(request: PageRequest, error: MerkwerkError | None = None) -> Page:
+def entity(
+    request: PageRequest, error: MerkwerkError | None = None, offers: Mapping[str, list[str]] = {}
+) -> Page:
     numbers = request.number("observations", 1), request.number("relations", 1)
-    found = request.memory.graph.details(name := _name(request), *numbers)
-    pictures = {"wide": wide(name, found.neighbours), "narrow": narrow(name, found.neighbours)}
-    context = {"entity": found, "pictures": pictures, "state": _state(found)}
+    graph, part, at = request.memory.graph, request.text("q").strip(), request.text("at")
+    found = graph.details(name := _name(request), *numbers, part, at)
+    whole = graph.details(name) if part else found
+    context = {"entity": found, "state": _state(whole), "part": part, "at": at, "offers": offers}
+    context["ref"] = entity_ref(name)
+    context["has_many"] = whole.observations.last > 1
     page = _page(request, "entity.html", error, **context)
     if found.entity_type is None and not found.relations.total and not error:
         page.status = 404
@@ -56,6 +62,8 @@ def entity(request: PageRequest, error: MerkwerkError | None = None) -> Page:
 @pages.post("/entity")
 def correct(request: PageRequest) -> Page | Redirect:
     name, action = _name(request), request.exact("do")
+    if action in ("add_relation", "edit_relation") and (offers := _offers(request)):
+        return entity(request, refusal(request.t("Did you mean an entry that is there?")), offers)
     try:
         if action in ("delete", "rename", "merge", "retype"):
             request.require_unchanged(_state(request.memory.graph.details(name)))
@@ -69,7 +77,8 @@ def correct(request: PageRequest) -> Page | Redirect:
         place[action.removeprefix("add_") + "s"] = _LAST_PAGE
     if isinstance(done, Outcome) and action in ("rename", "merge"):
         name = done.done[0]
-    target = entity_url(name, **{key: number for key, number in place.items() if number > 1})
+    part = None if action == "add_observation" else request.text("q") or None
+    target = entity_url(name, q=part, **{key: n for key, n in place.items() if n > 1})
     return request.saved(target, done, message)
 
 
@@ -106,6 +115,17 @@ def _apply(request: PageRequest, name: str, action: str) -> tuple[Result, str]:
         case "delete_relation":
             return graph.relate(name, stored, None), t("Relation deleted.")
     raise BadInput("The form was incomplete. Load the page again.")
+
+
+def _offers(request: PageRequest) -> dict[str, list[str]]:
+    """For each newly typed end of a relation that is no entry, the names that may be meant."""
+    offers: dict[str, list[str]] = {}
+    for key in () if request.text("as_typed") else ("from", "to"):
+        typed = request.text(key)
+        if typed.strip() and typed not in (request.exact(f"was_{key}"), _name(request)):
+            names = request.memory.graph.names_like(typed.strip())
+            offers |= {key: names} if names and typed not in names else {}
+    return offers
 
 
 def _name(request: PageRequest) -> str:

@@ -1,15 +1,22 @@
-"""The home page with its search, and the history."""
+"""The home page with its search, and what can be done with any one fact."""
 
-from urllib.parse import parse_qs
-
-from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, entity_url, url
+from merkwerk.errors import MerkwerkError
+from merkwerk.stores.retyping import retyped
+from merkwerk.web.dashboard.pages import (
+    Page,
+    PageRequest,
+    Pages,
+    Redirect,
+    entity_url,
+    local,
+    status_of,
+    url,
+)
 
 pages = Pages()
 
 _LATEST = 8
 _MOST_PASSAGES = 3
-_PAGE_SIZE = 30
-_FILTERS = ("by", "source", "item", "since", "until")
 
 
 @pages.get("/")
@@ -21,34 +28,39 @@ def home(request: PageRequest) -> Page:
         may_look = memory.caller.may("conversations")
         passages = memory.search_conversations(query, limit=_MOST_PASSAGES) if may_look else []
         return Page("search.html", query=query, found=found, names=names, passages=passages)
-    latest = memory.history(limit=_LATEST) if memory.caller.may("past") else []
-    return Page("home.html", summary=memory.summary(), latest=latest)
-
-
-@pages.get("/history")
-def history(request: PageRequest) -> Page:
-    filters = {name: request.text(name).strip() or None for name in _FILTERS}
-    before = request.number("before") or None
-    entries = request.memory.history(**filters, limit=_PAGE_SIZE + 1, before_serial=before)
-    older = entries[_PAGE_SIZE:] and url("/history", **filters, before=entries[-2].serial)
-    newest, entries = before and url("/history", **filters), entries[:_PAGE_SIZE]
-    return Page("history.html", entries=entries, filters=filters, older=older, newest=newest)
-
-
-@pages.post("/undo")
-def undo(request: PageRequest) -> Redirect:
-    done = request.memory.undo(request.exact("change"))
-    back = request.exact("back")
-    path, _, query = back.partition("?")
-    names = parse_qs(query).get("name", [])
-    if path == "/entity" and not request.memory.graph.open_nodes(names, 1).entities:
-        back = "/graph"
-    return Redirect(back, request.t("Undone."), done)
+    latest, undone = [], set[str]()
+    if memory.caller.may("past"):
+        latest, undone = memory.history(limit=_LATEST), memory.undone()
+    return Page("home.html", summary=memory.summary(), latest=latest, undone=undone)
 
 
 @pages.post("/forget")
 def forget(request: PageRequest) -> Redirect:
     return request.forget(request.exact("back"))
+
+
+@pages.get("/review/edit")
+def editor(request: PageRequest) -> Page:
+    request.memory.caller.require("write")
+    fact, back = request.fact(), local(request.text("back") or "/review")
+    return Page("fact_edit.html", fact=fact, typed=fact.text, back=back)
+
+
+@pages.post("/review/edit")
+def edit(request: PageRequest) -> Page | Redirect:
+    fact, typed, back = (
+        request.fact(),
+        request.text("text"),
+        local(request.text("back") or "/review"),
+    )
+    try:
+        done = request.memory.revise(fact.ref, retyped(fact.text, typed, "\n"))
+    except MerkwerkError as error:
+        context = {"fact": fact, "typed": typed, "back": back, "problem": request.t.problem(error)}
+        return Page("fact_edit.html", status_of(error), **context)
+    if request.memory.caller.may("upkeep"):
+        request.memory.review.keep(done.ref)
+    return Redirect(back, request.t("Saved."), done)
 
 
 @pages.post("/losses/seen")
@@ -61,8 +73,11 @@ def see_losses(request: PageRequest) -> Redirect:
 
 @pages.get("/item/{ref}")
 def item(request: PageRequest) -> Redirect:
-    fact = request.memory.fetch(request.text("ref"))
-    places = {"graph": entity_url(fact.about or ""), "notes": url("/note", id=fact.ref)}
-    # The profile's page holds the global files only.
-    block = url("/history", item=fact.ref) if fact.project else "/profile"
-    return Redirect(places.get(fact.source, block))
+    """To the very fact, or in a note to the passage that begins with `find`."""
+    fact, find = request.memory.fetch(request.text("ref")), request.text("find") or None
+    block = url("/project" if fact.project else "/profile", name=fact.project, at=fact.ref)
+    places = {
+        "graph": entity_url(fact.about or "", at=fact.ref) + "#found",
+        "notes": url("/note", id=fact.ref, find=find) + "#found" * bool(find),
+    }
+    return Redirect(places.get(fact.source, f"{block}#found"))

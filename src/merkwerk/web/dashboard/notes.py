@@ -9,7 +9,15 @@ from merkwerk.guard import takeover_in
 from merkwerk.memory.notes import Opened, Saved, Wanted
 from merkwerk.stores.notes.drafts import Draft, draft_from
 from merkwerk.stores.notes.mirror import Stored
-from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, note_url, status_of
+from merkwerk.web.dashboard.pages import (
+    Page,
+    PageRequest,
+    Pages,
+    Redirect,
+    note_url,
+    status_of,
+    url,
+)
 
 pages = Pages()
 _LAST_PAGE = 1_000_000
@@ -19,6 +27,7 @@ _LAST_PAGE = 1_000_000
 def listing(request: PageRequest) -> Page:
     status = request.text("status") or "active"
     chosen = {name: request.text(name) for name in ("project", "scope", "kind")}
+    chosen["query"] = request.text("query").strip()
     chosen["tag"] = request.text("tag").strip().lstrip("#")
     wanted = Wanted(**chosen, status="" if status == "any" else status)
     number = min(max(1, request.number("page", 1)), _LAST_PAGE)
@@ -33,7 +42,9 @@ def show(request: PageRequest) -> Page:
     opened = _open(request)
     note = opened.stored.note
     flagged = note.active and takeover_in(f"{note.title}\n{note.body}")
-    return Page("note.html", opened=opened, note=note, flagged=flagged)
+    is_unread = note.active and note.scope == "user" and not request.server.may("user notes")
+    hints = {"flagged": flagged, "is_unread": is_unread, "find": request.text("find")}
+    return Page("note.html", 200, opened=opened, note=note, **hints)
 
 
 @pages.get("/note/new")
@@ -60,7 +71,11 @@ def edit(request: PageRequest) -> Page | Redirect:
     stored = opened.newer or opened.stored
     if not stored.note.active:
         return Redirect(note_url(stored))
-    return _form(request, draft_from(stored.note), stored)
+    # In the address, since going Back loads the page anew but keeps what was typed.
+    if not (version := request.text("version")):
+        names = {"id": stored.note.id, "vault": stored.location.vault.handle}
+        return Redirect(url("/note/edit", **names, version=stored.note.version))
+    return _form(request, draft_from(stored.note), stored, version=version)
 
 
 @pages.post("/note/edit")
@@ -84,6 +99,12 @@ def revise(request: PageRequest) -> Page | Redirect:
 def retire(request: PageRequest) -> Redirect:
     saved = _edit(request, None)
     return Redirect(note_url(saved), request.t("Retired."), saved)
+
+
+@pages.post("/note/restore")
+def restore(request: PageRequest) -> Redirect:
+    saved = request.memory.notes.restore(request.exact("id"), request.exact("vault"))
+    return request.saved(note_url(saved), saved, request.t("It is in use again."))
 
 
 def _open(request: PageRequest) -> Opened:
@@ -119,6 +140,7 @@ def _typed(request: PageRequest, known_tags: Sequence[str] = ()) -> Draft:
 def _form(
     request: PageRequest, draft: Draft, old: Stored | None, status: int = 200, **more: Any
 ) -> Page:
+    request.memory.caller.require("write")
     if not old:
         more |= {"places": request.memory.notes.places(), "chosen": request.text("vault")}
     return Page("note_edit.html", status, draft=draft, old=old, **more)

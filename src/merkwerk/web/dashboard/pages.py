@@ -7,15 +7,17 @@ from urllib.parse import unquote, urlencode
 
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller, Share
-from merkwerk.errors import MerkwerkError, NotFound
+from merkwerk.errors import BadInput, MerkwerkError, NotFound
 from merkwerk.memory import Memory
+from merkwerk.memory.home import Home
 from merkwerk.memory.notes import Saved
 from merkwerk.memory.results import Fact, Forgotten, Outcome, Remembered, Revised, Undone
+from merkwerk.spaces.operator import Places
 from merkwerk.stores.graph.records import entity_ref
 from merkwerk.stores.notes.mirror import Stored
 from merkwerk.stores.protocol import changed_since
 from merkwerk.text import fingerprint
-from merkwerk.web.dashboard.language import Translator
+from merkwerk.web.language import Translator
 
 Result = Outcome[Any] | Remembered | Revised | Forgotten | Undone | Saved
 _LONGEST_NAME_IN_A_LINK = 500
@@ -24,6 +26,11 @@ _STATUS = {"not-found": 404, "not-allowed": 403, "conflict": 409, "name-taken": 
 
 def status_of(error: MerkwerkError) -> int:
     return _STATUS.get(error.code, 400)
+
+
+def refusal(sentence: str) -> BadInput:
+    """One that is already worded for the reader, in their language."""
+    return BadInput(sentence, "worded")
 
 
 def url(path: str, /, **query: object) -> str:
@@ -56,13 +63,20 @@ class PageRequest:
     """The one space that they are in."""
     server: Caller
     """What their own token may do over MCP."""
-    tokens: Tokens
+    accounts: Home
+    """The server's own home, for its people and tokens only."""
+    places: Places | None
     shares: tuple[Share, ...]
     open: Callable[[Caller], Memory]
     """What another of their callers reaches, until the page is made."""
     t: Translator
     values: Sequence[tuple[str, str]]
     """From the form, the path and the query, in that order."""
+    uploads: Sequence[tuple[str, bytes]] = ()
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.accounts.tokens
 
     def texts(self, name: str) -> list[str]:
         return [value.replace("\r\n", "\n") for key, value in self.values if key == name]

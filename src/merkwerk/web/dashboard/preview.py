@@ -23,7 +23,7 @@ _RECALL = next(tool for tool in toolset.tools if tool.name == "recall")
 def preview(request: PageRequest) -> Page:
     t, question = request.t, request.text("q")
     name, budget = request.text("as"), request.number("budget", DEFAULT_BUDGET)
-    tokens = request.tokens.all(request.server.person)
+    tokens = [token for token in request.tokens.all(request.server.person) if not token.syncs]
     token = next((token for token in tokens if token.name == name), None)
     caller = token.caller(request.server) if token else request.server
     form = partial(Page, "preview.html", question=question, chosen=name, budget=budget)

@@ -10,8 +10,11 @@ pages = Pages()
 @pages.get("/profile")
 def show(request: PageRequest, status: int = 200, **refusal: object) -> Page:
     profile, pinned = request.memory.profile, request.memory.pinned()
-    files = {name: profile.blocks(name, request.number(name, 1)) for name in profile.targets()}
-    context = {"files": files, "pinned": pinned, "budget": DEFAULT_BUDGET}
+    at, caller = request.text("at"), request.memory.caller
+    files = {name: profile.blocks(name, request.number(name, 1), at) for name in profile.targets()}
+    projects = request.memory.projects.all() if caller.may("projects") else []
+    context = {"files": files, "pinned": pinned, "budget": DEFAULT_BUDGET, "at": at}
+    context["projects"] = [project.name for project in projects]
     return Page("profile.html", status, **context, **refusal)
 
 
@@ -46,9 +49,13 @@ def forget(request: PageRequest) -> Redirect:
 
 
 @pages.get("/profile/edit")
-def edit(request: PageRequest) -> Page:
+def edit(request: PageRequest) -> Page | Redirect:
+    """The digest is in the address: going Back loads the page anew, but keeps what was typed."""
+    request.memory.caller.require("write", "pins")
     now = request.memory.profile.whole(file := request.text("file"))
-    return Page("profile_edit.html", file=file, now=now, text=now.text, digest=now.digest)
+    if not (digest := request.text("digest")):
+        return Redirect(url("/profile/edit", file=file, digest=now.digest))
+    return Page("profile_edit.html", file=file, now=now, text=now.text, digest=digest)
 
 
 @pages.post("/profile/edit")
@@ -69,4 +76,6 @@ def save(request: PageRequest) -> Page | Redirect:
 
 def _back(request: PageRequest) -> str:
     """To the page of the lists that the button was on."""
-    return url("/profile", **{name: request.text(name) or None for name in ("user", "memory")})
+    return request.exact("back") or url(
+        "/profile", **{name: request.text(name) or None for name in ("user", "memory")}
+    )

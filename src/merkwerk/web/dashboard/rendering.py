@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, pass_context
+from jinja2.runtime import Context
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from starlette.datastructures import URL
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from merkwerk.text import fingerprint
-from merkwerk.web.dashboard.language import Translator
+from merkwerk.text import common_ends, fingerprint
+from merkwerk.web.dashboard.changes import paired, shown, verb
 from merkwerk.web.dashboard.pages import Download, Page, entity_url, note_url, url
+from merkwerk.web.language import Translator
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -34,11 +36,17 @@ _TAG = re.compile(r"<[^>]*>")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 _NOT_PROSE = re.compile(r"\]\([^\s()]*\)|```\w+|&\w+;")
 _MOST_COMPARED = 600
+_CONTEXT = 100
 
 
 def render(page: Page, request: Request, t: Translator, **context: object) -> Response:
     here = relative(request.url) if request.method == "GET" else "/"
-    context |= {"t": t, "path": request.url.path, "here": here}
+    context |= {
+        "t": t,
+        "path": request.url.path,
+        "here": here,
+        "shown": functools.partial(shown, t),
+    }
     text = _templates().get_template(page.template).render(context | page.context)
     return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
 
@@ -56,7 +64,7 @@ def relative(address: URL) -> str:
 def _templates() -> Environment:
     loader = PackageLoader(__package__ or "")
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    functions = (url, entity_url, note_url, differences, fingerprint)
+    functions = (url, entity_url, note_url, differences, fingerprint, paired, verb)
     templates.globals |= {function.__name__: function for function in functions}
     templates.filters |= {"markdown": markdown, "moment": _moment, "exact": _exact}
     return templates
@@ -70,9 +78,17 @@ class _Markdown(MarkdownIt):
 _markdown = _Markdown("js-default").disable(["image", "reference"])
 
 
-def markdown(text: str) -> Markup:
-    """Without HTML and images, with web links only, and with headings below the page's own."""
+def markdown(text: str, find: str = "") -> Markup:
+    """Without HTML and images, with web links only, and with headings below the page's own.
+
+    The block in which `find` begins gets the id `found`.
+    """
     tokens = _markdown.parse(text)
+    if find and find in text:
+        line = text.count("\n", 0, text.index(find))
+        blocks = (t for t in tokens if t.map and t.tag and not t.hidden and t.nesting >= 0)
+        for token in [t for t in blocks if t.map and t.map[0] <= line < t.map[1]][-1:]:
+            token.attrs["id"] = "found"
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):
             token.tag = f"h{min(6, int(token.tag[1]) + 1)}"
@@ -89,21 +105,27 @@ def markdown(text: str) -> Markup:
 
 
 def differences(before: str | None, after: str | None) -> Iterator[tuple[str, str]]:
-    """Stretches of text, each marked "del", "ins" or "". By words, or by lines if it is long."""
+    """Stretches of text, each marked "del", "ins" or "". A long one that stayed shows its ends."""
     old, new = _WORD.findall(before or ""), _WORD.findall(after or "")
+    start, end = common_ends(old, new)
+    head, tail = "".join(old[:start]), "".join(old[len(old) - end :])
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
     if max(len(old), len(new)) > _MOST_COMPARED:
-        old, new = (before or "").splitlines(True), (after or "").splitlines(True)
+        old, new = "".join(old).splitlines(True), "".join(new).splitlines(True)
+    parts = [("", [head])]
     for action, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
-        parts = [("", old[a:b])] if action == "equal" else [("del", old[a:b]), ("ins", new[c:d])]
-        yield from ((mark, "".join(words)) for mark, words in parts if words)
+        parts += [("", old[a:b])] if action == "equal" else [("del", old[a:b]), ("ins", new[c:d])]
+    for mark, words in (*parts, ("", [tail])):
+        if text := "".join(words):
+            is_long = not mark and len(text) > 3 * _CONTEXT
+            yield mark, f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}" if is_long else text
 
 
-def _moment(stamp: str | None) -> Markup:
-    """The script shows it in the reader's own time zone."""
+@pass_context
+def _moment(context: Context, stamp: str | None) -> Markup:
     if not stamp:
         return Markup()
-    shown = stamp if len(stamp) <= 10 else f"{stamp[:10]} {stamp[11:16]} UTC"
-    return Markup('<time datetime="{}">{}</time>').format(stamp, shown)
+    return Markup('<time datetime="{}">{}</time>').format(stamp, context["t"].moment(stamp))
 
 
 def _exact(value: object) -> str:

@@ -1,9 +1,10 @@
 """The page on which a person lets a client in. No cookie: each approval takes their token."""
 
 import contextlib
+import hmac
 import re
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
@@ -15,22 +16,15 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from merkwerk.access.tokens import Token
+from merkwerk.access.tokens import Token, name_from
 from merkwerk.caller import DEFAULT_TOOLSETS, OWNER, STORES, TOOLSETS, Audience, parse_audience
-from merkwerk.errors import BadInput, BadSetting, NotFound
+from merkwerk.errors import BadInput, BadSetting, Conflict, NotFound
 from merkwerk.mcp.service import Service
 from merkwerk.memory.reach import parse_reach
 from merkwerk.spaces.operator import parse_spaces
 from merkwerk.web.credentials import Credentials, Person
+from merkwerk.web.language import Translator, store_labels, toolset_labels
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
-
-_PURPOSES = {
-    "core": "recall, remember, revise and forget",
-    "graph": "entities and relations",
-    "notes": "notes and handoffs",
-    "research": "search and fetch, for ChatGPT's research",
-    "upkeep": "rename, merge and review",
-}
 
 
 @dataclass(frozen=True)
@@ -43,6 +37,8 @@ class _Choice:
     """The stores that it must not open."""
     projects: str = ""
     spaces: str = ""
+    once: str = field(default_factory=secrets.token_urlsafe)
+    """Tells a second click on one page from a second connection."""
 
     @classmethod
     def of(cls, form: FormData) -> Self:
@@ -51,6 +47,8 @@ class _Choice:
         with contextlib.suppress(BadSetting):
             audience = parse_audience(str(form.get("audience")))
         closed, projects = frozenset(map(str, form.getlist("closed"))), form.get("projects", "")
+        if "once" in form:  # the page lists what is open
+            closed |= frozenset(STORES).difference(map(str, form.getlist("stores")))
         return cls(
             name,
             tools,
@@ -59,6 +57,7 @@ class _Choice:
             closed,
             str(projects),
             str(form.get("spaces", "")),
+            str(form.get("once", "")) or secrets.token_urlsafe(),
         )
 
 
@@ -78,14 +77,16 @@ class Consent:
         self._template = environment.get_template("consent.html")
 
     async def handle(self, request: Request) -> Response:
+        t = Translator.of(request)
         if not (found := await self._asked(request)):
-            problem = "This request is not valid, or no longer. Connect again from your client."
-            return self._page(400, "'none'", client=None, problem=problem)
+            problem = t("This request is not valid, or no longer. Connect again from your client.")
+            return self._page(t, 400, "'none'", client=None, problem=problem)
         client, asked = found
         if request.method != "POST":
             # A name that is free for the owner would tell anyone which ones are not.
             name = await self._free_name(client, None if self._settings.has_spaces() else OWNER)
             return self._form(
+                t,
                 200,
                 client,
                 asked,
@@ -96,15 +97,20 @@ class Consent:
             return self._back(asked, error="access_denied")
         choice = _Choice.of(form)
         if not (person := await self._credentials.person_of(str(form.get("owner_token", "")))):
-            whose = "a person's own" if self._settings.has_spaces() else "the owner's"
-            page = self._form(403, client, asked, choice, f"That is not {whose} token.")
-            return self._credentials.failed(request, page)
+            problem = t("That is not the owner's token.")
+            if self._settings.has_spaces():
+                problem = t("That is not a person's own token.")
+            return self._credentials.failed(
+                request, self._form(t, 403, client, asked, choice, problem)
+            )
         if self._settings.has_spaces() and choice.name == await self._free_name(client, None):
             choice = replace(choice, name=await self._free_name(client, person.name))
         try:
-            return self._back(asked, code=await self._approve(client, asked, choice, person))
+            return self._back(asked, code=await self._approve(t, client, asked, choice, person))
+        except Conflict:
+            return self._page(t, 200, "'none'", client=None, problem=None)
         except (BadInput, NotFound) as error:
-            return self._form(400, client, asked, choice, str(error))
+            return self._form(t, 400, client, asked, choice, str(error))
 
     async def _free_name(self, client: Client, person: str | None) -> str:
         free_name = self._provider.grants.free_name
@@ -124,16 +130,23 @@ class Consent:
         return client, asked
 
     async def _approve(
-        self, client: Client, asked: AuthorizationParams, choice: _Choice, person: Person
+        self,
+        t: Translator,
+        client: Client,
+        asked: AuthorizationParams,
+        choice: _Choice,
+        person: Person,
     ) -> str:
         if not choice.toolsets or not choice.toolsets.issubset(self._offered):
-            raise BadInput(f"Choose one or more of: {', '.join(self._offered)}.")
+            raise BadInput(t("Choose one or more of the tools."))
         stores = frozenset(STORES) - choice.closed
         rights = self._server.narrowed(choice.audience, choice.read_only, choice.toolsets, stores)
         if not rights.stores:
-            raise BadInput("Leave at least one store open.")
+            raise BadInput(t("Tick at least one thing that the assistant may read."))
         via = f"{client.label} via {destination(asked.redirect_uri)}"
-        token = Token(choice.name, rights.toolsets, rights.read_only, rights.audience, client=via)
+        if not (name := name_from(choice.name)):
+            raise BadInput(t("The name needs at least one letter from a to z, or a digit."))
+        token = Token(name, rights.toolsets, rights.read_only, rights.audience, client=via)
         # Anyone can open the page, so only now may an error list the projects or the spaces.
         reach = await self._service.read(
             replace(self._server, person=person.name),
@@ -150,7 +163,11 @@ class Consent:
         )
         kept = asked.model_copy(update={"state": None}).model_dump_json()
         grants = self._provider.grants
-        return await self._provider.run(lambda: grants.approve(token, client.client_id, kept))
+        sent = "\0".join([person.name, client.client_id, kept, choice.once]).encode(
+            errors="replace"
+        )
+        code = hmac.new(self._credentials.owner_token, sent, "sha256").hexdigest()
+        return await self._provider.run(lambda: grants.approve(token, client.client_id, kept, code))
 
     def _back(self, asked: AuthorizationParams, **answer: str) -> Response:
         target, issuer = str(asked.redirect_uri), self._provider.issuer
@@ -160,6 +177,7 @@ class Consent:
 
     def _form(
         self,
+        t: Translator,
         status: int,
         client: Client,
         asked: AuthorizationParams,
@@ -171,29 +189,32 @@ class Consent:
         # may pass on to another host. So this names schemes.
         targets = " ".join(dict.fromkeys(["'self'", "https:", f"{uri.scheme}:"]))
         return self._page(
+            t,
             status,
             targets,
             client=client.label,
             destination=destination(uri),
             local=is_local(uri),
             choice=choice,
-            toolsets={name: _PURPOSES[name] for name in self._offered},
-            stores=STORES,
+            toolsets={name: toolset_labels(t)[name] for name in self._offered},
+            stores=store_labels(t),
             server=self._server,
             has_spaces=self._settings.has_spaces(),
             problem=problem,
         )
 
-    def _page(self, status: int, form_targets: str, **values: Any) -> Response:
+    def _page(self, t: Translator, status: int, form_targets: str, **values: Any) -> Response:
         nonce = secrets.token_urlsafe(16)
         headers = {
             "Content-Security-Policy": f"default-src 'none'; style-src 'nonce-{nonce}'; "
+            f"script-src 'nonce-{nonce}'; "
             f"base-uri 'none'; frame-ancestors 'none'; form-action {form_targets}",
             "X-Frame-Options": "DENY",
             "X-Content-Type-Options": "nosniff",
             # With no-referrer, browsers post `Origin: null`, which the gate refuses.
             "Referrer-Policy": "same-origin",
             "Cache-Control": "no-store",
+            "Vary": "Accept-Language",
         }
-        page = self._template.render(nonce=nonce, issuer=self._provider.issuer, **values)
+        page = self._template.render(t=t, nonce=nonce, issuer=self._provider.issuer, **values)
         return HTMLResponse(page, status, headers)

@@ -1,0 +1,72 @@
+"""Each project's facts, pins, notes and last handoff, and moving a fact in or out."""
+
+from merkwerk.errors import MerkwerkError, NotFound
+from merkwerk.memory.notes import Wanted
+from merkwerk.memory.projects import Listed
+from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
+
+pages = Pages()
+_NOTES_SHOWN = 8
+
+
+@pages.get("/projects")
+def listing(request: PageRequest) -> Page:
+    return Page("projects.html", projects=request.memory.projects.all())
+
+
+@pages.get("/project")
+def show(request: PageRequest, status: int = 200, **refusal: object) -> Page:
+    memory, (project, others) = request.memory, _named(request)
+    at = request.text("at")
+    pinned, facts = memory.profile.of_project(project.name, request.number("page", 1), at)
+    notes, handoffs = [], []
+    if memory.caller.may("notes"):
+        notes = memory.notes.listing(Wanted(project.id)).notes
+        handoffs = memory.notes.listing(Wanted(project.id, kind="handoff")).notes
+    shown = {
+        "pinned": pinned,
+        "facts": facts,
+        "notes": notes[:_NOTES_SHOWN],
+        "handoffs": handoffs[:1],
+    }
+    return Page("project.html", status, project=project, others=others, at=at, **shown, **refusal)
+
+
+@pages.post("/project")
+def change(request: PageRequest) -> Page | Redirect:
+    memory, t, name = request.memory, request.t, _named(request)[0].name
+    try:
+        if new := request.text("new_name").strip():
+            memory.projects.rename(name, new)
+            return Redirect(url("/project", name=new), t("Renamed."))
+        if into := request.text("into"):
+            memory.projects.merge(name, into)
+            return Redirect(
+                url("/project", name=into), t("Merged “{name}” into this one.", name=name)
+            )
+        pinned = bool(request.text("pinned"))
+        done = memory.remember(request.text("text"), target="project", project=name, pinned=pinned)
+    except MerkwerkError as error:
+        typed = {key: request.text(key) for key in ("text", "new_name")}
+        return show(request, status_of(error), problem=t.problem(error), typed=typed)
+    return request.saved(url("/project", name=name, at=done.ref), done)
+
+
+@pages.post("/move")
+def move(request: PageRequest) -> Redirect:
+    t, project = request.t, request.text("project") or None
+    done = request.memory.profile.move(request.fact().ref, project)
+    moved = (
+        t("It now holds only in {name}.", name=project)
+        if project
+        else t("It now holds everywhere.")
+    )
+    return request.saved(request.exact("back"), done, moved)
+
+
+def _named(request: PageRequest) -> tuple[Listed, list[Listed]]:
+    """The project, and all the others."""
+    projects, name = request.memory.projects.all(), request.text("name")
+    if not (found := next((project for project in projects if project.name == name), None)):
+        raise NotFound("There is no such project.")
+    return found, [project for project in projects if project is not found]
