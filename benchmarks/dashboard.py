@@ -8,6 +8,7 @@ from harness import Sandbox, Text, median_ms, print_table, serving
 
 _TOKEN = "benchmark-owner-token"
 _PAGES = ["/profile", "/graph", "/entity?name=Hub", "/notes", "/review", "/history", "/access"]
+_PAGES += ["/projects", "/people", "/health", "/transfer", "/graph?q=mueller"]
 
 
 def main() -> None:

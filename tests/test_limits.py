@@ -132,3 +132,13 @@ def test_a_huge_file_to_import(file, name, refusal):
         write_gigabyte(file.with_name(name))
     code = f"from merkwerk.transfer.importing import read; read(Path({name!r}), None, 'user')"
     assert refusal in capped(code)
+
+
+@pytest.mark.parametrize(("members", "mebibytes"), [(1, 1024), (20_001, 0)])
+def test_an_upload_that_is_a_zip_bomb(file, members, mebibytes):
+    write_zip(file, "a.md", mebibytes)
+    with zipfile.ZipFile(file, "a") as archive:
+        for number in range(members - 1):
+            archive.writestr(f"{number}.md", "")
+    code = "from merkwerk.transfer.uploads import unbundled as u; "
+    assert "20,000 files or 128 MiB" in capped(code + "u(Path('input').read_bytes()).__enter__()")

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from merkwerk.access.tokens import Token
 from merkwerk.memory import Memory
+from support.clients import over_http
 
 
 @pytest.fixture
@@ -51,3 +52,18 @@ def test_clients_are_the_assistants_in_history(client, page):
         memory.remember("Owns a kayak")
     page.goto("/access")
     expect(page.locator("#clients a")).to_have_text(["tester"])
+
+
+def test_what_is_unticked_is_closed_to_recall(client, served, page):
+    client.call("remember", text="Paddles a kayak", about="Ada")
+    client.call("memory_save", title="Kayak", body="The kayak needs wax.")
+    client.call("remember", text="The kayak is red")
+    page.goto("/access")
+    page.get_by_label("Name of the assistant").fill("narrow")
+    for label in ("Notes", "People and things"):
+        page.get_by_label(label, exact=True).uncheck()
+    page.get_by_role("button", name="Create token").click()
+    with over_http(served.url, page.get_by_label("The token for").input_value()) as narrow:
+        found = narrow.call("recall", query="kayak")["items"]
+    assert [item["text"] for item in found] == ["The kayak is red"]
+    expect(page.locator("#tokens")).to_contain_text("pinned · Past conversations")

@@ -208,5 +208,5 @@ def test_a_refusal_is_explained_by_its_cause_and_not_by_its_words(page, memory):
     memory.graph.rename("secretary", "Dana")
     press(page, "Add observation")
     expect(page.get_by_role("alert")).to_contain_text(STALE)
-    expect(page.get_by_role("alert")).to_contain_text("secretary")
+    expect(page.get_by_role("alert")).to_contain_text("Works mornings")
     expect(page.get_by_role("alert")).not_to_contain_text("password")

@@ -193,7 +193,7 @@ def test_hostile_names_are_text_and_work_in_links_and_forms(page, check, graph_f
     write(graph_file, *entities, *(relation("Hub", name, name) for name in HOSTILE))
     for name in HOSTILE:
         visit(page, "Hub")
-        page.locator(".for-wide").get_by_role("link", name=" ".join(name.split())).click()
+        page.locator(".picture").get_by_role("link", name=" ".join(name.split())).click()
         expect(page.locator("h1")).to_have_text(name)
         assert not page.locator("main img, main a[href^=javascript]").count()
         press(page.locator("#relations"), "Delete")
@@ -204,35 +204,21 @@ def test_hostile_names_are_text_and_work_in_links_and_forms(page, check, graph_f
     check(page)
 
 
-def test_the_picture_moves_and_says_what_it_left_out(page, check, graph_file):
-    write(graph_file, entity("Hub"), *(relation("Hub", "knows", f"N{n}") for n in range(50)))
+def test_the_picture_has_whole_labels_and_says_what_it_left_out(page, check, graph_file):
+    long = "A neighbour whose name goes on for rather a long while"
+    links = (relation("Hub", "knows", f"{long} {n}") for n in range(50))
+    write(graph_file, entity("Hub"), *links)
     visit(page, "Hub")
-    expect(page.get_by_text("Shows 36 of 50 neighbours")).to_be_visible()
+    expect(page.get_by_text("of 50 neighbours")).to_be_visible()
     check(page)
-    svg = page.locator(".for-wide svg")
-    whole = svg.get_attribute("viewBox")
-    seen = {whole}
-    for key in ("+", "ArrowRight", "ArrowDown"):
-        svg.press(key)
-        seen.add(svg.get_attribute("viewBox"))
-    assert len(seen) == 4
-    press(page, "Fit")
-    expect(svg).to_have_attribute("viewBox", whole)
-    link = svg.get_by_role("link", name="N9", exact=True)
-    link.drag_to(svg.locator(".centre"))
-    assert svg.get_attribute("viewBox") != whole
-    expect(page.locator("h1")).to_have_text("Hub")
-    link.press("Enter")
-    expect(page.get_by_text("Relations mention it")).to_be_visible()
-
-
-def test_two_fingers_zoom_the_picture(original, page):
     page.set_viewport_size({"width": 375, "height": 700})
-    visit(page, "Mira")
-    svg = page.locator(".for-narrow svg")
-    svg.scroll_into_view_if_needed()
-    y, screen = svg.bounding_box()["y"] + 60, page.context.new_cdp_session(page)
-    for kind, apart in [("touchStart", 20), ("touchMove", 50), ("touchMove", 80)]:
-        fingers = [{"x": 180 + side * apart, "y": y, "id": side + 1} for side in (-1, 1)]
-        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-    expect(svg).to_have_class("zoomed")
+    node = page.locator(".picture a").first
+    expect(node).to_contain_text(long)
+    assert node.evaluate("n => n.scrollWidth <= n.clientWidth")
+    assert node.evaluate("n => parseFloat(getComputedStyle(n).fontSize)") >= 13
+    node.hover()
+    before = page.evaluate("scrollY")
+    page.mouse.wheel(0, 200)
+    page.wait_for_function("before => scrollY > before", arg=before)
+    node.click()
+    expect(page.get_by_text("Relations mention it")).to_be_visible()

@@ -1,13 +1,14 @@
 import json
 import re
+import runpy
 import subprocess
 
 import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from merkwerk.web.dashboard.language import Translator, german
 from merkwerk.web.dashboard.rendering import markdown
+from merkwerk.web.language import Translator, catalog
 from support import MERKWERK, ROOT
 from support.clients import TOKEN, run, serving
 from support.transcripts import append, claude
@@ -57,6 +58,8 @@ def test_history_shows_differences_filters_and_undoes(page, check, client, profi
     page.wait_for_load_state()
     page.keyboard.press("j")
     page.keyboard.press("u")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+    page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Undone.")
     assert profile["memory"].read_text() == "The review is on Monday.\n"
 
@@ -164,7 +167,7 @@ def test_history_shows_headings_pins_and_changes_of_layout(page, check, profile)
         ["Anna", "Anne"]
     )
     expect(layout).to_contain_text("only how the file is laid out")
-    expect(layout.get_by_role("button", name="Undo")).to_be_visible()
+    expect(layout.get_by_role("link", name="Undo")).to_be_visible()
     check(page)
 
 
@@ -183,13 +186,8 @@ def test_the_command_prints_a_link_that_works_once():
 
 
 def test_every_text_has_its_german():
-    folder = ROOT / "src/merkwerk/web/dashboard"
-    sources = [path.read_text("utf-8") for p in ("*.py", "templates/*") for path in folder.glob(p)]
-    used = {
-        m[2] for text in sources for m in re.finditer(r"""\bt\(\s*(["'])(.+?)\1\s*[,)]""", text)
-    }
-    assert used - german().keys() == set()
-    for english, text in german().items():
+    assert runpy.run_path(ROOT / "scripts/translations")["texts"]() == catalog("de").keys()
+    for english, text in catalog("de").items():
         assert set(re.findall(r"\{\w+\}", text)) <= set(re.findall(r"\{\w+\}", english))
     assert Translator("de")("{count}", count=1234) == "1.234"
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from merkwerk.access.tokens import Token
 from merkwerk.memory import Memory
 from support.clients import over_http
+from support.graphs import entity, relation
 
 
 @pytest.fixture
@@ -46,3 +47,12 @@ def test_a_token_that_cannot_recall_says_why(tokens, page):
         page.goto(f"/preview?q=tea&as={name}")
         expect(page.locator("main .warning")).to_contain_text(why)
         expect(page.locator("#seen")).to_have_count(0)
+
+
+def test_a_fact_reached_by_a_relation_says_so(client, page):
+    people = [entity("Mira", "Plays the cello."), entity("Nordwerk", "Has its office in Kiel.")]
+    client.call("create_entities", entities=people)
+    client.call("create_relations", relations=[relation("Mira", "Nordwerk", "works at")])
+    page.goto("/preview?q=Where is the office that Mira works at?")
+    reason = page.locator("li", has_text="in Kiel").locator(".preview-why")
+    expect(reason).to_contain_text("Mira → works at → Nordwerk")

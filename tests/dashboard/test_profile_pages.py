@@ -56,7 +56,7 @@ def test_new_takeover_text_is_refused_and_old_is_pointed_out(page, profile):
     box, typed = page.get_by_label("Text", exact=True), f"- {ORDER}\n- Now. {ORDER}\n"
     box.fill(typed)
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("Line 2")
+    expect(page.get_by_role("alert")).to_contain_text("line 2")
     expect(box).to_have_value(typed)
     box.fill(f"- {ORDER}\n- Tea at four.\n")
     press(page, "Save")

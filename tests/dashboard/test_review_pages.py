@@ -66,7 +66,7 @@ def test_a_kept_fact_returns_when_it_is_written_again(client, page):
     client.call("forget", match=ref)
     client.call("remember", text="Grows tomatoes")
     page.goto("/review")
-    expect(page.locator("[data-item]")).to_have_count(1)
+    expect(page.locator(".review-card:not(.review-change)")).to_have_count(1)
 
 
 def test_hostile_text_in_a_note_and_a_fact_stays_text(client, page, check):
@@ -104,3 +104,30 @@ def test_contradictions_are_settled_one_by_one(page, check, profile):
     stored = profile["memory"].read_text()
     assert "700" not in stored
     assert all(word in stored for word in ("Monday", "Friday", "750"))
+
+
+def test_the_hint_is_there_just_after_a_start_and_the_focus_stays(client, page):
+    for text in ("The dentist is on Tuesdays", "The dentist is on Fridays", "Grows tomatoes"):
+        client.call("remember", text=text)
+    page.goto("/review")
+    newer = page.locator(".review-card").nth(1)
+    expect(newer.locator(".review-similar")).to_contain_text("Tuesdays")
+    newer.get_by_role("button", name="Forget this one instead").click()
+    expect(page.get_by_role("status")).to_be_visible()
+    expect(page.locator(".review-card:focus")).to_contain_text("Fridays")
+
+
+def test_replacements_deletions_and_relations_are_settled_with_one_key(client, page, check):
+    old = client.call("remember", text="Lives in Kiel")["ref"]
+    client.call("remember", text="Moved to Bonn", replaces=old)
+    client.call("forget", match=client.call("remember", text="Grows tomatoes")["ref"])
+    client.call("create_relations", relations=[{"from": "A", "to": "B", "relationType": "owes"}])
+    page.goto("/review")
+    expect(page.locator(".review-replaced")).to_contain_text("Kiel")
+    check(page)
+    changes = page.locator(".review-change")
+    for text, key, left in (("owes", "y", 1), ("tomatoes", "x", 0)):
+        changes.filter(has_text=text).press(key)
+        expect(changes).to_have_count(left)
+        page.wait_for_load_state()
+    assert client.call("recall", query="tomatoes")["items"][0]["text"] == "Grows tomatoes"

@@ -23,7 +23,7 @@ else:
 with instrumented:
     from merkwerk.conversations.reading import conversations_in
     from merkwerk.conversations.records import Conversation
-    from merkwerk.errors import StorageError
+    from merkwerk.errors import BadInput, StorageError
     from merkwerk.guard import redact, secret_in, takeover_in, without_hidden
     from merkwerk.install.config import Config
     from merkwerk.search import dates
@@ -34,7 +34,9 @@ with instrumented:
     from merkwerk.stores.notes.records import Fault
     from merkwerk.stores.notes.searching import passages_of
     from merkwerk.stores.profile.document import Document as Profile
+    from merkwerk.sync import checking
     from merkwerk.text import pieces
+    from merkwerk.transfer.uploads import bundled, unbundled
 
 NOW = "2026-03-04T05:06:07.000Z"
 
@@ -108,6 +110,27 @@ def transcript(data):
         assert all(len(piece) <= 600 for m in kept.messages for piece in pieces(m.text, 600))
 
 
+def upload(data):
+    """As a zip file, as a name and as content: it is refused, or stays in its own folder."""
+    name = data[:300].decode(errors="replace")
+    for bundle in (lambda: data, lambda: bundled([(name, data)])):
+        with contextlib.suppress(BadInput), unbundled(bundle()) as path:
+            assert "upload" in path.resolve().parts
+            assert not any(own.is_symlink() for own in path.rglob("*"))
+
+
+def parcel(data):
+    """What a device sends is refused, or is judged and then travels on unchanged."""
+    try:
+        sent = json.loads(data)
+    except (ValueError, RecursionError):
+        return
+    with contextlib.suppress(BadInput):
+        found = checking.read(sent)
+        list(checking.objections(found.edits, is_shared=True))
+        assert checking.read(json.loads(found.dump())).dump() == found.dump()
+
+
 def _config(name, data):
     """Adding an entry and removing it again changes nothing else."""
     keys, entry = ["servers", "merkwerk"], {"command": "merkwerk", "args": ["serve"]}
@@ -166,6 +189,13 @@ SEEDS = {
         '[{"uuid":"u","name":"T","chat_messages":[{"sender":"human","text":"Hi"}]},{"id":"g",'
         '"mapping":{"a":{"parent":"a","message":{"author":{"role":"user"},"create_time":1e9,'
         '"content":{"content_type":"text","parts":["Hi"]}}}}}]',
+    ],
+    upload: ["USER.md", "../a/b.md", "C:\\x\\.", "a\0b", "PK\x05\x06" + "\0" * 18],
+    parcel: [
+        '{"change":{"id":"c0123456789abcdef","at":"2026-03-04T05:06:07.000Z","by":"a","action":'
+        '"remember","undoes":null,"identity":null,"project":null},'
+        '"edits":[["graph",{"kind":"observation","about":"Jö","before":null,'
+        '"after":"b","detail":{}}]]}',
     ],
     json_config: [
         '// c\n{\n  "a": [1, null], /* d */\n  "servers": {\n    "b": {}, // e\n  }\n}\n',

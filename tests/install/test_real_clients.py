@@ -11,7 +11,7 @@ import pytest
 from merkwerk.hooks.reminders import AFTER_COMPACTION
 from merkwerk.install.catalog import known_clients
 from support import MERKWERK
-from support.clients import run
+from support.clients import TOKEN, run, serving
 from support.residents import resident_on
 from support.stand_in_clients import ClaudeCode, Codex, Gemini, OpenCode
 
@@ -57,6 +57,22 @@ def test_what_claude_code_was_told_is_recalled_in_another_client_and_repository(
     claude, other = installed(ClaudeCode), installed(kind)
     claude.turn("Keep this in mind.", "remember", text=FACT)
     assert FACT in other.turn(QUESTION, "recall", query="staging database port").results
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (ClaudeCode, "Claude Code"),
+        pytest.param(Codex, "Codex", marks=pytest.mark.clients),
+        pytest.param(Gemini, "Gemini CLI", marks=pytest.mark.clients),
+        pytest.param(OpenCode, "OpenCode", marks=pytest.mark.clients),
+    ],
+)
+def test_the_history_page_calls_a_client_by_its_name(installed, kind, name):
+    installed(kind).turn("Keep this in mind.", "remember", text=FACT)
+    with serving() as server:
+        server.http.get("/", params={"token": TOKEN})
+        assert f"</strong> by {name}\n" in server.http.get("/history", params={"by": name}).text
 
 
 def times_shown(turn, *texts):

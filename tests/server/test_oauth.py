@@ -161,7 +161,7 @@ def test_page_explains_refusals(app):
         ({"owner_token": "wrong"}, "not the owner's token"),
         ({"owner_token": tokens["access_token"]}, "not the owner's token"),
         ({"name": "taken"}, "exists"),
-        ({"name": "Two Words"}, "name must be"),
+        ({"name": "!?"}, "at least one letter"),
         ({"tools": []}, "Choose one or more"),
     ]:
         page = consent(app.http, app.url(), **choices)

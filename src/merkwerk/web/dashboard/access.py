@@ -57,6 +57,8 @@ def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **contex
 def add(request: PageRequest) -> Page:
     """Answers with the page itself, so that the secret is in no URL and is stored nowhere."""
     stores, tools, spaces = (frozenset(request.texts(k)) for k in ("stores", "tools", "spaces"))
+    if not request.text("lists_stores"):  # the released form had ticks only for tools
+        stores = frozenset(STORES) - (frozenset(TOOLSETS) - tools)
     read_only, shared, syncs = (bool(request.text(k)) for k in ("read_only", "shared", "syncs"))
     name, expires, projects = map(request.text, ("name", "expires", "projects"))
     form = _Form(name, stores, tools, read_only, shared, expires, projects, spaces, syncs)
