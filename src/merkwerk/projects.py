@@ -34,6 +34,8 @@ def find_project(
     """`--project` is final. Any other source is passed over if it names no project."""
     if settings.project:
         return Project(settings.project, "--project")
+    if settings.is_space:  # the folder that the server runs in is its owner's
+        return Project(settings.home, "the space")
     sources = {
         "CLAUDE_PROJECT_DIR": [env.get("CLAUDE_PROJECT_DIR", "")],
         "WORKSPACE_FOLDER_PATHS": _BETWEEN_FOLDERS.split(env.get("WORKSPACE_FOLDER_PATHS", "")),

@@ -1,5 +1,6 @@
 """Projects, people, health, import and export, and what a page does that cannot be shown."""
 
+import re
 import zipfile
 
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from merkwerk.memory import Memory
 from merkwerk.stores.notes.drafts import Draft
 from support.clients import TOKEN, run, serving
 from support.graphs import as_lines, entity, relation, write_graph
+from support.spaces import Team, signed_in
 
 
 def press(page, name):
@@ -83,6 +85,7 @@ def test_an_upload_is_stored_only_after_its_preview(page, check, tmp_path):
     page.get_by_label("Files").set_input_files(upload)
     press(page, "Show a preview")
     expect(page.get_by_role("region", name="would be added")).to_contain_text("Observations: 1")
+    expect(page.locator("#first-texts")).to_have_text("Plays the cello.")
     check(page)
     assert "Plays" not in run("recall", "cello").stdout
     press(page, "Import")
@@ -123,3 +126,16 @@ def test_a_personal_note_that_no_assistant_may_read_says_so(page):
         note = memory.notes.save(Draft("Diary", "Private.", scope="user")).note
     page.goto(f"/note?id={note.id}")
     expect(page.locator(".warning")).to_contain_text("ECC_MEMORY_ALLOW_USER_SCOPE")
+
+
+def test_no_page_gives_a_person_the_project_that_the_server_runs_in(tmp_path):
+    (tmp_path / "project/.git").mkdir()
+    with Memory(project=tmp_path / "project") as memory:
+        memory.notes.save(Draft("The owner's plan", "Private.", kind="handoff"))
+        token = Team(memory.home).tokens["anna"]
+    with serving() as server, signed_in(server, token) as anna:
+        assert anna.post("/health", data={"csrf": anna.csrf}).status_code == 200
+        for path in re.findall(r'<a href="(/\w*)"', anna.get("/").text) * 2:
+            page = anna.get(path).text
+            assert "s plan" not in page, path
+            assert str(tmp_path) not in page, path

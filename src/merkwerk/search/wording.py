@@ -72,9 +72,11 @@ class Wording:
         """Whether it has the word, or a compound that the word is part of or made of."""
         if len(word) < _SHORTEST_PART:
             return f" {word} " in self.stems
-        return word[:_SAME_START] in self.stems or any(
-            own in word for own in self.words if len(own) >= _SHORTEST_PART
-        )
+        return word[:_SAME_START] in self.stems or any(map(word.__contains__, self._parts))
+
+    @functools.cached_property
+    def _parts(self) -> tuple[str, ...]:
+        return tuple(word for word in self.words if len(word) >= _SHORTEST_PART)
 
 
 def _opening(text: str) -> str:

@@ -1,5 +1,6 @@
 """`import`: telling what a path holds, reading it, and adding it as one change."""
 
+import itertools
 import zipfile
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from merkwerk.transfer.incoming import Incoming, Report
 
 _PROFILE = "USER.md and MEMORY.md"
 _OUTSIDE = "It is outside the {}. Import it by itself if wanted."
+
+_TOLD, _MOST_PREVIEWED = ("observation", "block", "note"), 50
 
 
 def import_path(
@@ -56,6 +59,8 @@ def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
             profiles.merge(incoming, editor_of[profile], text)
         by_scope = {vault.vault.scope: editor_of[vault] for vault in own}
         vaults.merge(incoming, by_scope, notes.narrowed([*own, *notes.vaults.values()]))
+    added = (edit.after for editor in editors for edit in editor.edits if edit.kind in _TOLD)
+    incoming.report.first_texts = [*itertools.islice(filter(None, added), _MOST_PREVIEWED)]
     if not dry_run and any(editor.edits for editor in editors):
         incoming.report.change = change.id
 
@@ -123,6 +128,10 @@ def _read_folder(incoming: Incoming, folder: Path) -> str | None:
         taken += projects.read(incoming, folder)
         roots = [root for scope in values.SCOPES if (root := folder / NOTES / scope).is_dir()]
         vaults.read(incoming, [(root, root.name) for root in roots])
+        for other in sorted(folder.glob(f"{NOTES}-of/*")):
+            advice = "These notes are another project's. Import this folder into that project."
+            incoming.report.skip(f"{NOTES}-of/{other.name}", advice)
+            taken.append(other.parent)
         folders.report_rest(folder, taken + roots, incoming.report, _OUTSIDE.format("export"))
         return "Merkwerk export"
     if found := vaults.roots_in(folder):

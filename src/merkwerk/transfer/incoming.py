@@ -29,6 +29,8 @@ class Report:
     """Items that are here already, or that an earlier import brought and were removed since."""
     skipped: list[Remark] = field(default_factory=list)
     notices: list[Remark] = field(default_factory=list)
+    first_texts: list[str] = field(default_factory=list)
+    """Of what was added, for a preview."""
 
     def skip(self, where: str, reason: str) -> None:
         self.skipped.append(Remark(printable(where), reason))

@@ -65,7 +65,9 @@ class Translator:
             "blank": t("A field is empty. Fill it in and try again."),
             "name-taken": t("Another entry has that name. Pick another name, or merge the two."),
             "no-partner": t("No other entry has that name. Type it exactly as it is in the list."),
-            "not-found": stale,
+            "not-found": t(
+                "This is no longer as it was, or never existed. Was it changed or renamed?"
+            ),
             "worded": str(error),
         }
         detail = _ARGUMENT.sub(lambda found: f"The {found[1] or found[2] or 'entry'}", str(error))

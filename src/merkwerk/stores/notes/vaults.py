@@ -45,6 +45,8 @@ class Vault:
 def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
     """For a project's folder. A save goes to the first vault of its scope."""
     vaults = []
+    if project and settings.is_space:  # whatever a caller brings, a space ends at its folder
+        project = settings.home
     if base := settings.notes_project_root:
         vaults += [Vault(scope, base / scope, base) for scope in ("project", "team")]
     elif root := project and project_root(project, settings):

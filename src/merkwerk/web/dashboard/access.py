@@ -45,10 +45,11 @@ def show(request: PageRequest, status: int = 200, form: _Form = _BLANK, **contex
     context["is_owner"] = person == OWNER and request.server.may("upkeep")
     context["choices"] = _spaces(request)
     context["ticked"] = _usual_spaces(request)
-    owner = Caller.owner("dashboard", None)
     context["expired"] = {token.name for token in tokens if has_expired(token)}
     context["reach"] = {t.name: reach_names(projects, t) for t in tokens}
-    context["readable"] = {t.name: [s for s in STORES if t.caller(owner).may(s)] for t in tokens}
+    rights = {token.name: _rights(request, token) for token in tokens}
+    context["readable"] = {name: [*filter(own.may, STORES)] for name, own in rights.items()}
+    context["writers"] = {name for name, own in rights.items() if not own.read_only}
     context |= {"stores": store_labels(request.t), "toolsets": toolset_labels(request.t)}
     return Page("access.html", status, tokens=tokens, clients=clients, form=form, **context)
 
@@ -79,6 +80,15 @@ def revoke(request: PageRequest) -> Redirect:
         raise NotFound(f"No token is named {quoted(name)}.")
     request.tokens.revoke(token.key)
     return Redirect("/access", request.t("{name} no longer has access.", name=name))
+
+
+def _rights(request: PageRequest, token: Token) -> Caller:
+    """One that reaches only shared spaces can do no more than its person may there."""
+    rights = token.caller(Caller.owner("dashboard", None))
+    shares = [share for share in request.shares if share.space in (token.spaces or ())]
+    if not shares or token.person in (token.spaces or ()):
+        return rights
+    return rights.inside(shares[0].space, all(share.read_only for share in shares))
 
 
 def _projects(request: PageRequest) -> Projects:

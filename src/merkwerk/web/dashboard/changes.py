@@ -34,6 +34,9 @@ def shown(t: Translator, author: str) -> str:
         "cli": t("you, in the terminal"),
         MEND: t("sync"),
     }
+    person, _, client = author.rpartition("/")
+    if person:
+        return person if client == "dashboard" else f"{person}/{shown(t, client)}"
     return own.get(author) or _CLIENTS.get(author, author)
 
 

@@ -47,7 +47,7 @@ def change(request: PageRequest) -> Page | Redirect:
         pinned = bool(request.text("pinned"))
         done = memory.remember(request.text("text"), target="project", project=name, pinned=pinned)
     except MerkwerkError as error:
-        typed = {key: request.text(key) for key in ("text", "new_name")}
+        typed = {key: request.text(key) for key in ("text", "new_name", "pinned")}
         return show(request, status_of(error), problem=t.problem(error), typed=typed)
     return request.saved(url("/project", name=name, at=done.ref), done)
 
