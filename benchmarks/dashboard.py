@@ -4,16 +4,17 @@ import urllib.request
 from http.cookiejar import CookieJar
 from typing import Any
 
-from harness import Sandbox, Text, median_ms, print_table, serving
+from harness import MERKWERK, RELEASE, Sandbox, Text, median_ms, print_table, serving
 
 _TOKEN = "benchmark-owner-token"
 _PAGES = ["/profile", "/graph", "/entity?name=Hub", "/notes", "/review", "/history", "/access"]
-_PAGES += ["/projects", "/people", "/health", "/transfer", "/graph?q=mueller"]
+_PAGES += ["/graph?q=mueller", "/conversations"]
+_NEW = ["/projects", "/people", "/health", "/transfer"]
 
 
-def main() -> None:
-    text = Text()
-    with Sandbox(MERKWERK_MODEL="off", MCP_AUTH_TOKEN=_TOKEN, ECC_MEMORY_HARNESS="bot") as box:
+def measure(program: str, pages: list[str]) -> dict[str, float]:
+    text, settings = Text(), {"MCP_AUTH_TOKEN": _TOKEN, "ECC_MEMORY_HARNESS": "bot"}
+    with Sandbox(program, None, MERKWERK_MODEL="off", **settings) as box:
         entities = text.write_graph(box.graph, 19_000)
         with box.stdio() as client:
             facts = [text.words(10) for _ in range(5000)]
@@ -27,7 +28,7 @@ def main() -> None:
                 client.call("remember", text=text.words(10))
                 client.call("memory_save", title=text.words(4), body=text.words(80))
         words = "+".join(facts[0].split()[:4])
-        paths = ["/healthz", "/", f"/?q={words}", *_PAGES, f"/preview?q={words}", "/conversations"]
+        paths = ["/healthz", "/", f"/?q={words}", f"/preview?q={words}", *pages]
         with serving(box) as port:
             cookies = urllib.request.HTTPCookieProcessor(CookieJar())
             browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
@@ -38,9 +39,8 @@ def main() -> None:
                     reply.read()
 
             get(f"/?token={_TOKEN}")
-            times = {f"`{path.replace(words, '…')}`": median_ms(get, [path] * 7) for path in paths}
-    print_table({"ms (`/healthz` is the baseline)": times})
+            return {f"`{path.replace(words, '…')}`": median_ms(get, [path] * 7) for path in paths}
 
 
 if __name__ == "__main__":
-    main()
+    print_table({"Now": measure(MERKWERK, _PAGES + _NEW), "Released": measure(RELEASE, _PAGES)})
