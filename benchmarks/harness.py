@@ -132,7 +132,7 @@ def server_of(box: Sandbox) -> Iterator[tuple[int, int]]:
     """Yields the port and the process id, and ends the server with SIGTERM."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    command = [MERKWERK, "serve", "--host", HOST, "--port", str(port)]
+    command = [box.program, "serve", "--host", HOST, "--port", str(port)]
     log = box.project / "server.log"
     with (
         log.open("wb") as errors,

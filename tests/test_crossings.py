@@ -151,9 +151,9 @@ class Crossing:
 
     def attempt(self, who, is_allowed, act, comes=(), goes=()):
         before = self.seen()
-        with contextlib.nullcontext() if is_allowed else pytest.raises(MerkwerkError):
-            with self.by(who) as memory:
-                act(memory)
+        outcome = contextlib.nullcontext() if is_allowed else pytest.raises(MerkwerkError)
+        with outcome, self.by(who) as memory:
+            act(memory)
         assert self.seen() == ((before | {*comes}) - {*goes} if is_allowed else before)
 
 

@@ -21,6 +21,7 @@ from proof.life import Life, NothingThere
 from support import faults
 
 FACT = re.compile(r"fact \d+ end")
+BESIDE = re.compile(r"mem_\w+-[0-9a-f]{8}")
 
 
 class Day(Life):
@@ -159,7 +160,9 @@ class Run:
         self.world.settle()
         there = self.said(self.world.server.content())
         assert self.written - self.taken - self.purged - there == set(), "lost"
-        assert (there & self.taken) - self.renewed == set(), "come back"
+        # The losing text of a note is kept beside it by whoever first sees both.
+        beside = self.said(row for row in self.world.server.content() if BESIDE.fullmatch(row[1]))
+        assert (there & self.taken) - self.renewed - beside == set(), "come back"
         for machine, text in itertools.product(self.machines, self.purged):
             assert machine.files_holding(text) == [], text
         assert len({machine.profile.read_text() for machine in self.machines}) == 1

@@ -1,5 +1,6 @@
 """How probable it is that one fact replaces another: a logistic model of a few named signals."""
 
+import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -114,6 +115,7 @@ def _beyond_name(new: Wording, old: Wording, closeness: float) -> float:
     return (closeness - by_name) / (1 - by_name)
 
 
+@functools.lru_cache(maxsize=2048)  # Review asks again after every key
 def _shared_words(new: Wording, old: Wording) -> float:
     # A name counts once, however many words it has.
     surnames = (new.opening & old.opening).difference(old.words[:1])
