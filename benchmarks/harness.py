@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Self
 
@@ -198,6 +199,19 @@ def median_ms(work: Callable[[Any], object], inputs: Iterable[Any]) -> float:
 
 def p95(times: Sequence[float]) -> float:
     return statistics.quantiles(times, n=20)[-1]
+
+
+def call_over_http(connection: HTTPConnection, token: str, tool: str, arguments: dict) -> dict:
+    params = {"name": tool, "arguments": arguments}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    headers = {
+        "Authorization": f"Bearer {token}",
+        "Content-Type": "application/json",
+        "Accept": "application/json, text/event-stream",
+        "MCP-Protocol-Version": "2025-11-25",
+    }
+    connection.request("POST", "/mcp", body, headers)
+    return json.load(connection.getresponse())["result"]
 
 
 def print_table(columns: dict[str, dict[str, float]]) -> None:

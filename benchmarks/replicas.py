@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import HOST, ROOT, Sandbox, Text, p95, print_table, serving, times_ms
+from harness import HOST, ROOT, Sandbox, Text, call_over_http, p95, print_table, serving, times_ms
 
 sys.path.insert(0, str(ROOT / "tests"))
 from support.postgres import Cluster
@@ -30,16 +30,8 @@ class Visitor:
         self._connections = itertools.cycle([http.client.HTTPConnection(HOST, p) for p in ports])
 
     def call(self, tool: str, **arguments: object) -> dict:
-        params, connection = {"name": tool, "arguments": arguments}, next(self._connections)
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-        headers = {
-            "Authorization": f"Bearer {self._token}",
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": "2025-11-25",
-        }
-        connection.request("POST", "/mcp", body, headers)
-        return json.load(connection.getresponse())["result"]["structuredContent"]
+        connection = next(self._connections)
+        return call_over_http(connection, self._token, tool, arguments)["structuredContent"]
 
 
 def loaded(cluster: Cluster, box: Sandbox) -> str:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
-from harness import HOST, Sandbox, Text, p95, print_table, server_of, times_ms
+from harness import HOST, Sandbox, Text, call_over_http, p95, print_table, server_of, times_ms
 
 from merkwerk.caller import Caller
 from merkwerk.memory.home import Home
@@ -37,16 +37,7 @@ class Visitor:
         self._connection = http.client.HTTPConnection(HOST, port)
 
     def call(self, token: str, tool: str, **arguments: object) -> dict:
-        params = {"name": tool, "arguments": arguments}
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-        headers = {
-            "Authorization": f"Bearer {token}",
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": "2025-11-25",
-        }
-        self._connection.request("POST", "/mcp", body, headers)
-        return json.load(self._connection.getresponse())["result"]
+        return call_over_http(self._connection, token, tool, arguments)
 
     def recall_ms(self, token: str, question: str) -> float:
         def recall(query: str) -> None:

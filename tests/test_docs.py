@@ -23,7 +23,9 @@ def examples(language):
 def test_a_transcript_is_what_the_commands_print(transcript):
     for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]:
         command, _, shown = step.partition("\n")
-        done = run(*shlex.split(command)[1:])
+        words = shlex.split(command)
+        is_git = words[0] == "git"
+        done = subprocess.run(words, capture_output=True, text=True) if is_git else run(*words[1:])
         assert done.returncode == 0, done.stderr
         assert re.fullmatch(re.escape(shown).replace("…", ".+"), done.stdout), done.stdout
 

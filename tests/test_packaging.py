@@ -138,21 +138,22 @@ def repository(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("extra", ["", "[postgres]"])
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_clean_install_passes_selftest_and_serves_the_dashboard(source, repository, tmp_path):
+def test_a_clean_install_passes_selftest_and_serves(source, extra, repository, tmp_path):
     folder, wheels = tmp_path / "environment", tmp_path / "wheels"
     call(
         *([UV, "venv", "--python", sys.executable] if UV else [sys.executable, "-m", "venv"]),
         folder,
     )
     python = shutil.which("python", path=folder / SCRIPTS)
-    wanted = f"merkwerk @ git+{repository.as_uri()}"
+    wanted = f"merkwerk{extra} @ git+{repository.as_uri()}"
     if source == "wheel":
         if UV:  # by way of a source archive, which is thereby tested too
             call(UV, "build", "--python", python, "--out-dir", wheels, repository)
         else:
             call(python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", wheels, repository)
-        [wanted] = wheels.glob("*.whl")
+        [wanted] = (f"{wheel}{extra}" for wheel in wheels.glob("*.whl"))
     if UV:
         call(UV, "pip", "install", "--python", python, "--upgrade", wanted)
     else:
@@ -161,6 +162,8 @@ def test_a_clean_install_passes_selftest_and_serves_the_dashboard(source, reposi
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     where = call(python, "-c", "import merkwerk; print(merkwerk.__file__)", env=env)
     assert Path(where.strip()).resolve().is_relative_to(folder.resolve())
+    has_driver = subprocess.run([python, "-c", "import psycopg, psycopg_pool"], env=env)
+    assert (has_driver.returncode == 0) == bool(extra)
     program = shutil.which("merkwerk", path=folder / SCRIPTS)
     call(program, "selftest", env=env)
     call(program, "remember", "The kiln needs a new thermocouple.", env=env)
