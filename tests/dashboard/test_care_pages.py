@@ -85,7 +85,7 @@ def test_an_upload_is_stored_only_after_its_preview(page, check, tmp_path):
     page.get_by_label("Files").set_input_files(upload)
     press(page, "Show a preview")
     expect(page.get_by_role("region", name="would be added")).to_contain_text("Observations: 1")
-    expect(page.locator("#first-texts")).to_have_text("Plays the cello.")
+    expect(page.locator("#first-texts")).to_have_text("Ada: Plays the cello.")
     check(page)
     assert "Plays" not in run("recall", "cello").stdout
     press(page, "Import")
@@ -139,3 +139,12 @@ def test_no_page_gives_a_person_the_project_that_the_server_runs_in(tmp_path):
             page = anna.get(path).text
             assert "s plan" not in page, path
             assert str(tmp_path) not in page, path
+
+
+def test_a_preview_shows_the_texts_of_a_profile_and_of_notes(page):
+    for name, shown in {"USER.md": "Rows daily.", "Sport.md": "Sport: Rows daily."}.items():
+        page.goto("/transfer")
+        file = {"name": name, "mimeType": "text/markdown", "buffer": b"Rows daily.\n"}
+        page.get_by_label("Files").set_input_files(file)
+        press(page, "Show a preview")
+        expect(page.locator("#first-texts")).to_have_text(shown)

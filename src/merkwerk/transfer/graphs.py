@@ -59,7 +59,8 @@ def merge(incoming: Incoming, editor: GraphEditor) -> None:
             incoming.report.known += 1
         else:
             editor.apply(edit)
-            incoming.report.added[_NOUNS[edit.kind]] += 1
+            text = f"{edit.about}: {edit.after}" if edit.kind == OBSERVATION else None
+            incoming.report.add(_NOUNS[edit.kind], text)
 
 
 def _respelled(incoming: Incoming, mirror: Mirror) -> tuple[list[Entity], list[Relation]]:

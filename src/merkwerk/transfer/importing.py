@@ -1,6 +1,5 @@
 """`import`: telling what a path holds, reading it, and adding it as one change."""
 
-import itertools
 import zipfile
 from pathlib import Path
 
@@ -15,8 +14,6 @@ from merkwerk.transfer.incoming import Incoming, Report
 
 _PROFILE = "USER.md and MEMORY.md"
 _OUTSIDE = "It is outside the {}. Import it by itself if wanted."
-
-_TOLD, _MOST_PREVIEWED = ("observation", "block", "note"), 50
 
 
 def import_path(
@@ -59,8 +56,6 @@ def _add(memory: Memory, incoming: Incoming, dry_run: bool) -> None:
             profiles.merge(incoming, editor_of[profile], text)
         by_scope = {vault.vault.scope: editor_of[vault] for vault in own}
         vaults.merge(incoming, by_scope, notes.narrowed([*own, *notes.vaults.values()]))
-    added = (edit.after for editor in editors for edit in editor.edits if edit.kind in _TOLD)
-    incoming.report.first_texts = [*itertools.islice(filter(None, added), _MOST_PREVIEWED)]
     if not dry_run and any(editor.edits for editor in editors):
         incoming.report.change = change.id
 

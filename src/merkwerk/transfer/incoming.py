@@ -12,6 +12,8 @@ from merkwerk.stores.profile.document import Target
 from merkwerk.stores.sighting import Known
 from merkwerk.text import composed
 
+_MOST_PREVIEWED = 50
+
 
 @dataclass(frozen=True)
 class Remark:
@@ -31,6 +33,11 @@ class Report:
     notices: list[Remark] = field(default_factory=list)
     first_texts: list[str] = field(default_factory=list)
     """Of what was added, for a preview."""
+
+    def add(self, kind: str, text: str | None) -> None:
+        self.added[kind] += 1
+        if text and len(self.first_texts) < _MOST_PREVIEWED:
+            self.first_texts.append(text)
 
     def skip(self, where: str, reason: str) -> None:
         self.skipped.append(Remark(printable(where), reason))

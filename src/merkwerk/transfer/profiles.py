@@ -63,8 +63,8 @@ def merge(incoming: Incoming, editor: ProfileEditor, text: str) -> None:
         editor.document = theirs
     else:
         new = _insert(editor, new, report)
-    if new:
-        report.added[f"blocks in {editor.store.name}"] += len(new)
+    for block in new:
+        report.add(f"blocks in {editor.store.name}", block.text)
 
 
 def _lines(document: Document) -> set[str]:

@@ -115,7 +115,7 @@ def merge(incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror) -
         else:
             report.known += 1
             continue
-        report.added[f"{note.scope} notes"] += 1
+        report.add(f"{note.scope} notes", f"{note.title}: {note.body}")
 
 
 def _not_from_release(
