@@ -8,9 +8,7 @@ import sys
 import time
 from typing import Any
 
-from harness import MERKWERK, ROOT, Sandbox, Text, print_table
-
-RELEASE = str(ROOT / ".tools/release-288583f/.venv/bin/merkwerk")
+from harness import MERKWERK, RELEASE, Sandbox, Text, print_table
 
 
 def measure(command: str, graph: bytes, wanted: dict[str, Any]) -> dict[str, float]:

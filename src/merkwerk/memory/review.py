@@ -127,7 +127,7 @@ class Review:
             waiting = [*flagged.values(), *new.values()]
             paged = Paged[Item](len(waiting), page, PAGE_SIZE)
             ids = waiting[paged.offset : paged.offset + PAGE_SIZE]
-            items = sorted(index.get(ids), key=lambda item: ids.index(item.id))
+            items = index.in_order(ids)
             wholes = [view.store_of(i).with_ref(i.ref, self._caller)[0] for i in items]
             cards = [Card(view.fact(item), item.ref in flagged) for item in wholes]
             compared, deadline = [*zip(cards, items, strict=True)], math.inf

@@ -163,7 +163,8 @@ class Vectors:
         from merkwerk.search.matrix import pack
 
         generation, model, exchange = self._generation, self._model, self.exchange
-        texts = {key_of(text): text for _, text in batch}
+        keys = [key_of(text) for _, text in batch]
+        texts = {key: text for key, (_, text) in zip(keys, batch, strict=True)}
         blobs = exchange.get(model.identity, [*texts]) if exchange else {}
         if missing := [key for key in texts if key not in blobs]:
             made = dict(zip(missing, pack(model.embed([texts[k] for k in missing])), strict=True))
@@ -172,9 +173,7 @@ class Vectors:
                 exchange.put(model.identity, made)
         if self.database.is_gone():  # storing them would make a deleted home anew
             return False
-        return self._store(
-            generation, [key for key, _ in batch], [blobs[key_of(t)] for _, t in batch]
-        )
+        return self._store(generation, [item for item, _ in batch], [blobs[key] for key in keys])
 
     @operation
     def by_text(self) -> tuple[str | None, dict[bytes, bytes | None]]:

@@ -10,19 +10,20 @@ from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from merkwerk.storage import files
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import NO_PROJECT, Vault, vaults_of, waiting_vault
+from merkwerk.stores.notes.vaults import NO_PROJECT, WAITING, Vault, vaults_of, waiting_vault
 from merkwerk.transfer.home_copy import OUTSIDE, copy_home, matches
 
-_TAKEN: tuple[str, ...] = (
+_TAKEN = (
     "memory",
     "projects",
     "projects.json",
-    "waiting",
+    WAITING,
     "conversations",
     ".ecc",
     "user",
+    "merkwerk.db",
+    "space.json",
 )
-_TAKEN += ("merkwerk.db", "space.json")
 _OF_ITS_OWN = ("access.db", "memory.jsonl*", OUTSIDE, ".*")
 
 

@@ -32,15 +32,17 @@ OUTSIDE = "from-outside"
 """Where an archive keeps the graph and the notes that do not live in the home."""
 _PROJECT_NOTES = "project-notes-"
 # What belongs to this machine or can be made again, and earlier copies.
-_OF_THIS_MACHINE: tuple[str, ...] = (
+_OF_THIS_MACHINE = (
     ADOPTED_FILE,
     "installed.json",
     "runtime*",
     "models",
     ".cache",
     ".hooks",
+    LINK,
+    HEALTH,
+    "caches",
 )
-_OF_THIS_MACHINE += (LINK, HEALTH, "caches")
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip", SPACES_FOLDER)
 _TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
 # Each of these speaks of this copy of the home only.
