@@ -36,6 +36,31 @@ def test_a_python_example_runs(code):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def anchors(page):
+    """The anchors that GitHub gives to the headings of a page."""
+    text = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+    headings = re.findall(r"^#+ (.+)", text, flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_to_a_section_finds_its_heading():
+    broken = [
+        f"{page.name}: {target}#{anchor}"
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#(.+?)\)", page.read_text("utf-8"))
+        if anchor not in anchors(page.parent / (target or page.name))
+    ]
+    assert broken == []
+
+
+def test_both_readmes_link_to_the_same_pages():
+    english, german = (
+        set(re.findall(r"\]\((docs/.+?)\)", (ROOT / name).read_text(encoding="utf-8")))
+        for name in ("README.md", "README.de.md")
+    )
+    assert german == english
+
+
 def test_every_link_leads_somewhere_and_every_page_is_linked():
     linked = {
         (page.parent / target).resolve()
