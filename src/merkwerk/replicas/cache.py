@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -213,16 +214,29 @@ class Cache(Keeper):
                 self.require_sound()
                 if not head:
                     raise gone(self.head.name)
+                reached = self.head
                 for event in events:
-                    if event.previous != self.head.stamp:
+                    if event.previous != reached.stamp:
                         raise Stale
-                    self._replay(json.loads(event.body))
-                    self.head = self.head._replace(position=event.position, stamp=event.stamp)
+                    reached = reached._replace(position=event.position, stamp=event.stamp)
+                self._replay_all([json.loads(event.body) for event in events])
+                self.head = reached
                 self.require_sound()
                 if head.stamp == self.head.stamp:
                     return
                 if not events:
                     raise Stale
+
+    def _replay_all(self, events: list[dict[str, Any]]) -> None:
+        """Ordinary writes that follow each other share one lock and one transaction."""
+        for is_ordinary, run in groupby(events, lambda event: event.keys() == {"parcels"}):
+            if not is_ordinary:
+                for event in run:
+                    self._replay(event)
+                continue
+            parcels = [parcel for event in run for parcel in event["parcels"]]
+            with self._home.stores.locked([]):
+                self._copy.log.together(partial(self._replay, {"parcels": parcels}))
 
     def _replay(self, event: dict[str, Any]) -> None:
         stores, journal = self._home.stores, self._home.journal

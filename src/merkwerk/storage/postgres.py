@@ -147,7 +147,7 @@ class Postgres:
         cursor = self.cursor(connection, sql, values, seconds)
         while cursor.nextset():
             pass
-        return cursor.fetchall() if cursor.description else []
+        return [] if cursor.rownumber is None else cursor.fetchall()
 
     def cursor(
         self, connection: "Connection", sql: str, values: Sequence[object], seconds: float
