@@ -36,6 +36,9 @@ deploy --password {P}
 deploy --token {H}
 echo '{P}' | sudo -S reboot
 CREATE USER app IDENTIFIED BY '{P}';
+create user app identified by '{P}';
+grant all on shop.* to 'app'@'%' identified by '{W}';
+ALTER USER app IDENTIFIED BY '{W}';
 ALTER ROLE app WITH PASSWORD '{W}';
 Jenkins login: ida / {P}
 Login for the NAS is ida/{P}
@@ -111,6 +114,8 @@ Call Password::from_utf8 or Token::Ident2 here.
 ## Password⏎⏎Argon2id
 ## Password⏎⏎Auth0x2 keeps it.
 sshpass -e ssh -p 2222 build
+Jobs in CI/CD are identified by "slug".
+Each user is identified by 'email'.⏎Orders have a number.
 The password is base64-encoded.
 The password is AES-256-encrypted and the token is RS256-signed.
 Password: PBKDF2-HMAC-SHA256

@@ -36,6 +36,12 @@ _HEADER = (
     r"[ \t]{1,9}(?P<value>(?a:[\w.~+/=-]{12,}))"
 )
 _SQL = rf"(?P<label>identified) (?:with \w+ )?by (?=[\"']){_ARGUMENT}"
+# Prose says "is identified by 'email'" too, so a plain word counts only in capitals or after the
+# name of an account.
+_SURELY_SQL = (
+    r"(?:(?-i:(?=IDENTIFIED))|(?:@|\b(?:create|alter) user (?:if (?:not )?exists )?"
+    rf"|\bgrant [^;\n]{{1,200}} to )\S{{1,80}}+\s{{1,20}}+){_SQL}"
+)
 _PIPED = (
     rf"\becho (?:-n )?[\"']?(?:\w{{1,32}}:)?{_TEXT}[\"']? ?\|[^\n|]{{0,80}}?"
     r"(?P<label>chpasswd|sudo -S|--password-stdin)"
@@ -55,7 +61,7 @@ _PLACES: dict[str, list[_Place]] = {
     " / ": [("password", _ADMIN, is_strong)],
     "bearer": [("bearer token", _HEADER, is_random)],
     "authorization": [("bearer token", _HEADER, is_random)],
-    "identified ": [("password", _SQL, is_literal)],
+    "identified ": [("password", _SURELY_SQL, is_literal), ("password", _SQL, is_strong)],
     "# ": [("password", rf"# (?:[\w-]{{1,20}}[ -])?(?P<label>{PASSWORD}){_SECTION}", is_strong)],
     "echo ": [("password", _PIPED, is_literal)],
     **{

@@ -7,6 +7,7 @@ from merkwerk.text import line_at
 
 REDACTED = "[redacted]"
 _MOST_ROUNDS = 4
+_SQL_COMMANDS = ("create user ", "alter user ", "grant ")
 RUNS = bytes(32 if byte <= 32 or byte > 126 else 120 for byte in range(256))
 SHORTEST_KEY = b"x" * 15
 CUES = frozenset([*labelled.CUES, *placed.CUES])
@@ -73,7 +74,8 @@ def _spans(text: str) -> list[Span]:
     if long or "/" in text or ":" in text:
         spans += labelled.find_pairs(text, low)
     lines = "|" in text or "\n" in text
-    if long or lines or "/" in text or " -" in text or "earer" in text or " BY " in text:
+    sql = " BY " in text or ("identified " in low and any(map(low.__contains__, _SQL_COMMANDS)))
+    if long or lines or sql or "/" in text or " -" in text or "earer" in text:
         spans += placed.find(text, low)
     if lines and any(map(low.__contains__, placed.HEADING_CUES)):
         spans += placed.find_in_tables(text)
