@@ -149,3 +149,11 @@ def test_unusable_paths_are_refused(memory, source):
         import_path(memory, Path("missing"))
     with pytest.raises(BadInput, match="nothing to import"):
         import_path(memory, source({"g.txt": "prose"}))
+
+
+def test_hidden_text_in_an_extra_key_is_removed_from_that_text_alone(memory, source, graph_file):
+    # The second byte of a Polish "ś" that was read as Latin-1 also starts a terminal escape.
+    extra = {"colours": ["\x1b[31mred"], "said": "co\xc5\x9b"}
+    import_path(memory, source({"g.txt": json.dumps(IDA | extra)}))
+    stored = json.loads(graph_file.read_text("utf-8"))
+    assert (stored["colours"], stored["said"]) == (["red"], "co\xc5")

@@ -1,7 +1,7 @@
 """What may be written, and what may be shown of text that is already in a file."""
 
 from merkwerk.errors import BadInput
-from merkwerk.guard.hidden import NOT_UNICODE, require_text, without_hidden
+from merkwerk.guard.hidden import NOT_UNICODE, object_without_hidden, require_text, without_hidden
 from merkwerk.guard.secrets import describe_secret, redact, secret_in, secret_line
 from merkwerk.guard.takeover import describe_takeover, takeover_in
 from merkwerk.text import listed
@@ -9,6 +9,7 @@ from merkwerk.text import listed
 __all__ = [
     "NOT_UNICODE",
     "Guard",
+    "object_without_hidden",
     "redact",
     "require_text",
     "secret_in",

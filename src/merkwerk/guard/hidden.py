@@ -1,6 +1,8 @@
 """Text that a model or a terminal acts on, but that a person does not see."""
 
+import json
 import re
+from typing import Any
 
 from merkwerk.errors import BadInput
 from merkwerk.guard.patterns import compiled
@@ -25,6 +27,7 @@ _HIDDEN = (
 _SELECTOR_RUN = f"[{_SELECTORS}]{{2,}}"
 _ZERO_WIDTH = "\xad\u034f\u061c\u180e\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff" + _SELECTORS
 _IN_ASCII_WORD = f"(?<=[ -~])[{_ZERO_WIDTH}]++(?=[ -~])"
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _UNUSUAL = re.compile(f"[\0\ud800-\udfff{NOT_UNICODE}\x1b\x9b{_BIDI_AND_TAGS}{_ZERO_WIDTH}]")
 
 
@@ -43,6 +46,16 @@ def without_hidden(text: str) -> str:
     if _SUSPECT.search(text):
         text = compiled(_SELECTOR_RUN).sub("", compiled(_HIDDEN).sub(r"\1", text))
     return _BROKEN.sub("\ufffd", text)
+
+
+def object_without_hidden(value: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a JSON object in which every key and text has passed `without_hidden`."""
+    # Each string is cleaned alone, or an escape at its end would take the closing quote along.
+    written = compiled(_JSON_STRING).sub(
+        lambda found: json.dumps(without_hidden(json.loads(found[0]))), json.dumps(value)
+    )
+    cleaned: dict[str, Any] = json.loads(written)
+    return cleaned
 
 
 def bare(text: str) -> str:

@@ -1,11 +1,10 @@
 """Importing a graph file."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from merkwerk.guard import secret_in, without_hidden
+from merkwerk.guard import object_without_hidden, secret_in
 from merkwerk.journal.changes import Edit
 from merkwerk.stores.graph import records
 from merkwerk.stores.graph.document import Document
@@ -115,4 +114,4 @@ def _extra(report: Report, where: str, extra: dict[str, Any]) -> dict[str, Any]:
             report.skip(where, f"The key {echoed(printable(key))} holds a secret.")
         else:
             kept[key] = value
-    return json.loads(without_hidden(json.dumps(kept, ensure_ascii=False))) if kept else kept
+    return object_without_hidden(kept) if kept else kept
