@@ -75,3 +75,16 @@ def test_an_unsound_archive_changes_nothing(name, signed, client, home, tmp_path
     assert (done.returncode, done.stderr[:7]) == (1, "Error: ")
     assert not [*home.glob("before-restore-*"), *tmp_path.rglob("escape")]
     assert texts(client, "tea") == ["Likes tea."]
+
+
+def test_a_home_that_is_a_volume_is_backed_up_without_its_lost_and_found(client, home, tmp_path):
+    client.call("remember", text="Likes tea.")
+    (folder := home / "lost+found").mkdir()
+    (folder / "#12").write_text("Recovered by fsck.")
+    folder.chmod(0)
+    try:
+        assert run("backup", tmp_path / "b.zip").returncode == 0
+    finally:
+        folder.chmod(0o700)
+    with zipfile.ZipFile(tmp_path / "b.zip") as archive:
+        assert "lost+found/#12" not in archive.namelist()

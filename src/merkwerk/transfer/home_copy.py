@@ -44,7 +44,10 @@ _OF_THIS_MACHINE = (
     "caches",
 )
 NOT_BACKED_UP = (*_OF_THIS_MACHINE, ".git", "before-restore-*", "*.zip", SPACES_FOLDER)
-_TRANSIENT = ("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*")
+_TRANSIENT = (
+    *("*.lock", ".*.tmp", "index.db", "*.db-wal", "*.db-shm", "*.db.corrupt-*"),
+    "lost+found",  # a home on a volume of its own has this folder, which only root may read
+)
 # Each of these speaks of this copy of the home only.
 _MARKERS = (".*.signed", ".has-*", ".change", ".revoked")
 
