@@ -146,3 +146,12 @@ def test_purge_leaves_no_byte_and_spares_other_conversations(memory, log, home, 
     assert texts(memory) == ["Sell my kiln."]
     memory.close()
     assert not any(b"quaxb" in path.read_bytes().lower() for path in home.rglob("*.*"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="The zone cannot be set here.")
+def test_a_passage_is_dated_by_the_users_day(user):
+    evening = claude("The kiln is cooling down.", timestamp="2026-03-05T03:00:00Z")
+    write(user / ".claude/projects/shop/s1.jsonl", evening)
+    run("conversations", "import")
+    found = run("conversations", "search", "kiln", "--json", TZ="PST8")
+    assert [item["date"] for item in json.loads(found.stdout)["items"]] == ["2026-03-04"]

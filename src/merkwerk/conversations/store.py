@@ -15,6 +15,7 @@ from merkwerk.conversations.ranking import best_passages
 from merkwerk.conversations.records import Conversation, Message, Passage, as_lines, source_of
 from merkwerk.conversations.titles import title_from
 from merkwerk.erasing import Finding, Needle, Step
+from merkwerk.items import local_day
 from merkwerk.search.index import Index
 from merkwerk.search.vectors import Vectors
 from merkwerk.storage import files
@@ -160,7 +161,7 @@ class ConversationStore:
             return [
                 Passage(
                     *(i.ref, source_of(i.ref), i.text, self.title(i.ref.partition(":")[0])),
-                    *(i.date and i.date[:10], i.by, names[shelves[i.shelf].readers]),
+                    *(i.date and local_day(i.date), i.by, names[shelves[i.shelf].readers]),
                 )
                 for i in items
             ]
