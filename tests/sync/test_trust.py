@@ -2,12 +2,13 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from merkwerk.access.link import Link
 from merkwerk.erasing import Needle
-from merkwerk.errors import MerkwerkError
+from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.journal.changes import Change, Edit
 from merkwerk.journal.parcels import Parcel
 from merkwerk.journal.traces import Trace
@@ -15,6 +16,7 @@ from merkwerk.memory.home import Home
 from merkwerk.spaces import operator
 from merkwerk.stores.notes.drafts import Draft
 from merkwerk.sync.protocol import VERSION
+from merkwerk.sync.remote import Remote
 from support.clients import over_stdio
 from support.spaces import Team
 
@@ -187,3 +189,36 @@ def test_a_wrong_reply_is_named_and_told_at_the_next_session(world, pair, reply,
     world.network = usual
     world.settle()
     assert (desktop.texts(), laptop.do("doctor").problems) == (["Waits."], [])
+
+
+def test_another_persons_token_in_the_link_mixes_no_private_memories(world, team):
+    anna, ben = team["anna"], team["ben"]
+    anna.do("remember", "Anna's diary is green.")
+    replace(Link.of(anna.home), token=ben.token).save(anna.home)
+    with pytest.raises(BadSetting, match='belongs to "ben"'):
+        anna.sync()
+    assert world.server.files_holding("diary") == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ({"token": "mwk_pasted "}, "token in sync.json"),
+        ({"token": "mwk_pasted\xa0"}, "token in sync.json"),
+        ({"url": "http://127.0.0.1:port"}, "no address"),
+        ({"url": "127.0.0.1"}, "no address"),
+    ],
+)
+def test_a_mistyped_link_is_named_before_anything_is_sent(damage, cause):
+    with pytest.raises(BadSetting, match=cause):
+        Remote(replace(Link("http://127.0.0.1", "mwk_x"), **damage))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("ALL_PROXY", "socks://127.0.0.1:1080/"), ("SSL_CERT_FILE", "missing.pem")]
+)
+def test_a_variable_that_the_http_client_cannot_use_is_named(monkeypatch, name, value):
+    monkeypatch.delenv(name.lower(), raising=False)
+    monkeypatch.setenv(name, value)
+    with pytest.raises(BadSetting, match=name):
+        Remote(Link("https://memory.example.org", "mwk_x"))

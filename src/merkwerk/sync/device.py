@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
 from merkwerk.access.link import HEALTH, LINK, Health, Link
-from merkwerk.errors import BadInput, MerkwerkError
+from merkwerk.errors import BadInput, BadSetting, MerkwerkError
 from merkwerk.items import timestamp
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
@@ -137,7 +137,13 @@ class Device:
 
     def _round(self, look: bool, accept_removals: bool, progress: Progress) -> Round:
         done, failures, counts = Round(), list[MerkwerkError](), []
-        done.notices += self._follow_shares(states := self.states(look))
+        if (states := self.states(look)).person != self.link.person:
+            raise BadSetting(
+                f"The token in {LINK} belongs to {quoted(states.person)}, but this home is noted "
+                f"there as that of {quoted(str(self.link.person))}, so nothing was synced. "
+                "Put that right, or run `merkwerk sync leave` and join again."
+            )
+        done.notices += self._follow_shares(states)
         for state in states.spaces:
             where = "" if state.name is None else f"In the space {quoted(state.name)}: "
             try:

@@ -12,6 +12,7 @@ from merkwerk.errors import BadInput, BadSetting
 from merkwerk.memory.home import Home
 from merkwerk.storage import files
 from merkwerk.sync.device import Device, lock_of
+from merkwerk.sync.remote import is_token
 from merkwerk.transfer.backup import back_up
 
 
@@ -38,7 +39,7 @@ def join(
 ) -> tuple[Link, Path | None]:
     """Returns the link and the backup. To the same server again, only the token is new."""
     settings, folder, token = home.settings, home.settings.home, token.strip()
-    if not (token and token.isascii() and token.isprintable() and " " not in token):
+    if not is_token(token):
         raise BadInput("That is no token. Make one on the server: merkwerk token add NAME --sync")
     files.make_folder(folder)
     with lock_of(folder).held():

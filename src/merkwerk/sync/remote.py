@@ -1,18 +1,19 @@
 """A device's requests, and plain words for each way in which they fail."""
 
+import contextlib
 import json
+import re
 import ssl
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import httpx2
 from pydantic import ValidationError
 
 from merkwerk.access import is_loopback
-from merkwerk.access.link import Link
+from merkwerk.access.link import LINK, Link
 from merkwerk.errors import BadSetting, MerkwerkError
 from merkwerk.sync.protocol import VERSION, Message
-from merkwerk.text import compact_json, shortened
+from merkwerk.text import compact_json, quoted, shortened
 
 M = TypeVar("M", bound=Message)
 
@@ -30,9 +31,25 @@ class TooLarge(MerkwerkError):
     code = "too-large"
 
 
+def is_token(text: str) -> bool:
+    """Whether the text can be sent as a bearer token."""
+    return bool(re.fullmatch("[!-~]+", text))
+
+
+def _host_of(url: str) -> str:
+    with contextlib.suppress(httpx2.InvalidURL, UnicodeError):
+        if (parts := httpx2.URL(url)).scheme in ("http", "https") and parts.host:
+            return parts.host
+    raise BadSetting(f"{quoted(url)} is no address such as https://memory.example.org.")
+
+
 class Remote:
+    """The connection to the server that a home has joined."""
+
     def __init__(self, link: Link) -> None:
-        self._url = link.url
+        self._url, host = link.url, _host_of(link.url)
+        if not is_token(link.token):
+            raise BadSetting(f"The token in {LINK} is damaged. Run `merkwerk sync join` again.")
         try:
             trust = ssl.create_default_context(cafile=link.ca_file) if link.ca_file else True
             # No redirect is followed, since it could lead the token elsewhere.
@@ -40,11 +57,15 @@ class Remote:
                 headers={"Authorization": f"Bearer {link.token}"},
                 verify=trust,
                 timeout=_TIMEOUT,
-                trust_env=not is_loopback(urlsplit(link.url).hostname),
+                trust_env=not is_loopback(host),
             )
         except OSError as error:
+            place = link.ca_file or "SSL_CERT_FILE"
+            raise BadSetting(f"The certificates in {place} cannot be used: {error}") from None
+        except (ValueError, ImportError, httpx2.InvalidURL):  # its text may hold a proxy's password
             raise BadSetting(
-                f"The certificates in {link.ca_file} cannot be used: {error}"
+                "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. Write it like "
+                "http://proxy.example.org:3128, or unset it."
             ) from None
 
     def ask(self, step: str, message: Message, reply: type[M]) -> M:
