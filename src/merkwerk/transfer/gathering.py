@@ -63,7 +63,7 @@ def _destinations(home: Home, target: Settings) -> dict[VaultStore, Vault | None
     found: dict[VaultStore, Vault | None] = {}
     for store in VaultStore.everywhere(home.stores, caller):
         route = routes.get(store.place)
-        if route and store.right:  # only the user's notes take one
+        if route and store.vault.scope == "user":
             found[store] = vaults_of(None, target)[-1]
         elif not store.root.is_relative_to(root):
             project = route.project.id if route and route.project else NO_PROJECT
@@ -75,8 +75,8 @@ def _move(store: VaultStore, vault: Vault) -> list[str]:
     left_out = []
     for path in (path for path in files.files_under(store.root) if path.suffix == ".md"):
         new = vault.root / path.relative_to(store.root)
-        if path.is_symlink() or files.content(new) not in (None, path.read_bytes()):
-            left_out.append(f"{path} is a link, or differs from its copy in another clone.")
+        if files.content(new) not in (None, path.read_bytes()):
+            left_out.append(f"{path} differs from its copy in another clone.")
         else:
             files.make_folder(new.parent)
             shutil.copy2(path, new)
