@@ -7,7 +7,16 @@ from merkwerk.errors import BadInput, NotFound
 from merkwerk.journal.changes import Change
 from merkwerk.memory import Memory
 from merkwerk.stores.notes import values
-from merkwerk.transfer import claude, folders, graphs, pages, profiles, projects, vaults
+from merkwerk.transfer import (
+    claude_ai,
+    claude_code,
+    folders,
+    graphs,
+    pages,
+    profiles,
+    projects,
+    vaults,
+)
 from merkwerk.transfer.exporting import GRAPH, MARKER, NOTES, PROFILE
 from merkwerk.transfer.folders import Page
 from merkwerk.transfer.incoming import Incoming, Report
@@ -73,7 +82,7 @@ def read(path: Path, scope: str | None, default_scope: str) -> Incoming:
     if not (path.is_dir() or path.is_file()):
         raise NotFound(f"There is no file or folder {path}. Check the path.")
     incoming = Incoming(Report(), scope or default_scope)
-    if not (path / MARKER).exists() and (found := claude.export_pages(incoming, path)):
+    if not (path / MARKER).exists() and (found := claude_ai.export_pages(incoming, path)):
         incoming.scope = scope or "user"  # they are about the person, whatever the project
         pages.read(incoming, found, "claude-ai")
         name: str | None = "claude.ai memories"
@@ -92,7 +101,7 @@ def read(path: Path, scope: str | None, default_scope: str) -> Incoming:
 
 
 def _read_file(incoming: Incoming, path: Path) -> str | None:
-    if path.name == profiles.NAMES["memory"] and claude.is_auto_memory(path.parent):
+    if path.name == profiles.NAMES["memory"] and claude_code.is_auto_memory(path.parent):
         return _read_folder(incoming, path.parent)
     for target, name in profiles.NAMES.items():
         if path.name.lower() == name.lower():
@@ -134,8 +143,8 @@ def _read_folder(incoming: Incoming, folder: Path) -> str | None:
         folders.report_rest(folder, dict(found), incoming.report, _OUTSIDE.format("vault"))
         return "ECC vault"
     for base in (folder, folder / "memory", folder / "memories"):
-        if claude.is_auto_memory(base):
-            claude.read_auto_memory(incoming, base)
+        if claude_code.is_auto_memory(base):
+            claude_code.read_auto_memory(incoming, base)
             folders.report_rest(folder, [base], incoming.report, _OUTSIDE.format("memory folder"))
             return "Claude Code auto-memory"
         if taken := _read_profile(incoming, base):
