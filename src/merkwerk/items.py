@@ -114,6 +114,15 @@ def timestamp(moment: datetime | None = None) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def iso_moment(text: object) -> str | None:
+    """A file's ISO date or time as a timestamp, or None if it is neither. No zone means UTC."""
+    try:
+        parsed = datetime.fromisoformat(str(text).strip())
+        return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        return None
+
+
 def local_day(moment: str) -> str:
     """The user's day of a timestamp. A bare date stays as it is."""
     try:

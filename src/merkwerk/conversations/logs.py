@@ -17,6 +17,7 @@ from merkwerk.conversations.records import (
     as_text,
 )
 from merkwerk.conversations.scaffolding import IN_CLAUDE_CODE, IN_GEMINI, is_ours, typed
+from merkwerk.items import iso_moment
 
 Row = dict[str, Any]
 
@@ -210,7 +211,7 @@ def _cursor_date(text: str) -> str | None:
         time, sign, hours, minutes = found.groups("")
         zoned = f"{time} {sign or '+'}{hours:0>2}{minutes:0>2}"
         with contextlib.suppress(ValueError):
-            return records.iso_moment(datetime.strptime(zoned, "%b %d, %Y, %I:%M %p %z"))
+            return iso_moment(datetime.strptime(zoned, "%b %d, %Y, %I:%M %p %z"))
     return None
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from merkwerk.guard import redact, without_hidden
-from merkwerk.items import timestamp
+from merkwerk.items import iso_moment, timestamp
 from merkwerk.text import fingerprint, shortened
 
 SOURCES = ("claude-code", "codex", "gemini", "opencode", "cursor", "claude-ai", "chatgpt")
@@ -164,15 +164,6 @@ def moment(value: object) -> str | None:
             seconds /= 1000
         return timestamp(datetime.fromtimestamp(seconds, UTC))
     except (ValueError, OverflowError, OSError):
-        return None
-
-
-def iso_moment(text: object) -> str | None:
-    """As a timestamp, if it is an ISO date or time. Without a zone it is UTC."""
-    try:
-        parsed = datetime.fromisoformat(str(text).strip())
-        return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
-    except (ValueError, OverflowError):
         return None
 
 

@@ -15,7 +15,7 @@ from merkwerk.storage import files
 FORMAT = 2
 _MANIFEST = "merkwerk-backup.json"
 # RuntimeError is zipfile's word for a password or an unknown compression.
-_FAULTS = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError)
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError)
 
 
 def pack(folder: Path, target: Path) -> int:
@@ -58,7 +58,7 @@ def unpack(source: Path, folder: Path) -> int:
                 if _checksum(path) != checksum:
                     raise ValueError(f"{name} has changed")
             return len(manifest["files"])
-    except _FAULTS as error:
+    except (*ZIP_FAULTS, KeyError, TypeError) as error:
         reason = "it has no manifest" if isinstance(error, KeyError) else error
         raise BadInput(f"{source} is no sound backup ({reason}). Nothing was changed.") from error
 

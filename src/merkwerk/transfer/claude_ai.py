@@ -3,15 +3,14 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from merkwerk.conversations.records import iso_moment
 from merkwerk.errors import BadInput
-from merkwerk.items import timestamp
+from merkwerk.items import iso_moment, timestamp
 from merkwerk.storage.decoding import decode
+from merkwerk.transfer.archive import ZIP_FAULTS
 from merkwerk.transfer.folders import MOST_TEXT_BYTES, Page, report_rest
 from merkwerk.transfer.incoming import Incoming, Report, printable
 
@@ -96,7 +95,7 @@ def _memory_files(path: Path, name: str, report: Report) -> Iterator[tuple[str, 
     if zipfile.is_zipfile(path) or path.match("memories*.zip"):
         try:
             yield from _members(path, name, report)
-        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        except ZIP_FAULTS as error:
             raise BadInput(f"{path} is damaged or encrypted. Download it again.") from error
     elif path.suffix == ".zip":
         report.skip(name, "It is damaged. Download it again.")

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from merkwerk.caller import EVERYONE
-from merkwerk.conversations.records import iso_moment
+from merkwerk.items import iso_moment
 from merkwerk.storage import files
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.stores.notes import frontmatter, values

@@ -4,17 +4,15 @@ import contextlib
 import io
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from merkwerk.errors import BadInput
 from merkwerk.storage import files
-from merkwerk.transfer.archive import inside
+from merkwerk.transfer.archive import ZIP_FAULTS, inside
 
 MOST_BYTES = 16 * 1024 * 1024
 _MOST_UNPACKED_BYTES, _MOST_FILES = 128 * 1024 * 1024, 20_000
-_FAULTS = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, OSError)
 
 
 def bundled(uploads: Sequence[tuple[str, bytes]]) -> bytes:
@@ -39,7 +37,7 @@ def unbundled(bundle: bytes) -> Iterator[Path]:
         files.make_folder(path := Path(scratch, "upload"))
         try:
             _unpack(bundle, path)
-        except _FAULTS as error:
+        except (*ZIP_FAULTS, OSError) as error:
             raise BadInput(
                 "The zip file is damaged, locked, or has names that lead out."
             ) from error
