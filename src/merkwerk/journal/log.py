@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from merkwerk.journal.changes import Change
@@ -147,10 +148,10 @@ class Log:
 
     def to_send(self, size: int) -> dict[str, str]:
         """By id, the first bodies that fit into so many bytes, and at least one."""
-        return self._bodies("position IS NULL AND ?1 ORDER BY serial", 1, size)
+        return self._bodies("position IS NULL ORDER BY serial", size)
 
     def after(self, position: int, size: int) -> dict[str, str]:
-        return self._bodies("position > ? ORDER BY position", position, size)
+        return self._bodies("position > ? ORDER BY position", size, position)
 
     @operation
     def parcel(self, serial: int) -> Parcel:
@@ -207,10 +208,8 @@ class Log:
         """They were meant for one server's memory, and must not reach another's."""
         with self.database.writing():
             for purge in self.purges():
-                for serial, parcel in (
-                    (s, self.parcel(s)) for s, _ in self.of_change(purge.change.id)
-                ):
-                    self.rewrite(serial, replace(parcel, trace=None))
+                for serial, _ in self.of_change(purge.change.id):
+                    self.rewrite(serial, replace(self.parcel(serial), trace=None))
             self.database.execute("DELETE FROM purges")
 
     @operation
@@ -221,9 +220,9 @@ class Log:
         return [Purge(Change(**change), Trace(**trace), *rest) for change, trace, *rest in found]
 
     @operation
-    def _bodies(self, where: str, value: int, size: int) -> dict[str, str]:
+    def _bodies(self, where: str, size: int, *values: int) -> dict[str, str]:
         bodies: dict[str, str] = {}
-        cursor = self.database.execute(f"SELECT id, body FROM parcels WHERE {where}", value)
+        cursor = self.database.execute(f"SELECT id, body FROM parcels WHERE {where}", *values)
         for key, body in cursor:
             if (size := size - len(body.encode())) < 0 and bodies:
                 break
@@ -234,9 +233,9 @@ class Log:
     def _parcels(self, where: str) -> Iterator[tuple[int, Parcel]]:
         """In pages, so that the reader may write meanwhile."""
         select = f"SELECT serial, body FROM parcels WHERE serial > ? AND {where} ORDER BY serial"
-        last = [0]
+        last = 0
         while rows := self.database.run(
-            lambda: self.database.rows(f"{select} LIMIT {_PAGE}", *last)
+            partial(self.database.rows, f"{select} LIMIT {_PAGE}", last)
         ):
             yield from ((serial, Parcel.load(body)) for serial, body in rows)
-            last[0] = rows[-1][0]
+            last = rows[-1][0]

@@ -135,8 +135,8 @@ def read(data: object) -> Parcel:
 
 def require_harmless(parcel: Parcel, is_shared: bool) -> None:
     names = [name for project in parcel.projects for name in project["keys"]]
-    reasons = [*objections(parcel.edits, is_shared), "a secret" * holds_secret(parcel.change.by)]
-    if reason := next(filter(None, [*reasons, "a secret" * holds_secret(names)]), None):
+    in_names = "a secret" * holds_secret([parcel.change.by, *names])
+    if reason := next(filter(None, objections(parcel.edits, is_shared)), in_names):
         remedy = "Erase that text with `merkwerk purge` where it was written."
         raise BadInput(f"Change {parcel.id} holds {reason}, so it was refused. {remedy}", "secret")
 

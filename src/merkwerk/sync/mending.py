@@ -19,7 +19,8 @@ from merkwerk.sync.packing import Packer, change_id, doubts_about
 from merkwerk.sync.routes import Routes, kind_at
 
 # An edit may fit no file here, or be odd in a way that only its store can tell.
-_REFUSALS = (BadInput, Conflict, NotAllowed, NotFound, LookupError, TypeError, ValueError)
+_REFUSALS = (BadInput, Conflict, NotAllowed, NotFound)
+_MALFORMED = (LookupError, TypeError, ValueError)
 PAGE = 2000
 
 Held = tuple[Store, Record, Edit]
@@ -97,8 +98,10 @@ class Mender:
         try:
             self._stores.apply(self._caller, change, edits, checked=False)
         except _REFUSALS as error:
-            is_ours = isinstance(error, _REFUSALS[:4])
-            self.refusal = str(error) if is_ours else f"Change {change.id} is malformed."
+            self.refusal = str(error)
+            return False
+        except _MALFORMED:
+            self.refusal = f"Change {change.id} is malformed."
             return False
         self._follower.follow()
         # An edit may do more here than at home: a renamed heading takes other blocks along.
