@@ -34,7 +34,7 @@ class Finding:
 
 @dataclass
 class Report:
-    """Nothing in it holds the text."""
+    """What a purge has found and erased. No field of it holds the purged text."""
 
     found: list[Finding]
     change: str | None = None
@@ -72,7 +72,7 @@ def _fold(text: str) -> str:
 
 
 class Needle:
-    """Letter case, the kind and amount of white space, and JSON escapes make no difference."""
+    """The text that a purge looks for. Letter case, white space and JSON escapes do not matter."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -94,7 +94,7 @@ class Needle:
         return self.folded in folded
 
     def in_value(self, value: object) -> bool:
-        """In a JSON value with its keys, or in a database cell."""
+        """Whether the text is in a JSON value, keys included, or in a database cell."""
         if isinstance(value, dict):
             return any(map(self.in_value, value.items()))
         if isinstance(value, list | tuple):
@@ -115,7 +115,7 @@ class Needle:
         return bool(readings) and self.in_text(decode(data))
 
     def masked(self, text: str) -> str:
-        """Fit to print: without the text and without other secrets."""
+        """A text that is fit to print, with the purged text and any secret masked."""
         text = self._pattern.sub(_MASK, redact(text))
         return _MASK if self.in_text(text) else text
 

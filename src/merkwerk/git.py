@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 
 def run(arguments: Sequence[str]) -> str:
-    """Empty if git has no answer, or is not installed."""
+    """Return what git prints, or nothing if it fails or is not installed."""
     import subprocess
 
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
@@ -24,6 +24,6 @@ def ask(*arguments: str) -> str:
 
 
 def delegate(runner: Callable[[Sequence[str]], str]) -> None:
-    """For a process that must start no other."""
+    """Have `runner` ask git from now on, for a process that must start no other."""
     global _runner
     _runner = runner

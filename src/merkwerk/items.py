@@ -60,13 +60,13 @@ class Item:
         return {"by": self.by, "date": self.date} | said
 
     def take_origin(self, side: Mapping[str, Any]) -> None:
-        """From a side of an edit, as `origin` put it there. One that names none changes nothing."""
+        """Take the author, date and project from one side of an edit, if that side names them."""
         if "by" in side:
             self.by, self.date, self.project = side["by"], side["date"], side.get("project")
 
     @property
     def mark(self) -> str:
-        """What a review mark is kept under. A rename or an undo keeps it, a new writing not."""
+        """The key of the item's review mark. A rename or an undo keeps it, a rewrite does not."""
         return make_ref("", self.text, self.by or "", self.date or "")
 
 
@@ -109,7 +109,7 @@ def make_refs(pairs: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """UTC with milliseconds. Such strings sort by time."""
+    """A moment, by default now, as UTC text with milliseconds. Such texts sort by time."""
     moment = (moment or datetime.now(UTC)).astimezone(UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -132,7 +132,7 @@ def local_day(moment: str) -> str:
 
 
 def as_timestamp(field: str, moment: Moment, day_at: time = time.max) -> str:
-    """Without a zone it is local time, and a bare date means the end of that day."""
+    """Parse a user's argument. No zone means local time, and a bare date is taken at `day_at`."""
     try:
         if isinstance(moment, str):
             text = moment.strip()

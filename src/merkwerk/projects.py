@@ -112,7 +112,7 @@ class Identity:
 
 
 def identify(repository: Path, depth: int = 0) -> Identity:
-    """For a repository's common git folder."""
+    """Find the identity of the repository that has this common git folder."""
     config = "config", "--file", str(repository / "config"), "--includes", "--get"
     if configured := _git(repository, *config, "merkwerk.project"):
         return Identity(f"config:{configured.casefold()}", configured)
@@ -135,7 +135,11 @@ def identify(repository: Path, depth: int = 0) -> Identity:
 
 
 def allows_capture(folder: Path | None, settings: Settings) -> bool:
-    """False if `merkwerk.capture` is, here or around a submodule, or if git cannot tell."""
+    """Whether the sessions in this folder may be captured.
+
+    They may not if `merkwerk.capture` is off in its repository or, for a submodule, in the one
+    around it, or if git cannot be asked.
+    """
     root = folder and project_root(folder, settings)
     # Git follows a worktree's `.git` itself, and without a repository reads the global files.
     entry, key = (root or settings.home) / ".git", "merkwerk.capture"

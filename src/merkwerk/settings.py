@@ -57,7 +57,7 @@ class Settings:
         return bool(self.database_url) or self.spaces_folder.exists()
 
     def require_files(self) -> None:
-        """Whoever cannot use the database must not write to files in its stead."""
+        """Raise if a database is set. Code that knows only files must not write in its stead."""
         if self.database_url:
             raise BadSetting(
                 "MERKWERK_DATABASE_URL is set, which only `serve` and the commands use. Connect "

@@ -52,12 +52,12 @@ def line_at(text: str, position: int) -> int:
 
 
 def utf16_length(text: str) -> int:
-    """As JavaScript counts, and with it ecc-memory and Claude Code."""
+    """The length of a text as JavaScript counts it, and with it ecc-memory and Claude Code."""
     return len(text.encode("utf-16-le")) // 2
 
 
 def utf16_start(text: str, length: int) -> str:
-    """At most that long, and never half an emoji."""
+    """The start of a text, at most `length` UTF-16 units long and never ending in half an emoji."""
     return text.encode("utf-16-le")[: 2 * length].decode("utf-16-le", "ignore")
 
 

@@ -20,7 +20,7 @@ _CHECKED_BYTES = 1024
 def follow(
     store: ConversationStore, path: Path, session: str, folder: str, project: str | None
 ) -> None:
-    """Each step is stored, so a kill loses none."""
+    """Store what is new in a transcript. Each step is stored by itself, so a kill loses none."""
     with path.open("rb") as file:
         offset, state = _resume(file, store.bookmark(path))
         log = Log(path.stem, lambda _: None, state)

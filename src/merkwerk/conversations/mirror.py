@@ -58,7 +58,7 @@ class Followed:
 
 
 class Mirror:
-    """Its methods run inside an operation, and those that write inside a transaction."""
+    """The index's copy of the files. Use it in an operation, and write in a transaction."""
 
     def __init__(self, index: Index) -> None:
         self._index, self._database = index, index.database
@@ -75,7 +75,7 @@ class Mirror:
         return bool(self._database.value(select, followed.key, message.mark))
 
     def shares_title(self, followed: Followed) -> bool:
-        """With another conversation of its project."""
+        """Whether another conversation of its project has the same title."""
         select = "SELECT 1 FROM followed WHERE title = ? AND project IS ? AND key != ? LIMIT 1"
         return bool(self._database.value(select, followed.title, followed.project, followed.key))
 

@@ -67,7 +67,7 @@ class Conversations:
     def search(
         self, query: str, limit: int = DEFAULT_LIMIT, project: str | None = None
     ) -> list[Passage]:
-        """In all projects that the caller may reach, unless it names one."""
+        """Find passages in all projects that the caller may reach, or in the one that it names."""
         self._caller.require("conversations")
         if not require_text("query", query).strip():
             raise BadInput("query is empty. Send a question or a few words.")
@@ -80,7 +80,7 @@ class Conversations:
     def latest(
         self, start: int, count: int, project: str | None = None
     ) -> tuple[list[Conversation], int]:
-        """One page, the one that began last first, and how many there are."""
+        """One page of the conversations, latest start first, and the number of all of them."""
         self._caller.require("conversations")
         store, names = self._store, self._in_view(project)
         starts = store.starts() if names else {}
@@ -99,7 +99,10 @@ class Conversations:
         return self._projects.at(folder) if folder else None
 
     def began_where_allowed(self, log: Path, folder: Path | None) -> bool:
-        """A session may have left the project that keeps it out. `folder` is known to allow it."""
+        """Whether the session began in a folder that allows capture, as `folder` is known to do.
+
+        It may have left a project that keeps it out.
+        """
         from merkwerk.conversations import following
 
         if not (first := following.folder_of(log)) or first == folder:
@@ -133,7 +136,7 @@ class Conversations:
     def import_from(
         self, paths: Iterable[Path] = (), *, reread: bool = False, progress: Progress = silent
     ) -> Imported:
-        """Without paths, from the usual folders of Claude Code, Codex and Gemini CLI."""
+        """Import logs and exports, by default those of Claude Code, Codex and Gemini CLI."""
         self._caller.require("conversations", "write")
         self._committed(partial(self._import, report := Imported(), list(paths), reread, progress))
         return report

@@ -60,7 +60,7 @@ def items_of(
 
 
 class PassageVectors(Vectors):
-    """They borrow the model of the memory's vectors, so that a process loads it once."""
+    """The vectors of passages. They borrow the memory's model, so that a process loads it once."""
 
     def __init__(self, database: Database, lender: Vectors) -> None:
         super().__init__(database, lender.name, lender.home)

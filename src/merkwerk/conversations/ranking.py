@@ -51,7 +51,7 @@ _ASKS_FOR_AN_ANSWER = re.compile(
 def best_passages(
     index: Index, shelves: Sequence[Shelf], text: str, limit: int, by_meaning: bool
 ) -> list[Item]:
-    """At most one of each message, and no text twice."""
+    """The passages that fit a question best, with at most one of each message and no text twice."""
     found = candidates(index, shelves, text, by_meaning)
     found.sort(key=lambda pair: (-score(pair[1]), -pair[0].item.id))
     kept: dict[Span, Item] = {}

@@ -41,7 +41,10 @@ class Message:
 
     @property
     def trace(self) -> str:
-        """Finds it again by its time. One byte stands for the text, too little to guess it by."""
+        """A key that finds the message again by its speaker and time.
+
+        One byte stands for the text, which is too little to guess it by.
+        """
         return fingerprint(self.by, self.date or "", self.mark[:1].hex())
 
     def redacted(self) -> "Message":
@@ -155,7 +158,7 @@ def json_object(line: bytes) -> dict[str, Any] | None:
 
 
 def moment(value: object) -> str | None:
-    """From ISO text, or from epoch seconds, milliseconds or microseconds."""
+    """A timestamp from ISO text, or from epoch seconds, milliseconds or microseconds."""
     if not (type(value) in (int, float) or _EPOCH.fullmatch(str(value))):
         return iso_moment(value)
     try:

@@ -38,7 +38,7 @@ def silent(label: str, total: int) -> contextlib.AbstractContextManager[Callable
 
 
 class ConversationStore:
-    """Its database is its own, so nothing here can enter or slow `recall`."""
+    """The stored conversations. Their database is their own, so they never slow `recall`."""
 
     def __init__(self, home: Path, lender: Vectors | None = None) -> None:
         """`lender` has the model. Without one, search goes by words."""
@@ -66,7 +66,7 @@ class ConversationStore:
 
     @operation
     def keep(self, conversation: Conversation) -> str:
-        """Says what became of it: added, updated, unchanged or forgotten."""
+        """Store a whole conversation. Returns "added", "updated", "unchanged" or "forgotten"."""
         key, conversation = conversation.id, conversation.redacted()
         with self.database.writing():  # so that no other process forgets it meanwhile
             conversation.messages = self._forgotten.without_repeats(conversation)
@@ -113,12 +113,12 @@ class ConversationStore:
 
     @operation
     def starts(self) -> dict[str, str | None]:
-        """When each began."""
+        """The start of each conversation, by its id."""
         return dict(self.database.execute("SELECT id, started FROM followed"))
 
     @operation
     def title(self, key: str) -> str:
-        """As it is shown. A log that its words do not tell from the others has its start too."""
+        """The title to show. A log whose title is missing or not unique gets its start added."""
         found = self._mirror.get(key)
         if found.folder is None or (found.title and not self._mirror.shares_title(found)):
             return found.title
@@ -152,7 +152,7 @@ class ConversationStore:
     def search(
         self, query: str, limit: int, projects: Mapping[str | None, str | None]
     ) -> list[Passage]:
-        """In these projects, each with the name to show. `projects()` has caught up before."""
+        """Search these projects, given with their names. Call `projects` first, to catch up."""
         by_meaning = self.index.vectors.get_ready()
         names = {project or NO_PROJECT: name for project, name in projects.items()}
         with self.database.reading():
@@ -168,7 +168,7 @@ class ConversationStore:
 
     @operation
     def catch_up(self, progress: Progress = silent) -> None:
-        """In batches, which bound the memory and let other processes in between."""
+        """Index the changed files, in batches that bound the memory and let other processes in."""
         known = {followed.id: followed for followed in self._mirror.all()}
         stale = sorted(
             key
@@ -204,7 +204,10 @@ class ConversationStore:
         self.database.scrub()
 
     def erase(self, needle: Needle) -> Iterator[Step]:
-        """One that holds the text is forgotten whole, so that no import brings it back."""
+        """The steps of a purge.
+
+        A conversation that holds the text is forgotten whole, so that no import brings it back.
+        """
 
         def holding() -> Iterator[tuple[str, str]]:
             for found in map(self.read, self.ids()):
@@ -242,7 +245,7 @@ class ConversationStore:
 
     @operation
     def _missing(self, part: Conversation) -> list[Message]:
-        """Asked before the redaction, which takes far longer and changes few messages."""
+        """The messages that are not stored yet. This is asked before the far slower redaction."""
         with self._caught_up(part.id) as followed:
             return [m for m in part.messages if not self._mirror.holds(followed, m)]
 
@@ -276,7 +279,10 @@ class ConversationStore:
 
 
 def _joined(old: Conversation, log: Conversation) -> Conversation:
-    """A log may have lost turns that were captured. What the first release read is replaced."""
+    """Join a stored conversation with a new reading of its log, which may have lost some turns.
+
+    Messages that the first release stored are replaced.
+    """
     messages, title = dict.fromkeys(log.messages), log.title
     if old.folder is not None:
         title = title or old.title
@@ -290,5 +296,5 @@ def _joined(old: Conversation, log: Conversation) -> Conversation:
 
 
 def _digest(path: Path) -> str:
-    """A path may hold text that is purged later."""
+    """The key of a path in the database. The path itself may hold text that is purged later."""
     return files.digest(os.fsencode(path.resolve()))

@@ -59,7 +59,7 @@ def object_without_hidden(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def bare(text: str) -> str:
-    """For detectors: also without the zero-width characters that could split a key or a word."""
+    """The text as detectors read it, also without zero-width characters that could split a word."""
     return text if is_plain(text) else compiled(_IN_ASCII_WORD).sub("", without_hidden(text))
 
 

@@ -13,7 +13,7 @@ from merkwerk.guard.hidden import is_plain
 
 
 def maybe_withheld(texts: Sequence[str]) -> set[str]:
-    """Those that may hold a secret or hidden text."""
+    """Those of the texts that may hold a secret or hidden text."""
     lows = [*map(str.lower, texts)]
     joined, ends = "\n".join(lows), _ends(lows)
     runs = joined.encode("ascii", "replace").translate(secrets.RUNS)
@@ -22,7 +22,7 @@ def maybe_withheld(texts: Sequence[str]) -> set[str]:
 
 
 def maybe_takeover(texts: Sequence[str]) -> set[str]:
-    """Those that may try to take over an assistant."""
+    """Those of the texts that may try to take over an assistant."""
     joined, ends = "\n".join(texts), _ends(texts)
     # With a space in front, a cue's own first space stands where the word starts in `joined`.
     letters = b" %b " % joined.encode("ascii", "replace").translate(takeover.LETTERS)

@@ -128,7 +128,10 @@ class Journal:
 
     @operation
     def entries_since(self, moment: str) -> list[Entry]:
-        """Clocks jump, so all that stands before a change made by then counts as made by then."""
+        """The changes made after a moment.
+
+        Clocks jump, so a change counts as older if one that follows it in the journal is.
+        """
         if self.log.is_kept():  # there, an old change may arrive after newer ones
             return self._whole(f"at > ? AND action != '{FOUND}'", moment)
         last = self.database.value("SELECT max(serial) FROM changes WHERE at <= ?", moment)
@@ -136,7 +139,7 @@ class Journal:
 
     @operation
     def listing(self, places: Sequence[str], wanted: Filter, limit: int) -> list[Entry]:
-        """Newest first, each with its first few edits."""
+        """The changes that fit the filter, newest first, each with its first few edits."""
         fits = (
             f"place {_AMONG} AND (?2 IS NULL OR source = ?2) AND (?3 IS NULL OR instr(lowercase("
             "about || char(10) || coalesce(before, '') || char(10) || coalesce(after, '') ||"
@@ -187,7 +190,7 @@ class Journal:
 
     @operation
     def origins(self, place: str, refs: Iterable[str] | None) -> list[Origin]:
-        """Those of these items, or of all in the place."""
+        """The origins of these items, or of all items in the place if `refs` is None."""
         select = "SELECT ref, author, date, project FROM origins WHERE place = ?2 AND "
         wanted = None if refs is None else json.dumps(list(refs))
         condition = f"ref {_AMONG}" if wanted else "?1 IS NULL"
@@ -211,7 +214,7 @@ class Journal:
 
     @operation
     def losses(self, places: Iterable[str]) -> list[Loss]:
-        """Those that the user has not seen yet."""
+        """The losses in these places, and in the whole home, that the user has not seen yet."""
         wanted = {EVERYWHERE, ACCESS, PURGES, *places}
         rows = self.database.rows("SELECT place, message, change FROM losses WHERE NOT seen")
         return [Loss(*loss) for place, *loss in rows if place in wanted]
@@ -235,7 +238,7 @@ class Journal:
 
     @operation
     def move_place(self, old: str, new: str) -> None:
-        """For a store whose files have been moved."""
+        """Carry the edits, origins and losses of a store over to the new place of its files."""
         with self.database.writing():
             for table in ("edits", "origins", "losses"):
                 self.database.execute(
@@ -244,7 +247,7 @@ class Journal:
 
     @operation
     def forget_places(self) -> None:
-        """For a copy on another machine, where they must not be looked for."""
+        """Forget the noted places, which a copy on another machine must not look for."""
         self.database.execute("DELETE FROM places")
 
     @operation

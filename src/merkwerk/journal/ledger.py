@@ -58,6 +58,8 @@ class Version(NamedTuple):
 
 
 class Doubt(NamedTuple):
+    """A record on which the files and the log may differ, and which of the two to trust."""
+
     trust: str
     address: str
     name: str
@@ -66,6 +68,8 @@ class Doubt(NamedTuple):
 
 
 class Ledger:
+    """The tables of the records' versions, and of the doubts, conflicts and surveys about them."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 
@@ -77,6 +81,7 @@ class Ledger:
         revises: Iterable[tuple[Drop, Drop]],
         settles: Iterable[str],
     ) -> None:
+        """Enter what one parcel drops, adds, revises and settles."""
         many = self.database.execute_many
         many(
             "INSERT INTO versions (address, name, tag, weight) VALUES (?, ?, ?, 0)"
@@ -99,7 +104,7 @@ class Ledger:
 
     @operation
     def clear(self) -> None:
-        """All that folding the parcels again brings back."""
+        """Delete all that folding the parcels again brings back."""
         for table in ("versions", "revisions", "forks", "settled", "surveys"):
             self.database.execute(f"DELETE FROM {table}")
         self.database.execute("UPDATE progress SET value = 0 WHERE key = 'digest'")
@@ -108,7 +113,10 @@ class Ledger:
     def live(
         self, addresses: Collection[str], names: Iterable[str] | None
     ) -> defaultdict[str, list[Version]]:
-        """By name, for these or for all records. The version that counts comes last."""
+        """The versions that are not dropped, by name, of these records or of all.
+
+        The version that counts comes last.
+        """
         named = "1" if names is None else f"name {_AMONG}"
         select = f"SELECT {_VERSION} FROM versions WHERE value IS NOT NULL AND {named}"
         values = [] if names is None else [json.dumps([*names])]
@@ -132,7 +140,7 @@ class Ledger:
 
     @operation
     def doubts(self, trusts: Iterable[str], after: int = 0, most: int = -1) -> dict[int, Doubt]:
-        """By a number that grows with each new doubt."""
+        """The doubts with one of these trusts, by a number that grows with each new doubt."""
         select = f"SELECT rowid, * FROM doubts WHERE rowid > ? AND +trust {_AMONG} ORDER BY rowid"
         rows = self.database.rows(f"{select} LIMIT ?", after, json.dumps([*trusts]), most)
         return {
@@ -142,7 +150,7 @@ class Ledger:
 
     @operation
     def as_they_stand(self, doubts: Iterable[Doubt]) -> list[Doubt]:
-        """With whom to trust now, and without those that are held or gone by now."""
+        """These doubts with their present trust, without those that are held or gone by now."""
         select = "SELECT trust FROM doubts WHERE address = ? AND name = ?"
         found = ((d, self.database.value(select, d.address, d.name)) for d in doubts)
         return [doubt._replace(trust=trust) for doubt, trust in found if trust in (FILES, LOG)]
@@ -176,7 +184,7 @@ class Ledger:
 
     @operation
     def conflicts(self) -> dict[str, tuple[str, str]]:
-        """By its name on every machine, each with its two refs on this one."""
+        """The two local refs of each conflict, by the name that it has on every machine."""
         rows = self.database.rows("SELECT * FROM conflicts ORDER BY conflict")
         return {conflict: (one, other) for conflict, one, other in rows}
 
@@ -205,7 +213,7 @@ class Ledger:
 
     @operation
     def survey_again(self, place: str | None = None) -> None:
-        """For a place that may have changed without the journal's knowing, or for all."""
+        """Have a place, or all, surveyed again, since it may have changed behind the journal."""
         where = "WHERE place = coalesce(?, place)"
         if self.database.value(f"SELECT 1 FROM surveys {where} LIMIT 1", place):
             self.database.execute(f"DELETE FROM surveys {where}", place)

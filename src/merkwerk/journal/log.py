@@ -69,7 +69,7 @@ class Log:
             self._marker.touch(files.PRIVATE_FILE)
 
     def lock(self) -> ProcessLock:
-        """Held by whoever works on the log. A new one each time, so that threads wait too."""
+        """The lock for any work on the log. Each call makes a new one, so that threads wait too."""
         return ProcessLock(self.database.path.with_name("sync.lock"))
 
     @operation
@@ -79,7 +79,7 @@ class Log:
 
     @operation
     def trying(self, work: Callable[[], T]) -> T:
-        """Whatever the work writes is taken back."""
+        """Do the work in a transaction that is then rolled back."""
         with self.database.trial():
             return work()
 
@@ -96,14 +96,14 @@ class Log:
 
     @operation
     def head(self, at: int = 1 << 62) -> Head:
-        """The last one up to a position."""
+        """The head of the log, or the head that it had at the position `at`."""
         select = "SELECT position, chain FROM parcels WHERE position <= ?"
         rows = self.database.rows(f"{select} ORDER BY position DESC LIMIT 1", at)
         return Head(*rows[0]) if rows else Head()
 
     @operation
     def add(self, parcel: Parcel) -> int | None:
-        """Returns its serial, unless it was here already."""
+        """Store a parcel and return its serial, or None if the log has it already."""
         insert = "INSERT OR IGNORE INTO parcels (id, part_of, folded, body) VALUES (?, ?, 0, ?)"
         values = parcel.id, parcel.part_of, parcel.dump()
         serial: int | None = self.database.value(f"{insert} RETURNING serial", *values)
@@ -111,7 +111,7 @@ class Log:
 
     @operation
     def receive(self, parcels: Iterable[Parcel]) -> None:
-        """Put these after the head. Of one that is here already, their form counts."""
+        """Place these parcels after the head. Each replaces any copy that is here already."""
         with self.database.writing():
             for parcel in parcels:
                 update = "UPDATE parcels SET body = ?2 WHERE id = ?1 AND body != ?2 RETURNING 1"
@@ -189,7 +189,7 @@ class Log:
 
     @operation
     def note_purge(self, change: Change, trace: Trace, stage: str) -> None:
-        """One that comes again from the server keeps its stage."""
+        """Record the stage of a purge. One that comes again from the server keeps its stage."""
         self.database.execute(
             "INSERT INTO purges VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET stage = excluded.stage"
             f" WHERE excluded.stage != '{WAITING}'",
@@ -200,12 +200,15 @@ class Log:
             files.append_lines(self._done, f"{change.id}\n".encode(), self.database.path)
 
     def was_done_here(self, purge: Change) -> bool:
-        """Noted beside the database, so that it outlives a loss and a restore."""
+        """Whether this home has carried out the purge.
+
+        That is noted in a file beside the database, so that it outlives a loss and a restore.
+        """
         return purge.id.encode() in files.read_bytes(self._done).split()
 
     @operation
     def drop_purges(self) -> None:
-        """They were meant for one server's memory, and must not reach another's."""
+        """Forget all purges, which were meant for one server and must not reach another."""
         with self.database.writing():
             for purge in self.purges():
                 for serial, _ in self.of_change(purge.change.id):
@@ -231,7 +234,7 @@ class Log:
         return bodies
 
     def _parcels(self, where: str) -> Iterator[tuple[int, Parcel]]:
-        """In pages, so that the reader may write meanwhile."""
+        """Yield parcels with their serials, in pages, so that the caller may write meanwhile."""
         select = f"SELECT serial, body FROM parcels WHERE serial > ? AND {where} ORDER BY serial"
         last = 0
         while rows := self.database.run(

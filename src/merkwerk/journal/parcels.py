@@ -19,6 +19,8 @@ Drop = tuple[str, str, str]
 
 @dataclass
 class Parcel:
+    """A change, or one part of a large one, in the form in which it travels between homes."""
+
     change: Change
     edits: list[tuple[str, Edit]] = field(default_factory=list)
     """Each with its address, which names a store the same on every machine."""
@@ -46,7 +48,7 @@ class Parcel:
 
     @classmethod
     def load(cls, body: str) -> Self:
-        """For what `dump` gave. It checks nothing."""
+        """Read what `dump` wrote, unchecked. A foreign parcel needs `sync.checking.read`."""
         data = json.loads(body)
         return cls(
             Change(**data["change"]),

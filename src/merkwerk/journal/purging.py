@@ -38,9 +38,11 @@ def find(database: Database, needle: Needle) -> Iterator[Finding]:
 def erase(
     database: Database, needle: Needle, marks: Collection[str], position: int | None = None
 ) -> None:
-    """`marks` are those of the items that are left. Any other could confirm a guess.
+    """Erase the text from every table of the journal.
 
-    What stands after the purge's `position` in the log was said again on purpose.
+    `marks` are the review marks of the items that are left. All others are deleted, since they
+    could confirm a guess. Parcels after the purge's `position` in the log stay, since they said the
+    text again on purpose.
     """
     with database.writing():
         if (log := Log(database)).is_kept():
@@ -69,7 +71,7 @@ def erase(
 
 
 def erase_parcels(log: Log, needle: Needle, parcels: Iterable[tuple[int, Parcel]]) -> None:
-    """Call it inside a transaction. Every copy of a parcel comes out the same."""
+    """Erase the text from these parcels, alike on every machine. The caller holds a transaction."""
     for serial, parcel in parcels:
         if is_in(parcel, needle):
             log.rewrite(serial, _parcel_without(parcel, needle))
@@ -92,7 +94,7 @@ def is_in(parcel: Parcel, needle: Needle) -> bool:
 
 
 def _parcel_without(parcel: Parcel, needle: Needle) -> Parcel:
-    """Its drops stay, so what it has replaced does not come back."""
+    """The parcel without the text. Its drops stay, so what it replaced does not come back."""
     rests = [(address, *_without(edit, needle)) for address, edit in parcel.edits]
     is_whole = all(is_whole for *_, is_whole in rests)
     edits = [(a, edit) for a, edit, _ in rests if edit and (is_whole or edit.kind != LAYOUT)]

@@ -16,7 +16,7 @@ _CHARACTERS_AT_ONCE = 1 << 19
 
 @dataclass(frozen=True)
 class Trace:
-    """Like a password's hash, it confirms a guess."""
+    """A salted hash of a purged text. Like that of a password, it can only confirm a guess."""
 
     salt: str
     length: int
@@ -33,7 +33,7 @@ class Trace:
 
 
 class Seeker(Needle):
-    """Matches nothing, but looks for the traces' texts in all that it is shown."""
+    """A needle that matches nothing, but looks for the traces' texts in all that it is shown."""
 
     def __init__(self, traces: Iterable[Trace]) -> None:
         super().__init__(secrets.token_hex(16))

@@ -75,11 +75,11 @@ class Folders:
         )
 
     def at_work(self, caller: Caller, name: str) -> Caller:
-        """In no project but the space itself, which keeps the notes, as a server's home does."""
+        """The caller with the space's folder as its project, since that folder keeps the notes."""
         return replace(caller, project=self.path(name))
 
     def make(self, name: str, is_shared: bool = False) -> None:
-        """Unless it is there. A private memory must never come back as a shared one."""
+        """Make the space unless it exists. A private one must never come back as a shared one."""
         label = self.path(name) / LABEL
         with _explained():
             if not label.exists():
@@ -104,7 +104,7 @@ class Folders:
         return sorted(label.name for folder, label in labels if self.path(label.name) == folder)
 
     def set_aside(self, name: str) -> Path | None:
-        """Returns where it is now, if there was one."""
+        """Move the space out of use, and return its new folder, or None if it had none."""
         return self.move_aside(folder) if (folder := self.path(name)).exists() else None
 
     def move_aside(self, folder: Path) -> Path:
@@ -115,7 +115,10 @@ class Folders:
             return folder.rename(place / folder.name)
 
     def erase(self, name: str) -> None:
-        """With the copies set aside. Moved first, so that no half is ever found under its name."""
+        """Delete the space and those of its copies that were set aside.
+
+        It is moved first, so that a half-deleted space is never found under its name.
+        """
         self.set_aside(name)
         with _explained():
             for copy in self.copies_of(name):

@@ -35,7 +35,7 @@ class Hosting:
 
     @contextlib.contextmanager
     def open(self, caller: Caller) -> Iterator[Memory]:
-        """All that the caller reaches, for one call."""
+        """Open all the spaces that the caller reaches as one memory, for one call."""
         if caller.reaches_private and not caller.shares:
             with self.open_one(caller) as memory:
                 yield memory
@@ -45,7 +45,10 @@ class Hosting:
 
     @contextlib.contextmanager
     def open_one(self, caller: Caller) -> Iterator[Memory]:
-        """The space that it is bound to, or else its private one. Refs there name no space."""
+        """Open the space that the caller is bound to, or else its private one.
+
+        The refs of this memory name no space.
+        """
         if caller.space is None and not caller.reaches_private:
             caller = replace(caller, stores=frozenset())
         with self._opened(
@@ -98,7 +101,7 @@ def on_a_device(home: Home, caller: Caller, homes: Homes) -> Iterator[Memory]:
 
 
 def _existing(folders: Folders, name: str) -> Settings:
-    """Opening one that is gone would pass off an empty one as the memory."""
+    """The settings of a space. Raises if its folder is gone, or it would open as an empty one."""
     if not (settings := folders.settings(name)).home.is_dir():
         raise StorageError(f"The folder of the space {quoted(name)} is gone.")
     return settings

@@ -19,7 +19,7 @@ from merkwerk.text import quoted
 
 
 class Joint(Memory):
-    """Any verb that is not here works on the first space: the private one, or the bound one."""
+    """Several spaces as one memory. A verb not defined here uses the private or bound one alone."""
 
     _whole: Caller
     _open: Callable[[str | None], Memory]
@@ -121,7 +121,7 @@ class Joint(Memory):
         return found
 
     def _all(self) -> tuple[dict[str | None, Memory], list[str]]:
-        """Those that open, and why the others do not."""
+        """The caller's spaces that can be opened, and a notice for each one that cannot."""
         spaces, gaps = {}, []
         for name in [None] * self._whole.reaches_private + self._whole.spaces:
             try:

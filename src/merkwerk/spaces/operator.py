@@ -35,7 +35,7 @@ class Places(Protocol):
 
 
 def add_person(home: Home, name: str, places: Places | None = None) -> str:
-    """Returns their own token. A folder of theirs that is there already is theirs again."""
+    """Add a person and return their own token. They get back a folder that has their name."""
 
     def add() -> str:
         with home.people.database.writing():
@@ -52,7 +52,7 @@ def add_space(home: Home, name: str, places: Places | None = None) -> None:
 def remove(
     home: Home, name: str, is_shared: bool, erase: bool, places: Places | None = None
 ) -> object:
-    """Returns where it was set aside."""
+    """Remove a person or a shared space. Unless it is erased, returns where it was set aside."""
     # A database does both or neither. A folder is moved only once nobody can get in.
     with home.people.database.writing() if places else contextlib.nullcontext():
         places = places or Folders.of_server(home.settings)
@@ -73,7 +73,10 @@ def _add(home: Home, name: str, is_shared: bool, places: Places | None) -> None:
 
 
 def parse_spaces(text: str, person: str, shared: list[str]) -> frozenset[str] | None:
-    """A token's spaces, out of the person's own and these. None for the default."""
+    """Parse a token's `--spaces` against the person's own space and the shared ones.
+
+    None stands for the default.
+    """
     known = [person, *shared]
     if (text := text.strip()) in known:  # a name may hold a comma
         return frozenset([text])
@@ -96,12 +99,12 @@ def missing_spaces(home: Home) -> list[str]:
 
 
 def _known(home: Home) -> list[Space]:
-    """Asking must not make an access database for a home that has none."""
+    """The home's people and shared spaces. A home without an access database does not get one."""
     return home.people.all() if home.people.database.was_made() else []
 
 
 def open_space(folders: Folders, name: str, caller: Caller) -> Memory:
-    """By its folder, so that it opens even when the access database is lost."""
+    """Open a space by its folder, which works even when the access database is lost."""
     if (folder := folders.path(name)).is_dir():
         return open_folder(folders, folder, caller)
     if by_handle := next((other for other in folders.all() if other.name == name), None):

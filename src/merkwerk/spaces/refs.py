@@ -28,7 +28,11 @@ def named(text: str, spaces: Collection[str]) -> str:
 
 
 def split(text: str, spaces: Iterable[str]) -> tuple[str | None, str]:
-    """The space and the ref. With any other space, it is mere text, which tells nothing."""
+    """Split a ref into its space and the rest.
+
+    A prefix that names none of `spaces` counts as plain text, so that nobody learns which other
+    spaces exist.
+    """
     handle, _, ref = text.strip().partition(":")
     space = with_handle(handle, spaces)
     return (space, ref) if space is not None and _OWN.fullmatch(ref) else (None, text)

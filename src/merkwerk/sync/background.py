@@ -25,7 +25,7 @@ _ENDING_SECONDS = 3
 
 
 class Rounds:
-    """It notices by itself when the home joins or leaves."""
+    """The thread that syncs a home. It notices by itself when the home joins or leaves."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._folders = settings, Folders.of_server(settings)
@@ -41,7 +41,7 @@ class Rounds:
         self._due = 0
 
     def close(self) -> None:
-        """A last round for what was just written. One that is cut short loses nothing."""
+        """End the thread after a last round for new writes. Cutting it short loses nothing."""
         self._is_ending.set()
         self._thread.join(_ENDING_SECONDS)
 

@@ -121,7 +121,7 @@ _PARCEL, _DETAIL = TypeAdapter(_Parcel), TypeAdapter(_Detail)
 
 
 def read(data: object) -> Parcel:
-    """A parcel from another machine, as JSON gave it."""
+    """Check the shape of the JSON that another machine sent, and return it as a parcel."""
     try:
         _PARCEL.validate_json(body := compact_json(data))
     except ValidationError as error:
@@ -156,7 +156,11 @@ def may_leave(edits: Sequence[tuple[str, Edit]], is_shared: bool) -> list[bool]:
 
 
 def objections(edits: Sequence[tuple[str, Edit]], is_shared: bool) -> Iterator[str]:
-    """Between one person's machines, takeover text is flagged, as after a hand edit."""
+    """Yield for each edit why the guard refuses it, or an empty text if it passes.
+
+    Takeover text is refused only in a shared space. Between one person's machines it is flagged, as
+    after a hand edit.
+    """
     texts = [[*_strings([edit.about, edit.before, edit.after, edit.detail])] for _, edit in edits]
     doubtful = maybe_withheld([*{text for own in texts for text in own}])
     for (address, edit), own in zip(edits, texts, strict=True):

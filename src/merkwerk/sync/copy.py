@@ -57,7 +57,10 @@ class Work:
 
 
 class Copy:
-    """Hold it while you use it. Each step is an operation of its own, so calls get in between."""
+    """A home as a copy of a log. Use it inside `held`.
+
+    Each step is an operation of its own, so that the calls of assistants get in between.
+    """
 
     def __init__(self, home: Home, shared_space: str | None = None) -> None:
         self.home, self.log, self.ledger = home, home.journal.log, home.journal.ledger
@@ -114,7 +117,7 @@ class Copy:
         conflicts.update(self.home.journal, work.routes, work.packer)
 
     def counts(self) -> Counts:
-        """As a round would find them now. Nothing is packed, since that would begin one."""
+        """The counts as a round would find them now. What is packed for that is rolled back."""
 
         def count(work: Work) -> Counts:
             work.follower.follow()

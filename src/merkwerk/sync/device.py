@@ -42,12 +42,12 @@ def total(counts: list[Counts]) -> Counts:
 
 
 def lock_of(home: Path) -> ProcessLock:
-    """Held for a round, and to join or leave."""
+    """The lock that a process holds for a round, and to join or leave."""
     return ProcessLock(home / f"{LINK}.lock")
 
 
 class Device:
-    """It opens the home for itself, so to the calls of assistants it is one more process."""
+    """A joined home. It opens the home for itself, so to assistants it is one more process."""
 
     def __init__(self, settings: Settings, link: Link) -> None:
         self.link, self._home = link, settings.home
@@ -69,7 +69,7 @@ class Device:
         progress: Progress = lambda *_: None,
         patience: float = LOCK_TIMEOUT_SECONDS,
     ) -> Round:
-        """With `look`, both sides look for hand edits first."""
+        """Sync every space once. With `look`, both sides look for hand edits first."""
         with self._alone(patience):
             health, now = Health.of(self._home), f"{timestamp()[:16]}Z"
             try:
@@ -88,7 +88,7 @@ class Device:
         return total([self._copy(name).counts() for name in names])
 
     def left_at_home(self, settings: Settings) -> list[str]:
-        """What a process with these settings uses, and sync does not."""
+        """A notice for each file or item that these settings use and sync leaves out."""
         places = {
             "MEMORY_FILE_PATH": (settings.graph_path, self.settings.graph_path),
             "ECC_MEMORY_USER_ROOT": (settings.notes_user_root, self.settings.notes_user_root),
@@ -102,7 +102,7 @@ class Device:
         return [f"Not synced: {name}." for name in (*others, *self._copy(None).withheld())]
 
     def losses(self) -> list[str]:
-        """What purges from elsewhere have to tell."""
+        """The unseen losses of the whole home as messages, such as by a purge from elsewhere."""
         journal = self._copy(None).home.journal
         return [loss.message for loss in journal.losses([])]
 
@@ -181,7 +181,10 @@ class Device:
         return done
 
     def _follow_shares(self, states: States) -> list[str]:
-        """A space of the same name may be a new one, which must not get the old one's content."""
+        """Take up and give up copies until they match the server's shared spaces. Returns notices.
+
+        A space of the same name may be a new one, which must not get the old one's content.
+        """
         known = {name: (name, key, only) for name, key, only in self.link.spaces}
 
         def entry(name: str, state: State) -> tuple[str, str, bool] | None:
@@ -199,7 +202,10 @@ class Device:
         return notices
 
     def _give_up(self, name: str, key: str, may_ask: bool = True) -> str:
-        """Its copy is deleted only if the server has it all. A restored one may have forgotten."""
+        """Close the copy of a space that is no longer shared, and return a notice.
+
+        The copy is deleted only if the server has all of it, which a restored server may not.
+        """
         folder, told = self._folders.path(name), f"The space {quoted(name)} is no longer here."
         if not folder.exists():
             return told
@@ -215,7 +221,7 @@ class Device:
         return told if is_spare else f"{told} The server may lack some of it, so it is in {aside}."
 
     def _take_up(self, name: str, key: str) -> None:
-        """From where it was set aside, if it is shared again."""
+        """Make the copy of a shared space, or bring back the one that was set aside."""
         for aside in () if self._folders.path(name).exists() else self._folders.copies_of(name):
             if files.read_bytes(aside / _COPY_OF) == key.encode():
                 aside.rename(self._folders.path(name))

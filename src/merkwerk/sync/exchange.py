@@ -65,7 +65,7 @@ class Exchange:
             self.received += len(parcels)
 
     def _push(self) -> bool:
-        """False if the log has grown meanwhile."""
+        """Send the unsent parcels. Returns False if the server's log has grown meanwhile."""
         log, size = self.copy.log, _PUSH_BYTES
         total, before = len(log.unsent()), self.sent
         while bodies := log.to_send(size):
@@ -103,7 +103,10 @@ class Exchange:
         self.copy.log.together(forget_the_order)
 
     def _align(self) -> bool:
-        """Whether it had to ask. Files that cannot be made the same are not asked about again."""
+        """Give the files the server's layout, and return whether the server had to be asked.
+
+        Files that cannot be made the same are not asked about again.
+        """
         copy, state = self.copy, self.state
         if copy.log.get(_ALIGNED) == f"{state.layouts} {copy.layouts_digest()}":
             return False

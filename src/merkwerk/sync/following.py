@@ -24,14 +24,14 @@ def arranged(address: str) -> str:
 
 
 def count_items(removed: Collection[Doubt]) -> int:
-    """An entity that goes with its facts is not one more item."""
+    """Count the removed items. An entity that goes with its facts is not one more."""
     records = [kind_at(doubt.address).record(doubt.edit) for doubt in removed]
     parents = {record.parent for record in records if record}
     return sum(doubt.name not in parents for doubt in removed)
 
 
 class Follower:
-    """Use it under the home's lock, when no change is half recorded."""
+    """Packs the journal's new changes. Use it under the home's lock, when none is half recorded."""
 
     def __init__(self, journal: Journal, routes: Routes, packer: Packer) -> None:
         self._journal, self._log, self._ledger = journal, journal.log, journal.ledger

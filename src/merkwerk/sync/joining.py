@@ -17,7 +17,7 @@ from merkwerk.transfer.backup import back_up
 
 
 def server_url(text: str, allow_http: bool) -> str:
-    """A pasted connector URL may end in /mcp."""
+    """Check a server's address, and return it without the /mcp of a pasted connector URL."""
     try:
         parts = urlsplit(text.strip())
         is_plain = parts.port != 0 and not (parts.query or parts.fragment or parts.username)
@@ -37,7 +37,10 @@ def server_url(text: str, allow_http: bool) -> str:
 def join(
     home: Home, url: str, token: str, ca_file: Path | None, project: Path | None
 ) -> tuple[Link, Path | None]:
-    """Returns the link and the backup. To the same server again, only the token is new."""
+    """Join a server, and return the link and the backup that was made first.
+
+    Joining the same server again only replaces the token, and makes no backup.
+    """
     settings, folder, token = home.settings, home.settings.home, token.strip()
     if not is_token(token):
         raise BadInput("That is no token. Make one on the server: merkwerk token add NAME --sync")

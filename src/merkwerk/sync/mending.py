@@ -42,7 +42,7 @@ class _Plan:
 
 
 class Mender:
-    """Its methods run inside an operation."""
+    """Applies parcels to the files and settles doubts. Its methods run inside an operation."""
 
     def __init__(
         self, stores: Stores, caller: Caller, routes: Routes, packer: Packer, follower: Follower
@@ -55,7 +55,7 @@ class Mender:
 
     @contextlib.contextmanager
     def caught_up(self, stores: Sequence[Store] = ()) -> Iterator[None]:
-        """Locked, with all that was done to these stores in the log."""
+        """Hold the locks of these stores, once all that was done to them is in the log."""
         for store in stores:
             store.distrust()
         with self._stores.locked(stores):
@@ -63,7 +63,7 @@ class Mender:
             yield
 
     def replay(self, serial: int, parcel: Parcel) -> None:
-        """Apply it as the change that it was. Whatever does not fit is left to `mend`."""
+        """Apply a parcel as the change that it was. Whatever does not fit is left to `mend`."""
         self._routes.adopt(parcel)
         routed = [(r, edit) for address, edit in parcel.edits if (r := self._routes.at(address))]
         stores = [store for route in dict.fromkeys(r for r, _ in routed) for store in route.stores]
@@ -76,7 +76,7 @@ class Mender:
                 self._log.together(lambda: self._packer.fold(serial, parcel))
 
     def mend(self, doubts: Collection[Doubt], is_last_try: bool) -> None:
-        """Dispel those where files and log agree, and try to make the others do so."""
+        """Dispel the doubts on which files and log agree, and try to mend the others."""
         by_route = defaultdict[Route | None, list[Doubt]](list)
         for doubt in doubts:
             by_route[self._routes.at(doubt.address)].append(doubt)
@@ -89,7 +89,10 @@ class Mender:
                     self._carry_out(plan)
 
     def apply_here(self, edits: Sequence[tuple[Store, Edit]]) -> bool:
-        """Replicas that mend alike give it one id, so that history reads the same on each."""
+        """Apply edits as a change that never travels, and return whether the stores took it.
+
+        Replicas that mend alike give it one id, so that history reads the same on each.
+        """
         state = self._log.head().chain, str(self._journal.last_serial())
         key = change_id(*state, *(repr(_gist(edit)) for _, edit in edits))
         return self._apply(Change(MEND, MEND, id=key), edits)
@@ -174,7 +177,7 @@ class Mender:
         return size < len(plan.removals) + len(plan.additions)
 
     def _keep_beside(self, loser: Version, winner: Version) -> None:
-        """Every home that sees both makes the same parcel."""
+        """Keep a losing version as a copy. Every home that sees both makes the same parcel."""
         key, lost = change_id(*loser.key), self._packer.addition(loser)
         kind, address = kind_at(loser.address), loser.address
         copy = kind.copy_beside(lost, self._packer.addition(winner), key[1:])

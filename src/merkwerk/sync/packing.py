@@ -23,7 +23,7 @@ Routed = tuple[Route, Edit]
 
 
 def change_id(*seeds: str) -> str:
-    """For a change that every home would make alike."""
+    """An id that depends on the seeds alone, for a change that every home makes alike."""
     return "c" + hashed(*seeds)[:16]
 
 
@@ -34,7 +34,7 @@ def doubts_about(trust: str, address: str, edit: Edit) -> Iterator[Doubt]:
 
 
 class Packer:
-    """Its methods write, so they belong inside `Log.together`."""
+    """Makes parcels and folds them into versions. Call its methods inside `Log.together`."""
 
     def __init__(self, journal: Journal, routes: Routes, is_shared: bool) -> None:
         self._journal, self._log, self._ledger = journal, journal.log, journal.ledger
@@ -53,7 +53,10 @@ class Packer:
         trace: Trace | None = None,
         buries: bool = True,
     ) -> int:
-        """Returns how many edits travel. With `buries`, what they remove goes in old copies too."""
+        """Add a change to the log as parcels, and return how many of its edits travel.
+
+        With `buries`, what the edits remove also goes in copies that the log has not seen yet.
+        """
         fit = checking.may_leave([(route.address, e) for route, e in edits], self._is_shared)
         kept = [routed for routed, may in zip(edits, fit, strict=True) if may]
         for route, edit in (r for r, may in zip(edits, fit, strict=True) if not may):
@@ -79,7 +82,7 @@ class Packer:
         return len(kept)
 
     def fold(self, serial: int, parcel: Parcel, trust: str | None = LOG) -> None:
-        """`trust` says who is right if the files turn out not to agree."""
+        """Enter a parcel's versions. `trust` says who is right if the files turn out to differ."""
         is_found = parcel.change.action == FOUND
         added = [
             Version(new.rank, new.tag if is_found else parcel.id, address, name, new.value, serial)
@@ -99,7 +102,7 @@ class Packer:
         self._log.set(REFOLD, None)
 
     def addition(self, version: Version) -> Edit:
-        """With its author and date."""
+        """The edit that adds this version to a store, with its author and date."""
         change, added = self._additions(version.parcel)
         edit = as_addition(added[version.address, version.name][1])
         origin = {"by": change.by, "date": change.at, "project": change.project}
@@ -154,7 +157,7 @@ def _revisions(
     change: Change,
     touched: Sequence[tuple[Route, Record | None, Record | None]],
 ) -> Iterator[tuple[tuple[Route, Record], tuple[Route, Record]]]:
-    """Within one edit, or where a tool has retired one fact for one other."""
+    """Pair each old fact with its successor, in one edit or where a tool swaps one for one."""
     gone, come = [], []
     for route, old, new in touched:
         old, new = (record if record and record.is_fact else None for record in (old, new))

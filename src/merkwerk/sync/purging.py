@@ -21,7 +21,7 @@ _UNSCRUBBED = "unscrubbed"
 
 
 def finish(home: Home, caller: Caller, travelling: Collection[Store]) -> None:
-    """Those that have come, and any that was cut short. It goes before all else in a round."""
+    """Carry out the purges that have come or were cut short. A round does this first."""
     log = home.journal.log
     if not (open_purges := [own for own in log.purges() if own.stage != DONE]):
         return
@@ -47,7 +47,7 @@ def finish(home: Home, caller: Caller, travelling: Collection[Store]) -> None:
 
 
 def _tell_of_an_older_purge(home: Home, purge: Change) -> None:
-    """It may never have been about what this home holds."""
+    """Tell the user of a purge from before joining, which may not have meant this home's text."""
     backups = "".join(f" {path} has it." for path in backups_in(home.settings.home)[-1:])
     message = (
         f"A text was purged on {purge.at[:10]}, before this home joined. All that held it here, "
@@ -57,7 +57,7 @@ def _tell_of_an_older_purge(home: Home, purge: Change) -> None:
 
 
 def sift(log: Log) -> None:
-    """An own purge will stand after all that has come while it was unsent, so it covers that."""
+    """Apply this home's unsent purges to the parcels that have come, which they will follow."""
     if not log.get(UNSIFTED):
         return
     if unsent := [own.trace for own in log.purges() if own.position is None]:

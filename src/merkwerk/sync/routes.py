@@ -31,7 +31,7 @@ def sides(address: str, edit: Edit) -> tuple[Record | None, Record | None]:
 
 
 def additions_in(parcel: Parcel) -> dict[tuple[str, str], tuple[Record, Edit]]:
-    """By address and name, what is there at its end."""
+    """The records that a parcel leaves in place, by address and name, each with its edit."""
     added: dict[tuple[str, str], tuple[Record, Edit]] = {}
     for address, edit in parcel.edits:
         old, new = sides(address, edit)
@@ -45,7 +45,7 @@ def additions_in(parcel: Parcel) -> dict[tuple[str, str], tuple[Record, Edit]]:
 
 
 class Routes:
-    """As they are at one moment. Make it inside an operation."""
+    """A home's routes as they are at one moment. Make it inside an operation."""
 
     def __init__(self, stores: Stores, caller: Caller) -> None:
         self._stores, self._caller = stores, caller
@@ -67,7 +67,7 @@ class Routes:
         return None if route and route.address in self.unusable else route
 
     def of_place(self, place: str) -> Route | None:
-        """None for what stays at home."""
+        """The route of a store's place, or None if its content does not travel."""
         if place not in self._by_place and place not in self._stay:
             stay = self._stay
             self.renew()  # its project may be newer than these routes
@@ -83,7 +83,7 @@ class Routes:
         ]
 
     def adopt(self, parcel: Parcel) -> None:
-        """Take in the projects that it names."""
+        """Register the projects that a parcel names, and merge those that turn out to be one."""
         registry = self._stores.projects
         wanted = [Known(p["id"], p["name"], p["keys"], [], p["merged"]) for p in parcel.projects]
         ids = {address.partition(":")[2] for address, _ in parcel.edits} - {""}

@@ -64,7 +64,7 @@ class Server:
         }
 
     def answer(self, caller: Caller, step: str, body: bytes) -> tuple[int, str]:
-        """The HTTP status and the JSON."""
+        """Answer one request with its HTTP status and its JSON."""
         kind, take = self.steps[step]
         try:
             return 200, compact_json(take(caller, _parsed(body, kind)).model_dump())
@@ -147,7 +147,10 @@ class _Space:
         return Exchanged(fits=fits, state=state, parcels=[*map(self.sealed, bodies)])
 
     def push(self, asked: Push) -> Exchanged:
-        """Its own newest changes go after these, or a busy server would never take a push."""
+        """Take a device's parcels if it has the log's head.
+
+        The server's own newest changes go after them, or a busy server would never take a push.
+        """
         self.caller.require("write")
         parcels, log = [self.admitted(data) for data in asked.parcels], self.copy.log
         with self.copy.home.stores.keeper.committing():

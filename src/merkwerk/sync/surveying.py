@@ -14,14 +14,14 @@ from merkwerk.sync.routes import additions_in
 
 
 class Survey:
-    """It makes a union: what the log lacks is added to it, and what the files lack to them."""
+    """Unites a store and the log: each gets what only the other has."""
 
     def __init__(self, journal: Journal, packer: Packer) -> None:
         self._journal, self._packer = journal, packer
         self._log, self._ledger = journal.log, journal.ledger
 
     def of(self, route: Route) -> None:
-        """Under the locks, and inside `Log.together`."""
+        """Compare a route's stores with the log, under their locks and inside `Log.together`."""
         ledger, address = self._ledger, route.address
         live, seen, found = ledger.live(route.addresses, None), set[str](), list[Edit]()
         doubts = ledger.doubts([FILES, LOG, HELD]).values()

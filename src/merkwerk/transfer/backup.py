@@ -19,7 +19,7 @@ from merkwerk.transfer.home_copy import Restored, check_copy, copy_home, put_in_
 
 
 def back_up(home: Home, target: Path, project: Path | None = None) -> int:
-    """Returns the number of files."""
+    """Write the home and its spaces to a new archive, and return the number of its files."""
     if target.exists():
         raise BadInput(f"{target} exists already. Name another file.")
     folders = Folders.of_server(home.settings)
@@ -33,7 +33,7 @@ def back_up(home: Home, target: Path, project: Path | None = None) -> int:
 
 
 def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
-    """Spaces that are newer than the archive stay as they are."""
+    """Put an archive in place of the home. Spaces that are newer than the archive stay."""
     folders = Folders.of_server(home.settings)
     with _scratch(home) as scratch:
         count, new, spaces = _unpack(source, Path(scratch))
@@ -60,7 +60,7 @@ def restore(home: Home, source: Path, project: Path | None = None) -> Restored:
 
 
 def restore_space(home: Home, source: Path, name: str, advice: str = "") -> Restored:
-    """From its own backup, or from that of the whole server. All else stays as it is."""
+    """Restore one space from its own backup or from that of the whole server, and nothing else."""
     folders = Folders.of_server(home.settings)
     with _scratch(home) as scratch:
         _, new, spaces = _unpack(source, Path(scratch))

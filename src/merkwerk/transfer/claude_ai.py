@@ -22,7 +22,7 @@ _UNKNOWN = "It is in no known form of a memory."
 
 
 def export_pages(incoming: Incoming, path: Path) -> list[Page]:
-    """None of an export's conversations is read."""
+    """The memories in a claude.ai export, or none for another path. No conversation is read."""
     found: list[Page] = []
     report, rest, files = incoming.report, Report(), _export_files(path)
     for file in files:

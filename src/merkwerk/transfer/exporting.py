@@ -32,7 +32,7 @@ class Exported:
 
 
 def export(memory: Memory, folder: Path, all_notes: bool = False) -> Exported:
-    """Notes that lie in other projects' folders are in it only with `all_notes`."""
+    """Write the memory to a new folder. Notes in other projects' folders need `all_notes`."""
     memory.caller.require("upkeep")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in use. Name a new or empty folder.")

@@ -28,7 +28,7 @@ class Page:
 
 
 def pages_below(root: Path, report: Report, without: Collection[Path] = ()) -> Iterator[Page]:
-    """Its Markdown files. What else is there gets reported."""
+    """Yield the Markdown files below a folder, and report all else as skipped."""
     folders = [root]
     while folders:
         folder = folders.pop()

@@ -10,6 +10,7 @@ from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from merkwerk.storage import files
 from merkwerk.stores.notes.store import VaultStore
+from merkwerk.stores.notes.travel import USER_NOTES
 from merkwerk.stores.notes.vaults import NO_PROJECT, WAITING, Vault, vaults_of, waiting_vault
 from merkwerk.transfer.home_copy import OUTSIDE, copy_home, matches
 
@@ -28,7 +29,10 @@ _OF_ITS_OWN = ("access.db", "memory.jsonl*", OUTSIDE, ".*")
 
 
 def gather(home: Home, target: Settings, known: Collection[str] = ()) -> list[str]:
-    """Returns what is left out, apart from the `known` entries of the home."""
+    """Copy a home to `target` with all that it keeps elsewhere.
+
+    Returns a sentence for each thing that is left out, except for the `known` entries of the home.
+    """
     folder, root = target.home, home.settings.home
     copy_home(home, folder, root if home.settings.is_space else None)
     left_out = []
@@ -57,13 +61,16 @@ def gather(home: Home, target: Settings, known: Collection[str] = ()) -> list[st
 
 
 def _destinations(home: Home, target: Settings) -> dict[VaultStore, Vault | None]:
-    """For each vault that is not where a space has it. Git carries the team notes of clones."""
+    """Where each vault goes that is not where a space has it.
+
+    None means that it stays, as the team notes of a clone do, which git carries.
+    """
     caller, root = Caller.owner("cli", home.settings.home), home.settings.home.resolve()
     routes = {s.place: r for r in VaultStore.routes(home.stores, caller) for s in r.stores}
     found: dict[VaultStore, Vault | None] = {}
     for store in VaultStore.everywhere(home.stores, caller):
         route = routes.get(store.place)
-        if route and store.vault.scope == "user":
+        if route and route.address == USER_NOTES:
             found[store] = vaults_of(None, target)[-1]
         elif not store.root.is_relative_to(root):
             project = route.project.id if route and route.project else NO_PROJECT

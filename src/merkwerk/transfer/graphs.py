@@ -19,7 +19,7 @@ _NOUNS = {ENTITY: "entities", OBSERVATION: "observations", RELATION: "relations"
 
 
 def read(incoming: Incoming, name: str, data: bytes) -> bool:
-    """Whether the data holds a graph."""
+    """Add the records of a graph file to `incoming`. Returns False if the data holds none."""
     document, findings = Document.parse(data)
     if not len(document):
         return False

@@ -53,7 +53,7 @@ _MARKERS = (".*.signed", ".has-*", ".change", ".revoked")
 
 
 def copy_home(home: Home, folder: Path, project: Path | None) -> None:
-    """The notes of `project` are in it even if they are new here."""
+    """Copy a home into a folder, with the notes of `project` even if it has never opened them."""
     # So that the journal has every hand edit, and the graph file alone is enough to import.
     home.database.run(lambda: View(home.stores, _owner(project)))
     home.graph.try_checkpoint()
@@ -156,7 +156,7 @@ class Restored:
 
 
 def is_project_notes(path: Path) -> bool:
-    """For an entry of `Restored.outside`."""
+    """Whether an entry of `Restored.outside` holds the notes of a project."""
     return path.name.startswith(_PROJECT_NOTES)
 
 
@@ -170,7 +170,7 @@ def check_copy(new: Path) -> None:
 
 
 def put_in_place(home: Home, new: Path, project: Path | None) -> Restored:
-    """`new` is a checked copy on the same file system."""
+    """Replace the home's files with those of `new`, a checked copy on the same file system."""
     root, count = home.settings.home, sum(1 for _ in files.files_under(new))
     files.make_folder(root)
     kept = Path(tempfile.mkdtemp("", time.strftime("before-restore-%Y%m%d-%H%M%S-"), root))
@@ -182,7 +182,7 @@ def put_in_place(home: Home, new: Path, project: Path | None) -> Restored:
 
 
 def _return_notes(home: Home, vaults: dict[str, Vault]) -> dict[Path, int]:
-    """What cannot go back to its vault, or differs there, waits for an import."""
+    """Give each project vault its lost files, and count them. The rest waits for an import."""
     returned = {}
     with home.stores.locked([]):
         for name, vault in vaults.items():
@@ -225,7 +225,10 @@ def _require_usable(path: Path) -> None:
 
 
 def _takes_tokens(home: Home) -> bool:
-    """Access must not turn back, so only an unused home or one that lost its tokens takes any."""
+    """Whether to restore the archive's tokens.
+
+    Access must not turn back, so only an unused home or one that lost its tokens takes any.
+    """
     home.tokens.database.check()
     is_used = home.journal.authors() or home.journal.is_loss(EVERYWHERE)
     has_any = home.tokens.of_everyone() or home.people.all()

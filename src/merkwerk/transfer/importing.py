@@ -28,7 +28,7 @@ _OUTSIDE = "It is outside the {}. Import it by itself if wanted."
 def import_path(
     memory: Memory, path: Path, *, scope: str | None = None, dry_run: bool = False
 ) -> Report:
-    """`scope` is for notes that bring none."""
+    """Import a file or folder as one change. `scope` is for the notes that name none."""
     memory.caller.require("upkeep")
     if scope is not None:
         values.one_of("--scope", scope, values.SCOPES)

@@ -16,7 +16,7 @@ from merkwerk.transfer.incoming import Incoming
 
 
 def read(incoming: Incoming, folder: Path) -> list[Path]:
-    """Returns the files that it has taken."""
+    """Add the projects of an export to `incoming`, and return the files that were read."""
     report, taken, listed = incoming.report, [folder / REGISTRY], dict[str, Known]()
     try:
         listed = {known.name: known for known in parse(files.read_bytes(folder / REGISTRY))}

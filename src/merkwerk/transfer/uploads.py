@@ -16,7 +16,7 @@ _MOST_UNPACKED_BYTES, _MOST_FILES = 128 * 1024 * 1024, 20_000
 
 
 def bundled(uploads: Sequence[tuple[str, bytes]]) -> bytes:
-    """One zip file, so that a page can carry them from the preview to the import."""
+    """Pack the uploads as one zip file, which a page can carry from the preview to the import."""
     if len(uploads) == 1 and zipfile.is_zipfile(io.BytesIO(uploads[0][1])):
         return uploads[0][1]
     names = [PurePosixPath(name.replace("\\", "/")).name for name, _ in uploads]
@@ -32,7 +32,7 @@ def bundled(uploads: Sequence[tuple[str, bytes]]) -> bytes:
 
 @contextlib.contextmanager
 def unbundled(bundle: bytes) -> Iterator[Path]:
-    """Only plain files are made, so nothing in it can point at the server's own."""
+    """Unpack a bundle into a temporary folder, as plain files that cannot point anywhere else."""
     with tempfile.TemporaryDirectory() as scratch:
         files.make_folder(path := Path(scratch, "upload"))
         try:

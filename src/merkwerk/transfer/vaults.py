@@ -121,7 +121,7 @@ def merge(incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror) -
 def _not_from_release(
     incoming: Incoming, editors: dict[str, VaultEditor], mirror: Mirror
 ) -> Iterator[IncomingNote]:
-    """What the first release imported has other ids, and may lack words or a status."""
+    """Yield the notes that the first release has not imported already, under other ids."""
     fresh, ids = [], {}
     for entry in _distinct(incoming):
         note, old_id = entry.note, entry.released_id
