@@ -345,3 +345,12 @@ def test_a_new_entity_takes_its_type_and_a_short_form_is_offered_the_long_one(tw
     offer = shop.remember("Likes tea.", about="Lena H.").notices[0]
     assert 'If you meant "Lena Hoffmann"' in offer
     assert texts(shop, "", kind="person")
+
+
+@pytest.mark.parametrize("text", ["## Pinned\n", "## Pinned\n\n## Notes\n\n- Old.\n"])
+def test_a_pin_goes_under_the_heading_that_its_project_has(two, home, text):
+    keep(shop := two[0])
+    (path := home / "projects/shop/MEMORY.md").write_text(text)
+    keep(shop, "Never push to main.", pinned=True)
+    assert path.read_text().count("## Pinned") == 1
+    assert [fact.text for fact in shop.pinned()] == ["Never push to main."]

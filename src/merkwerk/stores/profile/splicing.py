@@ -140,7 +140,7 @@ def _plain(blocks: list[Block]) -> list[tuple[str, bool]]:
 def _places(document: Document, pinned: bool, trail: Trail) -> Iterator[tuple[int, str, str]]:
     """Offsets, best first, each with the headings to write before and after the block."""
     size, about, owner = len(document.text), about_of(trail), owner_of(trail)
-    pins = document.target == "memory"
+    pins = document.target != "user"
     sections = [h for h in document.headings if (pins and is_pinned(h.trail)) == pinned]
     if not (pinned or about):
         last = document.headings[-1] if document.headings else None
