@@ -354,3 +354,10 @@ def test_a_pin_goes_under_the_heading_that_its_project_has(two, home, text):
     keep(shop, "Never push to main.", pinned=True)
     assert path.read_text().count("## Pinned") == 1
     assert [fact.text for fact in shop.pinned()] == ["Never push to main."]
+
+
+def test_a_pin_stays_when_it_moves_to_a_file_that_has_the_same_fact(two):
+    keep(shop := two[0], "Never push to main.")
+    pin = shop.remember("Never push to main.", pinned=True)
+    (ref,) = shop.profile.move(pin.ref, "shop").done
+    assert [(fact.ref, fact.project) for fact in shop.pinned()] == [(ref, "shop")]

@@ -84,12 +84,7 @@ class ProfileEditor(Editor):
         items = (item for shelf in shelves for item in other.store.index.under(shelf.id, 0))
         origins = {item.ref: item.origin for item in items}
         for block in other.document.blocks:
-            if (same := self._find(block.text, block.about)) is None:
-                self.document = splicing.insert(self.document, block.raw, block.pinned, block.trail)
-                origin = origins.get(block.ref(other.store.target), {})
-                self._origins[block.ref(self.store.target)] = origin
-            elif block.pinned and not self.document.blocks[same].pinned:
-                self._move(same, block.raw, True, block.trail)
+            self._take_block(block, origins.get(block.ref(other.store.target), {}))
         comments = [c for c in COMMENT.findall(other.document.text) if c not in self.document.text]
         text = (2 * self.document.newline).join([*comments, self.document.text])
         self.document = Document.parse(self.store.target, text)
@@ -99,11 +94,8 @@ class ProfileEditor(Editor):
         """Move a block here from another file. Returns its new ref."""
         block = other.document.blocks[other._seen(item)]
         other.revise(item, None)
-        if self._find(block.text, block.about) is None:
-            self.document = splicing.insert(self.document, block.raw, block.pinned, block.trail)
-            # Where it was said no longer narrows where it holds.
-            origin = {"by": item.by, "date": item.date, "project": self.store.project}
-            self._origins[block.ref(self.store.target)] = origin
+        # Where it was said no longer narrows where it holds.
+        self._take_block(block, {"by": item.by, "date": item.date, "project": self.store.project})
         return block.ref(self.store.target)
 
     def write_whole(self, text: str, expected_digest: str) -> None:
@@ -220,6 +212,14 @@ class ProfileEditor(Editor):
             if old and not (old.has_secret or new.has_secret) and old.text != new.text:
                 self.edits.append(difference.layout_edit(old.text, new.text, old.legacy_lines))
         store.remember(new)
+
+    def _take_block(self, block: Block, origin: dict[str, Any]) -> None:
+        """Add a block of another file. If this file has the same one, only a pin comes along."""
+        if (same := self._find(block.text, block.about)) is None:
+            self.document = splicing.insert(self.document, block.raw, block.pinned, block.trail)
+            self._origins[block.ref(self.store.target)] = origin
+        elif block.pinned and not self.document.blocks[same].pinned:
+            self._move(same, block.raw, True, block.trail)
 
     def _find(self, text: str | None, about: str) -> int | None:
         blocks, same = self.document.blocks, self.document.holding(text) if text else ()
