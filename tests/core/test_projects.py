@@ -7,6 +7,7 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.errors import BadInput, NotAllowed, NotFound, StorageError
+from merkwerk.stores.notes.drafts import Draft
 
 
 def git(folder, *arguments):
@@ -361,3 +362,13 @@ def test_a_pin_stays_when_it_moves_to_a_file_that_has_the_same_fact(two):
     pin = shop.remember("Never push to main.", pinned=True)
     (ref,) = shop.profile.move(pin.ref, "shop").done
     assert [(fact.ref, fact.project) for fact in shop.pinned()] == [(ref, "shop")]
+
+
+def test_a_revised_user_note_keeps_where_it_was_said(two):
+    shop, blog = two
+    saved = shop.notes.save(Draft("Tooling", "This repo uses pnpm.", scope="user"))
+    revised = shop.revise(saved.note.id, "This repo uses yarn.")
+    assert [fact.said_in for fact in blog.recall("yarn").items] == ["shop"]
+    assert blog.fetch(revised.ref).said_in == "shop"
+    blog.notes.edit(revised.ref, "", "", Draft("Tooling", "This repo uses bun."))
+    assert [fact.said_in for fact in blog.recall("bun").items] == ["shop"]

@@ -9,6 +9,7 @@ from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotAllowed, NotFound
 from merkwerk.guard import require_text
 from merkwerk.items import timestamp
+from merkwerk.journal.changes import Change
 from merkwerk.memory.results import Fact
 from merkwerk.memory.similar import similar
 from merkwerk.memory.view import View
@@ -284,8 +285,10 @@ class Notes:
         if handle not in ("", old.location.vault.handle):
             raise NotFound("The note is no longer in that project, so nothing was changed.")
         note, location = old.note, old.location
-        action = "revise" if typed else "forget"
-        with self._stores.editing(self._caller, action, location.vault) as editor:
+        change = Change.of(self._caller, "revise" if typed else "forget")
+        # A correction from another project does not change what "this repo" meant.
+        change = replace(change, project=self._said_in(old))
+        with self._stores.changing(self._caller, change, [location.vault]) as (editor,):
             if version not in ("", (old := editor.active(note_id)).note.version):
                 raise changed_since("The note")
             before = draft_from(old.note)

@@ -168,7 +168,9 @@ class VaultStore(Store):
         items = []
         for key, note in active.items():
             shelf, date, by = shelves[note.kind, note.readers], note.created_at, note.source_harness
-            items.append(Item(shelf, key, 0, ref, note.title, note.body, date, by))
+            # The file does not name the project in which it was said, but its passages do.
+            said = next((item.project for item in self.index.under(shelf, key, 0, 1)), None)
+            items.append(Item(shelf, key, 0, ref, note.title, note.body, date, by, project=said))
         return items
 
     def kinds(self, caller: Caller) -> list[tuple[str, int, str | None]]:
