@@ -1,8 +1,10 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from merkwerk import Memory
 from support.notes import put, save, titles
 
 BASE = "---\nid: mem_abc\ntitle: Größe\n{}---\nDer Text\n"
@@ -102,3 +104,17 @@ def test_a_named_pipe_does_not_block(client):
 def test_odd_files_are_found_unless_they_say_otherwise(client, name, content, shown):
     put(name, content)
     assert len(titles(client, "gnu")) == shown
+
+
+def test_two_notes_that_arrive_with_one_file_name_are_both_kept(tmp_path):
+    entries = []
+    for name in ("one", "two"):
+        (folder := tmp_path / name).mkdir()
+        with Memory(tmp_path / f"{name}-home", project=folder) as memory:
+            memory.notes.init()
+            memory.notes.search()
+            (folder / ".ecc/memory/team/todo.md").write_text(f"---\nid: mem_{name}\n---\n{name}\n")
+            entries += memory.changes()
+    with Memory() as memory:
+        memory.replay(replace(entries[0], edits=[p for entry in entries for p in entry.edits]))
+        assert {note.body for note in memory.notes.newest(["team"])} == {"one", "two"}

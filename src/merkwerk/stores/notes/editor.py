@@ -59,7 +59,7 @@ class VaultEditor(Editor):
         if count + len(self._writes) >= MOST_NOTES:
             raise NotAllowed(f"The vault is full: it holds {MOST_NOTES:,} notes. Archive some.")
         is_free = _SAFE_PATH.fullmatch(path) and not Signature.of(self.store.root / path).size
-        path = path if is_free else _usual_path(note)
+        path = path if is_free and path.encode() not in self._writes else _usual_path(note)
         location, data = Location(self.store, path.encode()), note_format.dump(note, foreign)
         emptied = b"" if files.content(location.path) == b"" else None
         self._writes[location.relative] = Replacement(location.path, emptied, data)
