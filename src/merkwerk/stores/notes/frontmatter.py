@@ -57,7 +57,7 @@ def _json_fields(text: str, position: int, end: int) -> list[tuple[str, Field]]:
     with contextlib.suppress(ValueError, RecursionError):
         while line := _JSON_LINE.match(text, position, end):
             value = json.loads(line[2])
-            if not all(isinstance(element, str) for element in value[:1000]):
+            if isinstance(value, list) and not all(isinstance(part, str) for part in value[:1000]):
                 break
             fields.append((line[1], Field(value, *line.span(2))))
             position = line.end()
