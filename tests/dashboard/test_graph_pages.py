@@ -118,6 +118,21 @@ def test_corrections_pass_the_guard_and_the_right_to_write(original, graph_file)
     assert graph_file.read_bytes() == original
 
 
+def test_the_list_follows_each_kind_of_change(original, graph_file):
+    with Memory() as memory, Memory() as other:
+
+        def names():
+            return [row.name for row in memory.graph.entities().entities.rows]
+
+        assert names()
+        write(graph_file, entity("Zoe"))
+        assert names() == ["Zoe"]
+        memory.graph.create("Ärmel")
+        assert names() == ["Ärmel", "Zoe"]
+        other.graph.rename("Zoe", "Ada")
+        assert names() == ["Ada", "Ärmel"]
+
+
 def test_the_list_pages_filters_and_adds(page, check, graph_file):
     write(graph_file, entity("Öresund", kind="place"), *(entity(f"P{n:02}") for n in range(40)))
     page.goto("/graph?type=person&page=2")

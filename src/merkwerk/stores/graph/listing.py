@@ -3,9 +3,12 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from merkwerk.items import Item, Paged
 from merkwerk.search.analysis import holds_words, sort_key
+from merkwerk.search.index import Index
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names
 from merkwerk.stores.graph.records import Relation
@@ -58,17 +61,28 @@ class Details:
     close_names: list[str]
 
 
+class _Names(NamedTuple):
+    """All entities of a graph, as they were at one revision of the index."""
+
+    revision: object
+    rows: list[tuple[int, str, str]]
+    """Each entity's id, name and type, sorted by name."""
+    types: dict[str, int]
+
+
+# SQLite cannot sort as a dictionary does, so a page needs all names. They are kept between pages.
+_names_by_index: WeakKeyDictionary[Index, _Names] = WeakKeyDictionary()
+
+
 def listing(mirror: Mirror, entity_type: str, part_of_name: str, page: int) -> Listing:
-    index, shelf = mirror.index, mirror.entity_shelf.id
-    rows = index.names(shelf)
-    counts = Counter(kind for *_, kind in rows)
-    of_type = [row for row in rows if row[2] == entity_type] if entity_type else rows
-    fitting = [row for row in of_type if holds_words(row[1], part_of_name)]
-    fitting.sort(key=lambda row: sort_key(row[1]))
-    paged = Paged[Summary](len(fitting), page, PAGE_SIZE)
-    heads = index.in_order([row[0] for row in fitting[paged.offset : paged.offset + PAGE_SIZE]])
-    types = {kind: counts[kind] for kind in sorted(counts, key=sort_key)}
-    return Listing(paged.of(_summary(mirror, head) for head in heads), types)
+    _, rows, types = _names(mirror)
+    if entity_type:
+        rows = [row for row in rows if row[2] == entity_type]
+    if part_of_name:
+        rows = [row for row in rows if holds_words(row[1], part_of_name)]
+    paged = Paged[Summary](len(rows), page, PAGE_SIZE)
+    heads = mirror.index.in_order([row[0] for row in rows[paged.offset : paged.offset + PAGE_SIZE]])
+    return Listing(paged.of(_summary(mirror, head) for head in heads), dict(types))
 
 
 def details(
@@ -87,6 +101,17 @@ def details(
     relations.rows = [Relation(*row) for row in rows]
     neighbours, close = _neighbours(mirror, name), close_names(mirror, name)
     return Details(name, head.text if head else None, facts, relations, neighbours, others, close)
+
+
+def _names(mirror: Mirror) -> _Names:
+    index, shelf = mirror.index, mirror.entity_shelf.id
+    revision, names = (shelf, mirror.database.revision()), _names_by_index.get(index)
+    if not names or names.revision != revision:
+        rows = sorted(index.names(shelf), key=lambda row: sort_key(row[1]))
+        counts = Counter(row[2] for row in rows)
+        types = {kind: counts[kind] for kind in sorted(counts, key=sort_key)}
+        names = _names_by_index[index] = _Names(revision, rows, types)
+    return names
 
 
 def _summary(mirror: Mirror, head: Item) -> Summary:
