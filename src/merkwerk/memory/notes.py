@@ -14,27 +14,23 @@ from merkwerk.memory.results import Fact
 from merkwerk.memory.similar import similar
 from merkwerk.memory.view import View
 from merkwerk.memory.writing import replacing
-from merkwerk.search.analysis import fold, holds_words
-from merkwerk.search.ranking import rank
-from merkwerk.search.selection import good
 from merkwerk.storage.database import operation
 from merkwerk.stores.background import Unready
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.notes import searching, values
+from merkwerk.stores.notes import listing, searching, values
 from merkwerk.stores.notes.checkup import Checkup, Diagnostics
 from merkwerk.stores.notes.drafts import Draft, draft_from
+from merkwerk.stores.notes.listing import MOST_BACKLINKS, PAGE_SIZE, Listing, Opened, Wanted
 from merkwerk.stores.notes.mirror import Location, Mirror, Stored
 from merkwerk.stores.notes.records import Note
 from merkwerk.stores.notes.searching import Match
 from merkwerk.stores.notes.store import VaultStore
-from merkwerk.stores.notes.vaults import WAITING, Vault, make_folder, vaults_of, waiting_vault
+from merkwerk.stores.notes.vaults import Vault, make_folder, vaults_of, waiting_vault
 from merkwerk.stores.protocol import changed_since
 from merkwerk.stores.retyping import retyped
 from merkwerk.text import listed
 
 MOST_RESULTS = 100
-PAGE_SIZE = 30
-_MOST_BACKLINKS = 100
 # A note says at its start what it is about.
 _COMPARED_LENGTH = 600
 
@@ -76,41 +72,9 @@ class Reading:
             "memory": self.note.summary() | {"body": self.note.body},
             **between,
             **_labelled(self.project),
-            "backlinks": [note.summary() for note in self.backlinks[:_MOST_BACKLINKS]],
-            "backlinksTruncated": len(self.backlinks) > _MOST_BACKLINKS,
+            "backlinks": [note.summary() for note in self.backlinks[:MOST_BACKLINKS]],
+            "backlinksTruncated": len(self.backlinks) > MOST_BACKLINKS,
         }
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """An empty value means any."""
-
-    project: str = ""
-    scope: str = ""
-    kind: str = ""
-    tag: str = ""
-    status: str = values.ACTIVE
-    query: str = ""
-
-
-@dataclass(frozen=True)
-class Listing:
-    notes: list[Stored]
-    has_more: bool
-    projects: dict[str, str]
-    """Their folders, and a name for each."""
-    notices: list[str]
-
-
-@dataclass(frozen=True)
-class Opened:
-    stored: Stored
-    links: list[tuple[str, Stored | None]]
-    backlinks: list[Stored]
-    copies: list[Stored]
-    """With the same id, as in another clone."""
-    newer: Stored | None
-    """The active note that has taken its place."""
 
 
 class Notes:
@@ -242,39 +206,21 @@ class Notes:
     def listing(self, wanted: Wanted, page: int = 1) -> Listing:
         """One page of the notes of all projects in reach, newest first."""
         mirror = self.open(notices=(notices := list[str]()))
-        in_scope = (v for v in mirror.vaults.values() if wanted.scope in ("", v.vault.scope))
-        vaults = [v for v in in_scope if wanted.project in ("", _project(v), v.project)]
-        kinds = [wanted.kind] if wanted.kind else values.KINDS
-        statuses = [wanted.status] if wanted.status else values.STATUSES
-        offset, chosen = (page - 1) * PAGE_SIZE, mirror.narrowed(vaults)
-        if wanted.tag or wanted.query:
-            found = _filtered(chosen, wanted, kinds, statuses)[offset : offset + PAGE_SIZE + 1]
-        else:
-            found = chosen.newest(PAGE_SIZE + 1, kinds, statuses, None, offset)
-        return Listing(found[:PAGE_SIZE], len(found) > PAGE_SIZE, self._named(mirror), notices)
+        found, has_more = listing.page(mirror, wanted, page)
+        return Listing(found, has_more, listing.names(mirror, self._stores, self._caller), notices)
 
     @operation
     def places(self) -> list[tuple[VaultStore, str]]:
         """Where a new note can go, each with its project's name."""
-        names = self._named(mirror := self.open())
-        return [(vault, names.get(_project(vault), "")) for vault in mirror.vaults.values()]
+        names = listing.names(mirror := self.open(), self._stores, self._caller)
+        return [(v, names.get(listing.project_key(v), "")) for v in mirror.vaults.values()]
 
     @operation
     def details(self, note_id: str, handle: str = "") -> Opened:
         """A note with its links and versions. `handle` says which vault's copy is meant."""
         mirror = self.open()
         with self.database.reading():
-            if not (found := _nearest(mirror, note_id, handle)):
-                raise NotFound("There is no such note. Its file may have been deleted or moved.")
-            stored, vault = found[0], found[0].location.vault
-            targets = ((link, _nearest(mirror, link, vault.handle)) for link in stored.note.links)
-            links = [(link, copies[0] if copies else None) for link, copies in targets]
-            backlinks: dict[str, Stored] = {}
-            for other in mirror.linking_to(note_id):
-                if other.note.id not in backlinks or other.location.vault == vault:
-                    backlinks[other.note.id] = other
-            last = list(backlinks.values())[-_MOST_BACKLINKS:]
-            return Opened(stored, links, last, found[1:], _newer(mirror, stored))
+            return listing.details(mirror, note_id, handle)
 
     @operation
     def edit(self, note_id: str, handle: str, version: str, typed: Draft | None) -> Saved:
@@ -352,18 +298,6 @@ class Notes:
             '"user", or start in a project\'s folder.'
         )
 
-    def _named(self, mirror: Mirror) -> dict[str, str]:
-        """For each folder its name, or its whole path where two have the same."""
-        home, projects = self._stores.settings.home, self._stores.projects
-        vaults = {v.vault.boundary: v for v in mirror.vaults.values() if _project(v)}
-        names = [folder.name for folder in vaults]
-        named = {f: f.name if names.count(f.name) == 1 else str(f) for f in vaults}
-        for folder in (folder for folder in vaults if folder.parent == home / WAITING):
-            named[folder] = projects.name_of(self._caller, vaults[folder].project) or home.name
-        return {
-            _project(vaults[f]): named[f] for f in sorted(named, key=lambda f: named[f].casefold())
-        }
-
     def _own(self) -> list[Vault]:
         return vaults_of(self._caller.project, self._stores.settings)
 
@@ -393,23 +327,6 @@ class Notes:
         return scopes
 
 
-def _filtered(
-    mirror: Mirror, wanted: Wanted, kinds: Sequence[str], statuses: Sequence[str]
-) -> list[Stored]:
-    """The best matches first, then those that only hold the words, as retired ones can."""
-    found = mirror.looked_through(kinds, statuses)
-    if tag := fold(wanted.tag.casefold()):
-        found = [s for s in found if any(fold(own.casefold()) == tag for own in s.note.tags)]
-    if not (query := wanted.query):
-        return found
-    hits = rank(mirror.index, mirror.shelves(), query, 100, mirror.index.vectors.get_ready())
-    best = {key: n for n, key in enumerate(dict.fromkeys(h.item.parent for h in good(hits)))}
-    found = [
-        s for s in found if s.key in best or holds_words(f"{s.note.title} {s.note.body}", query)
-    ]
-    return sorted(found, key=lambda stored: best.get(stored.key, len(best)))
-
-
 def _labelled(project: str | None) -> dict[str, str]:
     return {"project": project} if project else {}
 
@@ -418,28 +335,3 @@ def _is_same(twin: Stored, note: Note) -> bool:
     """Whether saving the note would only repeat a file that is there."""
     again = replace(twin.note, id=note.id, created_at=note.created_at, updated_at=note.updated_at)
     return again == note and twin.location.path.exists()
-
-
-def _nearest(mirror: Mirror, note_id: str, handle: str) -> list[Stored]:
-    found = mirror.nearest_first(mirror.with_id(note_id))
-    return sorted(found, key=lambda stored: stored.location.vault.handle != handle)
-
-
-def _newer(mirror: Mirror, stored: Stored) -> Stored | None:
-    seen = {stored.key}  # files written by hand may link in a circle
-    while stored.note.status == values.SUPERSEDED:
-        if not (successor := mirror.successor_of(stored)) or successor.key in seen:
-            return None
-        if successor.note.active:
-            return successor
-        stored = successor
-        seen.add(stored.key)
-    return None
-
-
-def _project(vault: VaultStore) -> str:
-    """Inside the home it goes by its id, which is the same on every replica."""
-    if vault.vault.scope == "user":
-        return ""
-    is_outside = Path(vault.place.partition(":")[2]).is_absolute()
-    return str(vault.vault.boundary) if is_outside else vault.project or "."

@@ -152,7 +152,7 @@ class Mirror:
 
     def newest(
         self,
-        limit: int,
+        limit: int | None,
         kinds: Sequence[str],
         statuses: Sequence[str] = ("active",),
         tag: str | None = None,
@@ -166,14 +166,8 @@ class Mirror:
             " AND (?5 IS NULL OR instr(summary, json_quote(?5))"
             f" AND ?5 {among('summary, ' + repr('$.tags'))})"
             " ORDER BY updated DESC, id LIMIT ?6 OFFSET ?7",
-            *(json.dumps(kinds), json.dumps(statuses), tag, limit, offset),
+            *(json.dumps(kinds), json.dumps(statuses), tag, -1 if limit is None else limit, offset),
         )
-
-    def looked_through(self, kinds: Sequence[str], statuses: Sequence[str]) -> list[Stored]:
-        """Newest first, for filters that the database cannot apply."""
-        among = "IN (SELECT value FROM json_each({}))".format
-        where = f"kind {among('?3')} AND status {among('?4')} ORDER BY updated DESC, id"
-        return self._select_visible("", where, json.dumps(kinds), json.dumps(statuses))
 
     def everything(self) -> list[Stored]:
         return self._select_visible("", "1 ORDER BY vault, path")

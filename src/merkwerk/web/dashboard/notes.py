@@ -6,8 +6,9 @@ from typing import Any
 
 from merkwerk.errors import MerkwerkError, NotFound
 from merkwerk.guard import takeover_in
-from merkwerk.memory.notes import Opened, Saved, Wanted
+from merkwerk.memory.notes import Saved
 from merkwerk.stores.notes.drafts import Draft, draft_from
+from merkwerk.stores.notes.listing import Opened, Wanted
 from merkwerk.stores.notes.mirror import Stored
 from merkwerk.web.dashboard.pages import (
     Page,

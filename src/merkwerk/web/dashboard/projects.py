@@ -1,8 +1,8 @@
 """Each project's facts, pins, notes and last handoff, and moving a fact in or out."""
 
 from merkwerk.errors import MerkwerkError, NotFound
-from merkwerk.memory.notes import Wanted
 from merkwerk.memory.projects import Listed
+from merkwerk.stores.notes.listing import Wanted
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
 
 pages = Pages()
