@@ -142,7 +142,8 @@ class Memory:
 
         `pins` are the refs of pinned ones that may come all the same.
         """
-        view = View(self._stores, self.caller, self._beyond_session())
+        # A session begins with all of USER.md.
+        view = View(self._stores, self.caller, set(self._stores.sources) - {"user"})
         return hints(view, require_text("text", text), budget, limit, pins)
 
     @operation
@@ -332,10 +333,6 @@ class Memory:
 
     def _sync_notices(self) -> list[str]:
         return sync_notices(self.home.settings.home) if self.caller.may("upkeep") else []
-
-    def _beyond_session(self, sources: Collection[str] | None = None) -> set[str]:
-        """A session begins with all of USER.md."""
-        return set(sources or self._stores.sources) - {"user"}
 
     def close(self) -> None:
         self.home.close()

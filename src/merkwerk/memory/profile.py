@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, NotFound
 from merkwerk.guard import Guard, require_text, takeover_in
-from merkwerk.items import PINNED, Paged
+from merkwerk.items import PINNED, Item, Paged
 from merkwerk.journal.changes import Change
 from merkwerk.memory.results import Fact, Outcome
 from merkwerk.memory.view import View
@@ -13,7 +13,7 @@ from merkwerk.storage.database import operation
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.profile.document import Document
 from merkwerk.stores.profile.store import ProfileStore, ProjectStore
-from merkwerk.stores.protocol import changed_since
+from merkwerk.stores.protocol import Store, changed_since
 
 PAGE_SIZE = 50
 _MOST_PINS = 1000
@@ -54,11 +54,7 @@ class Profile:
     def move(self, ref: str, project: str | None) -> Outcome[str]:
         """A block of MEMORY.md into a project, or a project's to there. It keeps its author."""
         view = View(self._stores, replace(self._caller, all_projects=True), ProjectStore.sources)
-        with self.database.reading():
-            items = view.with_ref(require_text("ref", ref))
-            giving = view.store_of(items[0]) if items else None
-        if not (giving and giving.has_pins):
-            raise changed_since("That block of MEMORY.md")
+        item, giving = self._block(view, ref)
         taking = self._store("memory") if project is None else self._project_store(project)
         if taking is giving:
             return Outcome([ref])
@@ -67,7 +63,7 @@ class Profile:
             self._stores.projects.fix(replace(self._caller, entered=known.id), known)
         change = Change.of(self._caller, "move")
         with self._stores.changing(self._caller, change, [giving, taking]) as (old, new):
-            moved = new.take_one(old, items[0])
+            moved = new.take_one(old, item)
         return Outcome([moved], change.id, new.notices)
 
     @operation
@@ -88,15 +84,18 @@ class Profile:
     @operation
     def pin(self, ref: str, pinned: bool = True) -> Outcome[str]:
         """The block takes the headings along that say whose it is."""
-        view = View(self._stores, self._caller, ProfileStore.sources)
+        item, store = self._block(View(self._stores, self._caller, ProfileStore.sources), ref)
+        with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
+            editor.set_pinned(item, pinned)
+        return Outcome([ref], editor.change_id, editor.notices)
+
+    def _block(self, view: View, ref: str) -> tuple[Item, Store]:
+        """The block of a MEMORY.md that has this ref, and its store."""
         with self.database.reading():
             items = view.with_ref(require_text("ref", ref))
-            store = view.store_of(items[0]) if items else None
-            if not (store and store.has_pins):
-                raise changed_since("That block of MEMORY.md")
-        with self._stores.editing(self._caller, "pin" if pinned else "unpin", store) as editor:
-            editor.set_pinned(items[0], pinned)
-        return Outcome([ref], editor.change_id, editor.notices)
+            if items and (store := view.store_of(items[0])).has_pins:
+                return items[0], store
+        raise changed_since("That block of MEMORY.md")
 
     def _page(self, store: ProfileStore, pinned: bool, page: int, around: str) -> Paged[Fact]:
         view = View(self._stores, replace(self._caller, all_projects=True), [store.source])

@@ -23,10 +23,10 @@ def similar(view: View, text: str, about: str = "") -> list[Fact]:
             query = f"{about}: {text}" if about else text
             hits = view.ranked(query, NEIGHBOURS, by_meaning, unasked=True)
             found = versions.similar(wording_of(about, text), hits)
-            return [abridged(view.fact(hit.item)) for hit in found]
+            return [_abridged(view.fact(hit.item)) for hit in found]
     return []
 
 
-def abridged(fact: Fact) -> Fact:
+def _abridged(fact: Fact) -> Fact:
     about = fact.about and shortened(fact.about, _LONGEST_ABOUT)
     return replace(fact, text=shortened(fact.text, _LONGEST_TEXT), about=about)

@@ -15,6 +15,10 @@ from merkwerk.storage.files import Signature
 from merkwerk.stores.graph.document import Document, Findings
 from merkwerk.stores.graph.file import GraphFile, Mark, Pending, PendingChange
 
+QUIET_SECONDS = 0.5
+LONGEST_DELAY_SECONDS = 25.0
+RETRY_SECONDS = 5.0
+
 
 class Checkpoint:
     """Made in two steps, so that the slow one needs no lock."""
@@ -104,11 +108,6 @@ class Checkpoint:
                 files.replace(path, old.read())
                 return False
         return True
-
-
-QUIET_SECONDS = 0.5
-LONGEST_DELAY_SECONDS = 25.0
-RETRY_SECONDS = 5.0
 
 
 class Scheduler:

@@ -18,6 +18,8 @@ from merkwerk.stores.graph.document import Findings
 from merkwerk.stores.graph.records import ENTITY, OBSERVATION, RELATION
 from merkwerk.text import compact_json
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
 _NEEDED_DETAIL = {ENTITY: (), OBSERVATION: ("type",), RELATION: ("to",)}
 
@@ -105,9 +107,6 @@ def _edit(fields: object) -> Edit:
 def _line(**fields: object) -> bytes:
     record = {"v": FORMAT} | {key: value for key, value in fields.items() if value is not None}
     return compact_json(record).encode() + b"\n"
-
-
-log = logging.getLogger(__name__)
 
 
 class GraphFile:

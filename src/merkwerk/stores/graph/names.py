@@ -14,6 +14,10 @@ from merkwerk.text import listed, spellings
 _MOST_DESCRIBED = 5
 _MOST_CLOSE = 3
 _LEAST_LIKENESS = 0.6
+_MOST_RELATIONS = 5
+_LONGEST_NAME_WORDS = 4
+_MOST_WORDS = 40
+_WORD = re.compile(r"\w(?:[\w\u0300-\u036f.+#/-]*[\w\u0300-\u036f+#])?")
 
 
 def close_names(mirror: Mirror, name: str) -> list[str]:
@@ -23,9 +27,7 @@ def close_names(mirror: Mirror, name: str) -> list[str]:
         return max(SequenceMatcher(None, own, theirs).ratio(), _LEAST_LIKENESS * bool(contained))
 
     own = analyse(name[:200])[1]
-    search = WordSearch(mirror.index, [mirror.entity_shelf], Query.parse(name[:200]))
-    heads = mirror.index.get(search.candidates(20))
-    scored = [(likeness(head.about), head.about) for head in heads]
+    scored = [(likeness(other), other) for other in _candidates(mirror, name)]
     close = [other for score, other in sorted(scored, reverse=True) if score >= _LEAST_LIKENESS]
     return [other for other in close if other != name][:_MOST_CLOSE]
 
@@ -38,8 +40,7 @@ def long_form(mirror: Mirror, name: str) -> str | None:
         return all(any(word.startswith(part) for word in theirs) for part in parts)
 
     parts = analyse(name[:200])[1].split()
-    search = WordSearch(mirror.index, [mirror.entity_shelf], Query.parse(name[:200]))
-    names = [head.about for head in mirror.index.get(search.candidates(20)) if shortens(head.about)]
+    names = list(filter(shortens, _candidates(mirror, name)))
     return names[0] if len(names) == 1 and any(len(part) > 2 for part in parts) else None
 
 
@@ -49,12 +50,6 @@ def describe_missing(mirror: Mirror, names: Sequence[str]) -> str:
         if close := close_names(mirror, name):
             parts[number] += f" (did you mean {' or '.join(map(echoed, close))}?)"
     return f"No entity is named {listed(parts, _MOST_DESCRIBED)}."
-
-
-_MOST_RELATIONS = 5
-_LONGEST_NAME_WORDS = 4
-_MOST_WORDS = 40
-_WORD = re.compile(r"\w(?:[\w\u0300-\u036f.+#/-]*[\w\u0300-\u036f+#])?")
 
 
 def relations_asked(
@@ -78,6 +73,12 @@ def relations_asked(
     ends = [name for r in asked for name in (r.source, r.target) if name not in named]
     few = touching if len(touching) <= _MOST_RELATIONS else []
     return (asked + between or few)[:_MOST_RELATIONS], list(dict.fromkeys(ends))
+
+
+def _candidates(mirror: Mirror, name: str) -> list[str]:
+    """The names of the entities that a search for this name finds first."""
+    search = WordSearch(mirror.index, [mirror.entity_shelf], Query.parse(name[:200]))
+    return [head.about for head in mirror.index.get(search.candidates(20))]
 
 
 def _phrases(question: str) -> Iterator[str]:

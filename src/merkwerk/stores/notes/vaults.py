@@ -17,6 +17,10 @@ from merkwerk.stores.notes.records import SYMLINK, Fault
 _INSIDE = Path(".ecc", "memory")
 WAITING = "waiting"
 NO_PROJECT = "all"
+MOST_FILE_BYTES = 256 * 1024
+_IGNORE_ALL = b"*\n!.gitignore\n"
+_EXCLUDED = "/.ecc/memory/project/"
+_SAFE_READ = os.O_RDONLY | sum(getattr(os, f"O_{n}", 0) for n in ("NOFOLLOW", "NONBLOCK", "BINARY"))
 
 
 @dataclass(frozen=True)
@@ -94,12 +98,6 @@ def _has_project_notes(folder: Path) -> bool:
     """A symlink does not count: in another worktree, it must not fail this one's calls."""
     root = folder / _INSIDE / "project"
     return os.path.isdir(root) and Path(os.path.realpath(root)) == root  # noqa: PTH112
-
-
-MOST_FILE_BYTES = 256 * 1024
-_IGNORE_ALL = b"*\n!.gitignore\n"
-_EXCLUDED = "/.ecc/memory/project/"
-_SAFE_READ = os.O_RDONLY | sum(getattr(os, f"O_{n}", 0) for n in ("NOFOLLOW", "NONBLOCK", "BINARY"))
 
 
 def stamp(status: os.stat_result) -> int:
