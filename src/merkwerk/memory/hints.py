@@ -8,7 +8,7 @@ from merkwerk.search import confidence, versions
 
 
 def hints(view: View, text: str, budget: int, limit: int, pins: Collection[str]) -> list[Fact]:
-    """In the ranking's order, except that older versions come last, and never without the newer."""
+    """The strong matches, best first. An older version comes last, and only with its newer one."""
 
     def is_known(fact: Fact) -> bool:
         """The session has had the pinned ones since its start."""

@@ -48,7 +48,7 @@ class _Tokens(Tokens):
 
 
 class Home:
-    """Opening costs nothing: files are read when a call needs them."""
+    """An open home. Opening it costs nothing: files are read when a call needs them."""
 
     def __init__(
         self, settings: Settings, kinds: Sequence[type[Store]] = KINDS, tokens: Tokens | None = None
@@ -83,7 +83,7 @@ class Home:
         return self.graph.stuck
 
     def renew(self) -> None:
-        """Be to a new client what a home would be that was opened for it."""
+        """Prepare for a new client, which must hear the notices that are told only once."""
         for store in self.stores.opened():
             store.renew()
         self.index.vectors.renew()

@@ -46,7 +46,7 @@ class _Pool:
     borrowers: int = 0
 
     def close(self) -> None:
-        """Those that are still borrowed are left as a killed process would leave them."""
+        """Close the idle homes. A borrowed one is left as a killed process would leave it."""
         for home in list(self.idle):
             (self.first if home is self.first.home else home).close()
 
@@ -61,7 +61,7 @@ class Homes:
     def __init__(self, most: int = sys.maxsize) -> None:
         """Beyond `most` open ones, those that were used longest ago are closed."""
         self._pools: dict[Settings, _Pool] = {}
-        """The one that was used last stands last."""
+        """The pools are ordered by their last use, the most recent one last."""
         self._most, self._changed = most, threading.Condition()
         self._closer = ThreadPoolExecutor(1, "closer")
         self._closing = threading.Semaphore(_MOST_CLOSING)

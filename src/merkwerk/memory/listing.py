@@ -76,7 +76,7 @@ class Listing:
 
 
 def of_kind(views: Sequence[View], kind: str) -> list[set[tuple[int, str | None]]]:
-    """The members in each view. The kind must be known in one."""
+    """For each view, the `Scope.members` of this kind. At least one view must know the kind."""
     each = [_kinds(view) for view in views]
     kinds = dict.fromkeys(name for own in each for name in own)
     same = [name for name in kinds if _key(name) == _key(kind)]

@@ -83,7 +83,7 @@ class Notes:
 
     @operation
     def vaults(self) -> list[Vault]:
-        """Those that this caller may open."""
+        """The vaults that this caller may open."""
         return [store.vault for store in self._all()]
 
     @operation
@@ -167,7 +167,7 @@ class Notes:
 
     @operation
     def handoff(self) -> Note | None:
-        """The newest one made in the caller's project, else the newest of no known project."""
+        """The newest handoff made in the caller's project, else the newest of no known project."""
         mirror, projects = self.open(), self._stores.projects
         own, offset = projects.current(self._caller), 0
         unplaced: Note | None = None

@@ -34,7 +34,10 @@ class Version:
 
 
 def versions(view: View, journal: Journal, question: str) -> list[Version]:
-    """Those of the items that are still there, latest first. Call it outside a transaction."""
+    """The earlier versions of the items that are still there, latest first.
+
+    Call it outside a transaction.
+    """
     undone = journal.undone()
     entries = [e for e in journal.taking_from(view.stores) if e.change.id not in undone]
     if not entries:
@@ -55,7 +58,7 @@ def versions(view: View, journal: Journal, question: str) -> list[Version]:
 
 
 def fitting(found: Sequence[Version], hits: Sequence[Hit]) -> list[Version]:
-    """Those that hold most words of the question, and those of its best matches."""
+    """The versions that hold most words of the question, or that led to its best matches."""
     leaders = [h.item.ref for h in hits[:_LEADERS] if h.score >= _LEADING_SHARE * hits[0].score]
     wanted = [version for version in found if version.answers or version.fact.newer in leaders]
     return sorted(wanted, key=lambda version: -version.share)[:_MOST_VERSIONS]

@@ -52,7 +52,7 @@ class Profile:
 
     @operation
     def move(self, ref: str, project: str | None) -> Outcome[str]:
-        """A block of MEMORY.md into a project, or a project's to there. It keeps its author."""
+        """Move a block to a project, or for None to the global MEMORY.md. It keeps its author."""
         view = View(self._stores, replace(self._caller, all_projects=True), ProjectStore.sources)
         item, giving = self._block(view, ref)
         taking = self._store("memory") if project is None else self._project_store(project)
@@ -120,7 +120,7 @@ class Profile:
 
 
 def _check_takeover(old: Document, new: Document) -> list[str]:
-    """Refuses what is new. What the file already held is only pointed out."""
+    """Refuse new text that may take over an assistant. Return notices for what was there."""
     if not takeover_in(new.text):
         return []
     known, notices, rest = {part.strip() for _, part in old.parts()}, [], []

@@ -40,7 +40,7 @@ class Projects:
 
     @operation
     def all(self) -> list[Listed]:
-        """Those that the caller may reach, by name."""
+        """The projects that the caller may reach, sorted by name."""
         self._caller.require("projects")
         view = View(self._stores, replace(self._caller, all_projects=True), ProjectStore.sources)
         with self.database.reading():

@@ -28,7 +28,7 @@ _MOST_BYTES_PER_CHARACTER = 24
 
 
 def purge(home: Home, caller: Caller, text: str, dry_run: bool) -> Report:
-    """Each space of a server is a home of its own, and no part of this one."""
+    """Erase a text from this home, but not from its spaces, which are homes of their own."""
     caller.require("write", "upkeep")
     caller.require_whole()
     if caller.is_member:
@@ -149,7 +149,10 @@ def _databases(home: Home, needle: Needle, position: int | None) -> Iterator[Ste
 
 
 def _leftovers(paths: Iterable[Path], apart: Path, needle: Needle) -> list[str]:
-    """In a process of its own: closing a database's file drops all of a process's locks on it."""
+    """A line for each file that still holds the text.
+
+    The scan has its own process: closing a database's file drops all of a process's locks on it.
+    """
     command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
     request = json.dumps([needle.text, [str(path) for path in paths], str(apart)]).encode()
     done = subprocess.run(command, input=request, capture_output=True, check=False)

@@ -75,7 +75,7 @@ class Recalled:
     reasons: list[Reason] = field(default_factory=list)
     """Only if asked for."""
     spaces: dict[Triple, str] = field(default_factory=dict)
-    """For those relations that are in a shared one."""
+    """The name of the space, for each relation that comes from a shared one."""
 
     def as_json(self) -> dict[str, Any]:
         items = [fact.as_json() for fact in self.items]

@@ -59,7 +59,7 @@ class Queue:
     new: int
     """Both counts stop at `MOST_COUNTED`."""
     newest: int
-    """For `keep_all`, so that it spares what arrives after this look."""
+    """The highest id among the new items. With it, `keep_all` spares what arrives later."""
 
     losses: list[Loss]
     left_out: list[str]
@@ -228,7 +228,7 @@ class Review:
 
     @operation
     def keep_all(self, newest: int = 1 << 62) -> int:
-        """All up to a queue's `newest`. Flagged text is not among it: that takes its own look."""
+        """Mark all new items up to a queue's `newest`. Flagged text must be kept one by one."""
 
         def waiting(view: View) -> list[Item]:
             rows = view.index.unreviewed(view.shelves(), self._not_assistants())
@@ -295,7 +295,7 @@ def _without_facts(entry: Entry) -> Entry:
 
 
 def open_conflicts(stores: Stores) -> list[tuple[str, str]]:
-    """The refs of those of which both sides are still there, and that the user has not settled."""
+    """The two refs of each sync conflict whose sides both exist and that nobody has settled."""
     pairs = stores.journal.ledger.conflicts().values()
     shelves = stores.index.all_shelves() if pairs else []
     there = (refs for refs in pairs if all(stores.index.with_ref(ref, shelves) for ref in refs))

@@ -12,11 +12,12 @@ _SHORT_SECONDS = 0.1
 
 _changed = threading.Condition()
 _short_until: dict[int, float] = {}
-"""By thread, for the calls that are running."""
+"""For each thread that runs a call, the time until which that call counts as short."""
 _own = threading.local()
 
 
 def as_call(work: Callable[[], T]) -> T:
+    """Run the work as a call, for which long work on other threads pauses at first."""
     me = threading.get_ident()
     _short_until[me] = time.monotonic() + _SHORT_SECONDS
     try:
@@ -28,7 +29,7 @@ def as_call(work: Callable[[], T]) -> T:
 
 
 def must_wait() -> None:
-    """For a call that is about to wait for other work, which must then not pause for it."""
+    """Say that this call is about to wait for other work, which must then not pause for it."""
     if _short_until.get(me := threading.get_ident()):
         with _changed:
             _short_until[me] = 0
@@ -36,7 +37,10 @@ def must_wait() -> None:
 
 
 def make_way() -> None:
-    """For the loops of long work. It runs as long as it has paused, so it never starves."""
+    """Pause long work while short calls run.
+
+    The work then runs for as long as it has paused, so it never starves.
+    """
     if not _short_until or _short_until.get(threading.get_ident(), 0) > (now := time.monotonic()):
         return
     is_loop = threading.current_thread() is threading.main_thread()

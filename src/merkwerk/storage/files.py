@@ -27,7 +27,7 @@ _syncs = True
 
 
 def stop_syncing() -> None:
-    """For a process that writes only caches, which no later process reads."""
+    """Turn off fsync, in a process that writes only caches that no later process reads."""
     global _syncs
     _syncs = False
 

@@ -48,7 +48,7 @@ class ProcessLock:
         return holding([self], seconds)
 
     def _open(self) -> int:
-        """Anew each time, since the file may have been deleted. Other users may share it."""
+        """Open the file anew, since it may have been deleted. Other users may share it."""
         try:
             return os.open(self.path, _FLAGS, 0o666)
         except FileNotFoundError:

@@ -49,7 +49,7 @@ class Away(StorageError):
 
 
 class Transaction:
-    """For one thread."""
+    """An open transaction. One thread uses it, and a second only sends its heartbeat."""
 
     def __init__(self, owner: "Postgres", connection: "Connection") -> None:
         self._owner, self._connection, self._turn = owner, connection, threading.Lock()
@@ -108,7 +108,7 @@ class Postgres:
             threading.Thread(target=work, name="postgres", daemon=True).start()
 
     def rows(self, sql: str, *values: object, seconds: float = QUICK_SECONDS) -> list[Any]:
-        """One statement on its own. It must bear being repeated."""
+        """Run one statement outside a transaction. It may be sent twice, so that must be safe."""
         with self._begun(sql, values, seconds) as (_, rows):
             return rows
 

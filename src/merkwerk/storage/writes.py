@@ -49,7 +49,7 @@ class _Step(NamedTuple):
 
 
 class Intent:
-    """Only the holder of the home's lock may use it."""
+    """The file `.change`, which lists a change's writes. Its user must hold the home's lock."""
 
     def __init__(self, home: Path) -> None:
         self._home, self.path = home, home / ".change"
@@ -73,7 +73,7 @@ class Intent:
                 _replace(write, step.kept)
 
     def load(self) -> dict[str, Any] | None:
-        """The label that a killed process left. One that was cut off had written nothing yet."""
+        """The label that a killed process left. If the file is cut off, no write had begun."""
         try:
             label, steps = json.loads(self.path.read_bytes())
         except (FileNotFoundError, ValueError):
@@ -85,7 +85,7 @@ class Intent:
         return self._is_done(self._steps[-1])
 
     def take_back(self) -> None:
-        """Leaves a file alone that someone has edited since."""
+        """Undo the writes that were made, except in a file that someone has edited since."""
         for step in reversed(self._steps):
             path = self._home / step.path
             if not self._is_done(step):

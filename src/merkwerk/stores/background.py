@@ -36,12 +36,15 @@ class Unready(locks.Busy):
 @dataclass(frozen=True)
 class _Job:
     asked: float
-    """When the call began that started it."""
+    """The time at which the call that started this job began."""
     outcome: Future[None] = field(default_factory=Future)
 
 
 class Background:
-    """Each job opens the home anew, so to all others it is one more process that holds the lock."""
+    """The indexing jobs of a home.
+
+    Each job opens the home anew, so to all others it is one more process that holds the lock.
+    """
 
     def __init__(self, database: Database, twin_of: Callable[[Store], Store]) -> None:
         self.patience: float | None = None
@@ -81,7 +84,10 @@ class Background:
         return None
 
     def close(self) -> None:
-        """A job that has the lock goes on while the process lives. Its end there loses nothing."""
+        """End the jobs that wait for the lock.
+
+        A job that has the lock goes on. Nothing is lost if the process ends before it does.
+        """
         self.patience = None
         self._closed.set()
 

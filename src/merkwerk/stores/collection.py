@@ -34,7 +34,7 @@ _KEPT_WAITING = (
 
 
 class Stores:
-    """Its methods run inside an operation of `database`, which is the index."""
+    """All stores of a home. Call its methods inside an operation of `database`, the index."""
 
     def __init__(
         self, settings: Settings, kinds: Sequence[type[Store]], before_open: Callable[[], None]
@@ -71,7 +71,7 @@ class Stores:
         return [s for s in found if s.source in wanted and all(map(caller.may, s.rights))]
 
     def everywhere(self, caller: Caller) -> list[Store]:
-        """Those at the caller's place, whatever its rights, and all that the home has had."""
+        """The stores at the caller's place, whatever its rights, and all that the home has had."""
         return [store for kind in self.kinds for store in kind.everywhere(self, caller)]
 
     def refresh(self, store: Store, needed: bool = False) -> list[str]:
@@ -294,7 +294,7 @@ class Stores:
                 self._depth -= 1
 
     def _index_small_stores(self) -> None:
-        """Before a job takes the lock for long, so that there is something to answer from."""
+        """Index the small stores before a job takes the lock, so that reads can draw on them."""
         for store in dict.fromkeys([*self.of(Caller.owner(BY_FILE, None)), *self._open.values()]):
             with contextlib.suppress(MerkwerkError, OSError):  # its readers get the reason
                 if _is_unseen(store) and not (store.is_current() or store.is_far_behind()):
@@ -328,7 +328,10 @@ class Stores:
             self.journal.record(change, edits, origins)
 
     def _with_projects(self, editor: Editor, change: Change) -> list[Origin]:
-        """Files that name each item's author still do not say where it was said."""
+        """The origins of the items that were touched.
+
+        A file that names its item's author does not name the project, so that is added here.
+        """
         store, origins = editor.store, _origins(editor)
         if store.has_own_origins and origins:
             earlier = self.journal.origins(store.place, editor.writer.touched)

@@ -5,17 +5,17 @@ from typing import Any
 
 
 class Keeper:
-    """A replica's cache has one that commits each change to the database."""
+    """This keeper does nothing. That of a replica's cache commits each change to PostgreSQL."""
 
     def committing(self, whole: bool = False) -> contextlib.AbstractContextManager[None]:
-        """Around all that changes the home, inside an operation. They may nest.
+        """Enclose whatever changes the home. Such blocks run inside an operation, and may nest.
 
         With `whole`, the block changes something that neither the journal nor a `note` tells.
         """
         return contextlib.nullcontext()
 
     def note(self, kind: str, value: Any) -> None:
-        """Inside `committing`: review marks or a session."""
+        """Add review marks or a session to what the surrounding `committing` block stores."""
 
     def see_outside_edit(self) -> None:
-        """A file was not as the home had left it."""
+        """Hear that a file was not as the home had left it."""

@@ -14,7 +14,10 @@ _LARGE_LOSS = 10
 
 
 def note_loss(journal: Journal, editor: Editor) -> None:
-    """Call it for each change from outside, once that is recorded."""
+    """Record a loss if a change from outside removed much, and dismiss those that came back.
+
+    Call it once the change is in the journal.
+    """
     store, change = editor.store, editor.change_id
     shelves = store.index.shelves(store.source, store.place)
     for loss in journal.losses([store.place]):
@@ -35,7 +38,7 @@ def note_loss(journal: Journal, editor: Editor) -> None:
 
 
 def record_missing(journal: Journal, store: Store, origins: Iterable[Origin]) -> None:
-    """After a rebuild of the index, only the journal can tell what went meanwhile."""
+    """Record as removed what the journal knows and a rebuilt index lacks."""
     shelves = store.index.shelves(store.source, store.place)
     missing = {row[0]: row for row in origins if not store.index.with_ref(row[0], shelves)}
     if not missing:

@@ -153,7 +153,7 @@ class Projects:
         return replace(caller, project=folder, entered=known.id, all_projects=False)
 
     def fix(self, caller: Caller, known: Known) -> None:
-        """Before a project gets facts, so that they outlive a move of its folder or a lost list."""
+        """Mark a project's folders, so that its facts outlive a move or a lost `projects.json`."""
         root = None if caller.entered else self._root(caller)
         if root and not git_folder(root):
             mark_plain(root, known)
@@ -175,7 +175,7 @@ class Projects:
                 self._label(project)
 
     def _label(self, known: Known) -> None:
-        """A folder of facts says whose it is."""
+        """Write into a project's folder of facts which project it belongs to."""
         path, data = self.folder / known.name / LABEL, dump([replace(known, folders=[])])
         if known.keys and path.parent.is_dir() and files.read_bytes(path) != data:
             files.replace(path, data)
@@ -234,7 +234,10 @@ class Projects:
         return known
 
     def _take_in(self, name: str, known: list[Known]) -> None:
-        """The list lacks this folder of facts: it was lost, or the folder was renamed or made."""
+        """Add a folder of facts that the list lacks.
+
+        The list was lost, or someone has renamed or made the folder by hand.
+        """
         found = Known(fingerprint("name", name), name)
         with contextlib.suppress(*_UNREADABLE):
             (labelled,) = parse(files.read_bytes(self.folder / name / LABEL))

@@ -107,7 +107,7 @@ class Store(ABC):
 
     @classmethod
     def known(cls, stores: "Stores") -> Iterable[Self]:
-        """Any others that this home has had, which a purge must reach too."""
+        """The further stores of this kind that the home has had, which a purge must reach too."""
         return ()
 
     @classmethod
@@ -122,7 +122,7 @@ class Store(ABC):
         """Make the next `is_current` look at the disk, if it does not always."""
 
     def trust_copy(self) -> None:  # noqa: B027
-        """Its files were copied together with the index, so their new dates mean nothing."""
+        """Accept the files' new dates without reading them: they were copied with the index."""
 
     def is_far_behind(self) -> bool:
         """After `is_current` said no: whether catching up may take more than a moment."""
@@ -162,7 +162,10 @@ class Store(ABC):
         return self.index.with_ref(ref, self.shelves(caller))[:1]
 
     def kinds(self, caller: Caller) -> Iterable[tuple[str, int, str | None]]:
-        """Each kind with a shelf that holds it, and with an `about` unless all there are of it."""
+        """The kinds that `recall` can ask for, each as its name, a shelf's id and an `about`.
+
+        The `about` is None if every item on that shelf is of the kind.
+        """
         return ()
 
     def related(self, query: str, likely: Iterable[str]) -> tuple[list[Any], list[str]]:
@@ -182,16 +185,19 @@ class Store(ABC):
 
     @classmethod
     def record(cls, edit: Edit) -> Record | None:
-        """What is there after the edit. It depends on nothing but the edit."""
+        """The record that the edit leaves, as sync knows it. It depends on the edit alone."""
         return None
 
     @classmethod
     def copy_beside(cls, loser: Edit, winner: Edit, seed: str) -> Edit | None:
-        """Of two versions of one record, the loser under a new name, if it says something else."""
+        """An edit that keeps a conflict's losing version under a new name, if its text differs."""
         return None
 
     def additions(self, like: Collection[Edit] | None = None) -> Iterable[Edit]:
-        """One for each record that it holds. With `like`, at least those with these names."""
+        """An edit for each record of the store, which would add it to another copy.
+
+        With `like`, the store may leave out the records that those edits do not name.
+        """
         return ()
 
     def layout(self) -> str | None:
@@ -199,11 +205,14 @@ class Store(ABC):
         return None
 
     def aligned(self, other: str | None, keeps_own: bool) -> tuple[Edit, Edit] | None:
-        """For a layout with the same records, the edits that make both the same: here and there."""
+        """The edits, for here and for there, that give two copies the same layout.
+
+        The result is None unless both hold the same records.
+        """
         return None
 
     def left_out(self, caller: Caller) -> list[str]:
-        """Names for what it holds but no search reaches."""
+        """The names of those parts of the store that no search reaches."""
         return []
 
     def notices(self, caller: Caller) -> list[str]:
@@ -259,7 +268,7 @@ class Editor(ABC):
         self.restored: list[Item] = []
         """Items that get an earlier author back, which no look at the files could tell."""
         self.edits: list[Edit] = []
-        """Those that had an effect, with all that their inverse needs. Whole after `finish`."""
+        """The edits that had an effect, with all that an undo needs. `finish` adds the last."""
 
     @property
     def change_id(self) -> str | None:

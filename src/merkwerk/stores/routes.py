@@ -18,7 +18,7 @@ class Record(NamedTuple):
 
     name: str
     value: str = "-"
-    """What may differ between two versions of it."""
+    """A hash of what may differ between two versions of the record."""
     rank: int = 0
     """Of two versions that did not know of each other, the higher one counts."""
     parent: str | None = None
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
     @property
     def tag(self) -> str:
-        """That of a version which no change has made, so that all homes agree on it."""
+        """The tag of a version that no change has made. All homes arrive at the same one."""
         return f"={self.value}"
 
 
@@ -41,7 +41,7 @@ class Route:
 
     name: str
     stores: list["Store"]
-    """What is new goes to the first."""
+    """A new record goes to the first of these stores."""
     project: Known | None = None
     former: list[str] = field(default_factory=list)
     """Places that the journal may still name."""

@@ -22,10 +22,10 @@ _RESERVED = re.compile(r"(?i)all|(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 @dataclass
 class Known:
     id: str
-    """Made from its first key, so that two homes agree on it."""
+    """The id is made from the first key, so that two homes agree on it."""
     name: str
     keys: list[str] = field(default_factory=list)
-    """All that it has been known by. A folder of facts that nothing has claimed has none."""
+    """Each identity that the project has had. An unclaimed folder of facts has none."""
     folders: list[Path] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
     """The ids of the projects that have become part of it."""

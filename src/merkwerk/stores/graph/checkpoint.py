@@ -21,7 +21,7 @@ RETRY_SECONDS = 5.0
 
 
 class Checkpoint:
-    """Made in two steps, so that the slow one needs no lock."""
+    """A rewrite of the graph file. Preparing it is slow and needs no lock; `commit` needs it."""
 
     def __init__(
         self, file: GraphFile, digest: str, tidy: bool, entries: list[PendingChange]

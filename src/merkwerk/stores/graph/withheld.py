@@ -48,7 +48,7 @@ def echoed(text: str) -> str:
 def visible_entities(
     entities: Iterator[Entity], withhold: Callable[[int], None]
 ) -> Iterator[Entity]:
-    """No entity may hold a text twice."""
+    """The entities without secrets and hidden characters. None may come with a text twice."""
     while some := list(itertools.islice(entities, _SIFTED_AT_ONCE)):
         parts = [(entity.name, entity.entity_type, *entity.observations) for entity in some]
         doubtful = maybe_withheld(list(itertools.chain.from_iterable(parts)))

@@ -51,7 +51,7 @@ class Draft:
 
 
 def draft_from(note: Note) -> Draft:
-    """A file written by hand may hold more than a save allows."""
+    """A draft of the same note. A title written by hand is cut to what a save allows."""
     title = utf16_start(note.title, values.MOST_TITLE_UNITS)
     return Draft(
         title, note.body, note.kind, note.scope, note.target_harnesses, note.tags, note.links

@@ -144,7 +144,7 @@ class VaultEditor(Editor):
                 self.apply(edit)
 
     def _rewritten(self, stored: Stored, old: bytes, edit: Edit) -> bytes:
-        """For a new status alone, the file stays as people have written it."""
+        """The file after the edit. If only the status is new, all other bytes stay."""
         body = edit.now["body"] if edit.after is None else edit.after
         note = replace(_checked(Note.of(edit.now, body)), scope=stored.note.scope)
         with contextlib.suppress(Fault):

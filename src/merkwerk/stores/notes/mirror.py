@@ -62,7 +62,7 @@ class Stored:
 
 
 def likeness(body: str) -> str:
-    """Equal for bodies that differ only in spacing and letter case."""
+    """A hash that is equal for bodies that differ only in spacing and letter case."""
     return fingerprint(*body.casefold().split())
 
 
@@ -104,11 +104,11 @@ class Mirror:
         return [stored for stored in found if stored.key in kept]
 
     def shelves(self) -> list[Shelf]:
-        """Those with the passages of active notes. A shelf's kind is that of its notes."""
+        """The shelves with the passages of active notes. A shelf's kind is that of its notes."""
         return [shelf for vault in self.vaults.values() for shelf in vault.shelves(self._caller)]
 
     def with_id(self, note_id: str) -> list[Stored]:
-        """Of any status. By id, an author also reaches a handoff that it left for another."""
+        """The notes with this id, of any status. An author reaches those it left for others."""
         found = self._select(f"INDEXED BY notes_by_id WHERE {self._within} AND id = ?", note_id)
         return [stored for stored in found if self.reaches(stored.note)]
 
@@ -145,7 +145,7 @@ class Mirror:
         return sorted(found, key=lambda stored: id_order(stored.note.id))
 
     def successor_of(self, old: Stored) -> Stored | None:
-        """The note that replaced it: one change made that and retired this."""
+        """The note that replaced `old`: it links to `old`, and was made as that was retired."""
         where = "key IN (SELECT note FROM links WHERE target = ?3) AND vault = ?4"
         found = self._select_visible("NOT INDEXED", where, old.note.id, old.location.vault.key)
         return next((s for s in found if s.note.created_at == old.note.updated_at), None)

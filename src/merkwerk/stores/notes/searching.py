@@ -68,7 +68,10 @@ def _match(stored: Stored, score: float, excerpt: str) -> Match:
 def _best_passages(
     mirror: Mirror, query: str, kinds: Sequence[str], limit: int, by_meaning: bool
 ) -> dict[int, Hit]:
-    """By the note's key. A few long notes can fill a shallow search, so it deepens as needed."""
+    """Each note's best passage, by the note's key.
+
+    A few long notes can fill a shallow search, so it deepens as needed.
+    """
     shelves = [shelf for shelf in mirror.shelves() if shelf.kind in kinds]
     depth = max(50, 2 * limit)
     while True:

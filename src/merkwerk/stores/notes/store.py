@@ -65,7 +65,7 @@ class VaultStore(Store):
 
     @classmethod
     def find(cls, stores: Stores, caller: Caller) -> list[Self]:
-        """Found anew each time, since `git init` moves the root."""
+        """The vaults are looked up on every call, since `git init` moves a project's root."""
         if not caller.harness:
             return []
         first: dict[str, Self] = {}
@@ -174,7 +174,7 @@ class VaultStore(Store):
         return items
 
     def kinds(self, caller: Caller) -> list[tuple[str, int, str | None]]:
-        """A kind without a note is still a kind, on no shelf."""
+        """A kind that no note has is listed too, with shelf 0, so that it is no unknown one."""
         shelves = [(shelf.kind, shelf.id) for shelf in self.shelves(caller)]
         return [(kind, key, None) for kind, key in [*shelves, *((k, 0) for k in values.KINDS)]]
 

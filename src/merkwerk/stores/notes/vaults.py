@@ -47,7 +47,7 @@ class Vault:
 
 
 def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
-    """For a project's folder. A save goes to the first vault of its scope."""
+    """The vaults seen from a project's folder. A save goes to the first one of its scope."""
     vaults = []
     if project and settings.is_space:  # whatever a caller brings, a space ends at its folder
         project = settings.home

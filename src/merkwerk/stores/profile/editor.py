@@ -226,7 +226,7 @@ class ProfileEditor(Editor):
         return next((n for n in same if (blocks[n].text, blocks[n].about) == (text, about)), None)
 
     def _seen(self, item: Item) -> int:
-        """Of two blocks that are the same, this is the one that was meant."""
+        """The number of the item's block. Its position tells two equal blocks apart."""
         document = self.document
         if item.position < len(document.blocks) and document.ref(item.position) == item.ref:
             return item.position
