@@ -306,3 +306,10 @@ def test_an_item_too_large_to_send_stays_and_holds_up_nothing(world, pair, monke
     assert [machine.sync().agrees for machine in pair] == [True, True]
     assert desktop.texts() == ["Small."]
     assert "stays on this machine" in laptop.do("notices")[0]
+
+
+@pytest.mark.parametrize("damage", [{"graph": None}, {"spaces": [[None, "id", False]]}])
+def test_a_null_in_the_link_is_named(world, damage):
+    path = (laptop := world.join("laptop")).home / "sync.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    assert "must be text" in laptop.run("sync", "status").stderr

@@ -45,9 +45,15 @@ class Link:
 def _read(path: str, _: Signature) -> Link:
     try:
         link = Link(**json.loads(Path(path).read_bytes()))
-        return replace(link, spaces=tuple((name, key, only) for name, key, only in link.spaces))
+        spaces = tuple((name, key, only) for name, key, only in link.spaces)
+        texts = [link.url, link.token, link.graph, link.person]
+        texts += [link.user_notes or "", link.ca_file or "", *(t for s in spaces for t in s[:2])]
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError("a value that must be text is not")
+        return replace(link, spaces=spaces)
     except (OSError, ValueError, TypeError) as error:
-        raise BadSetting(f"{path} cannot be read. Delete it, and join again.") from error
+        remedy = "Mend it, or delete it and join again."
+        raise BadSetting(f"{path} cannot be read: {error}. {remedy}") from error
 
 
 def with_shares(caller: Caller, home: Path) -> Caller:
