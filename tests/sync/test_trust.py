@@ -94,6 +94,10 @@ def test_an_unshared_space_is_deleted_and_a_remade_one_gets_nothing_of_the_old(w
         operator.add_space(home, "team")
         home.people.share("team", "anna", read_only=False)
     assert ".removed" in team["anna"].sync().notices[0]
+    assert [".removed" in str(team[name].do("notices")) for name in ("anna", "ben")] == [
+        True,
+        False,
+    ]
     assert team["ben"].files_holding("old team") == world.server.files_holding("old team") == []
     assert [len(Link.of(team[name].home).spaces) for name in ("anna", "ben")] == [1, 0]
 

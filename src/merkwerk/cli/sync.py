@@ -143,7 +143,7 @@ def _round(link: "Link", accept_removals: bool, as_json: bool) -> None:
 
     with contextlib.closing(Device(Settings.load(), link)) as device:
         done = device.round(True, accept_removals, _progress())
-        notices = [*done.notices, *done.obstacles, *device.losses()]
+        notices = [*dict.fromkeys([*done.notices, *done.obstacles, *device.losses()])]
     verdict = "Both sides agree." if done.agrees else "The two sides do not agree yet."
     line = f"Received {counted(done.received, 'change')} and sent {done.sent:,}. {verdict}"
     data = {"agrees": done.agrees, "received": done.received, "sent": done.sent}

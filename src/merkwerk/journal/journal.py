@@ -36,7 +36,7 @@ CREATE TABLE sessions (id TEXT PRIMARY KEY, at TEXT NOT NULL, snapshot INTEGER);
 """
 SCHEMA = _OWN + log.SCHEMA + ledger.SCHEMA
 EVERYWHERE = ""
-ACCESS, PURGES = "access", "purges"
+ACCESS, BY_SYNC = "access", "purges"
 """The places of losses that concern the whole home: of the journal, of the tokens, and by sync."""
 _CHANGE = "author, action, undoes, id, at, identity, project, serial, purged"
 _EDIT = "source, place, kind, about, before, after, detail"
@@ -215,7 +215,7 @@ class Journal:
     @operation
     def losses(self, places: Iterable[str]) -> list[Loss]:
         """The losses in these places, and in the whole home, that the user has not seen yet."""
-        wanted = {EVERYWHERE, ACCESS, PURGES, *places}
+        wanted = {EVERYWHERE, ACCESS, BY_SYNC, *places}
         rows = self.database.rows("SELECT place, message, change FROM losses WHERE NOT seen")
         return [Loss(*loss) for place, *loss in rows if place in wanted]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from merkwerk.access.link import HEALTH, LINK, Health, Link
 from merkwerk.errors import BadInput, BadSetting, MerkwerkError
 from merkwerk.items import timestamp
+from merkwerk.journal.journal import BY_SYNC
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
 from merkwerk.spaces.folders import Folders
@@ -218,7 +219,11 @@ class Device:
         aside = self._folders.move_aside(folder)
         if is_spare:
             shutil.rmtree(aside.parent)
-        return told if is_spare else f"{told} The server may lack some of it, so it is in {aside}."
+            return told
+        told += f" The server may lack some of it, so it is in {aside}."
+        if may_ask:  # nobody reads the notices of a round in the background
+            self._copy(None).home.journal.add_loss(BY_SYNC, told)
+        return told
 
     def _take_up(self, name: str, key: str) -> None:
         """Make the copy of a shared space, or bring back the one that was set aside."""

@@ -10,7 +10,7 @@ from merkwerk.erasing import Needle
 from merkwerk.errors import StorageError
 from merkwerk.journal import purging
 from merkwerk.journal.changes import Change
-from merkwerk.journal.journal import EVERYWHERE, PURGES
+from merkwerk.journal.journal import BY_SYNC, EVERYWHERE
 from merkwerk.journal.log import BEGUN, DONE, JOINED, UNSIFTED, Log
 from merkwerk.journal.traces import Seeker
 from merkwerk.memory.home import Home
@@ -42,7 +42,7 @@ def finish(home: Home, caller: Caller, travelling: Collection[Store]) -> None:
                 raise StorageError(f"A purge cannot be finished. {' '.join(failures)}")
             if left and not any(purging.is_in(parcel, needle) for _, parcel in log.placed()):
                 message = f"A purge from another machine is incomplete. {' '.join(left)}"
-                home.journal.add_loss(PURGES, message)
+                home.journal.add_loss(BY_SYNC, message)
         log.note_purge(change, trace, DONE)
 
 
@@ -53,7 +53,7 @@ def _tell_of_an_older_purge(home: Home, purge: Change) -> None:
         f"A text was purged on {purge.at[:10]}, before this home joined. All that held it here, "
         f"but for team notes, has been erased too.{backups}"
     )
-    home.journal.add_loss(PURGES, message)
+    home.journal.add_loss(BY_SYNC, message)
 
 
 def sift(log: Log) -> None:
