@@ -242,10 +242,13 @@ def test_a_hand_edit_is_seen_and_a_purge_reaches_every_project(two, home):
     assert (blog.purge("zanzibar").left, path.read_text(), texts(shop)) == ([], "", [])
 
 
-def test_a_damaged_list_is_told_and_a_lost_one_is_made_again(two, home):
+@pytest.mark.parametrize(
+    "damage", ["{", '[{"id": "1", "name": "x", "keys": [], "folders": [], "merged": []}]']
+)
+def test_a_damaged_list_is_told_and_a_lost_one_is_made_again(two, home, damage):
     shop, blog = two
     keep(shop)
-    (home / "projects.json").write_text("{")
+    (home / "projects.json").write_text(damage)
     assert "projects.json" in blog.remember("Builds are slow.").notices[0]
     with pytest.raises(StorageError, match=r"projects\.json"):
         keep(blog)

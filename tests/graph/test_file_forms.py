@@ -74,6 +74,11 @@ def test_extra_keys_are_kept_and_not_shown(client, graph_file):
     assert [r.get("project") or r["weight"] for r in records_in(graph_file)] == ["p", 2]
 
 
+def test_an_extra_key_that_ends_like_an_escape_hides_no_entity(client, graph_file):
+    write_graph(graph_file, IDA | {"said": "co\xc5\x9b", "more": 1})
+    assert names(client.call("read_graph")) == ["Ida"]
+
+
 def test_unreadable_lines_are_reported_and_moved_aside(client, graph_file):
     graph_file.write_bytes(f"<<<<<<< HEAD\n{LINES}some prose\n".encode())
     assert "line 1, 5" in client.call("read_graph")["notice"]

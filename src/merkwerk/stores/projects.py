@@ -34,6 +34,8 @@ def parse(data: bytes) -> list[Known]:
     known = []
     for row in json.loads(data or b"[]"):
         lists = [*map(str, row["keys"])], [*map(Path, row["folders"])], [*map(str, row["merged"])]
+        if not lists[0]:
+            raise ValueError("a project has no key")
         known.append(Known(str(row["id"]), short_name(row["name"]), *lists))
     return known
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from merkwerk.guard import redact, secret_in, without_hidden
+from merkwerk.guard import object_without_hidden, redact, secret_in, without_hidden
 from merkwerk.guard.sifting import maybe_withheld
 from merkwerk.stores.graph.records import Entity, Relation
 from merkwerk.text import quoted
@@ -90,5 +90,4 @@ def _extra(extra: dict[str, Any]) -> dict[str, Any]:
     if not extra:
         return extra
     harmless = {key: value for key, value in extra.items() if not holds_secret({key: value})}
-    cleaned: dict[str, Any] = json.loads(without_hidden(json.dumps(harmless, ensure_ascii=False)))
-    return cleaned
+    return object_without_hidden(harmless)

@@ -3,12 +3,11 @@
 import functools
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from merkwerk.caller import EVERYONE, SLUG, slugified
 from merkwerk.guard import secret_in, secret_line, without_hidden
-from merkwerk.items import timestamp
+from merkwerk.items import iso_moment
 from merkwerk.storage.decoding import decode, encode_like
 from merkwerk.stores.notes import frontmatter, values
 from merkwerk.stores.notes.frontmatter import Field
@@ -177,8 +176,6 @@ class _Fields:
     def time(self, key: str) -> str | None:
         if not (value := self.text(key)):
             return None
-        try:
-            moment = datetime.fromisoformat(value.upper().replace(" UTC", "Z"))
-            return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-        except (ValueError, OverflowError) as error:
-            raise self.fault(key, "must be a date such as 2026-09-20T10:00:00Z") from error
+        if not (moment := iso_moment(value.upper().replace(" UTC", "Z"))):
+            raise self.fault(key, "must be a date such as 2026-09-20T10:00:00Z")
+        return moment
