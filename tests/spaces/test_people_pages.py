@@ -121,3 +121,11 @@ def test_a_new_person_of_an_old_name_gets_nothing_of_the_former(team, served, ho
     assert (anna.texts("kiln"), anna.call("read_graph")["entities"]) == ([], [])
     served.stop()
     assert not [p for p in home.rglob("*") if p.is_file() and b"Is mine." in p.read_bytes()]
+
+
+def test_a_person_is_forbidden_to_manage_people(team, served):
+    with signed_in(served, team.tokens["anna"]) as browser:
+        form = {"csrf": browser.csrf, "do": "add_person", "new_name": "eve"}
+        assert browser.get("/people").status_code == 403
+        assert browser.post("/people", data=form).status_code == 403
+    assert not team.home.people.find("eve")

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlencode
 
 from merkwerk.access.tokens import Tokens
 from merkwerk.caller import Caller, Share
-from merkwerk.errors import BadInput, MerkwerkError, NotFound
+from merkwerk.errors import BadInput, Conflict, MerkwerkError, NotAllowed, NotFound, StorageError
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.memory.notes import Saved
@@ -21,11 +21,13 @@ from merkwerk.web.language import Translator
 
 Result = Outcome[Any] | Remembered | Revised | Forgotten | Undone | Saved
 _LONGEST_NAME_IN_A_LINK = 500
-_STATUS = {"not-found": 404, "not-allowed": 403, "conflict": 409, "name-taken": 409, "storage": 503}
+_STATUS = {NotFound: 404, NotAllowed: 403, Conflict: 409, StorageError: 503}
 
 
 def status_of(error: MerkwerkError) -> int:
-    return _STATUS.get(error.code, 400)
+    """The HTTP status goes by the error's class, since one class can have many codes."""
+    otherwise = 409 if error.code == "name-taken" else 400
+    return next((status for kind, status in _STATUS.items() if isinstance(error, kind)), otherwise)
 
 
 def refusal(sentence: str) -> BadInput:
