@@ -142,6 +142,11 @@ class Caller:
         )
 
     @property
+    def has_private_audience(self) -> bool:
+        """Whether only its own person reads its answers."""
+        return self.audience == "private"
+
+    @property
     def is_at_home(self) -> bool:
         """Whether all that it reaches is the owner's private space, as for any single user."""
         return self.person == OWNER and self.reaches_private and not self.shares

@@ -40,6 +40,14 @@ def test_a_shared_token_does_not_see_the_profile(client, tokens, page):
     assert "Allergic" not in page.content()
 
 
+def test_a_private_token_without_the_profile_is_not_called_shared(client, tokens, page):
+    client.call("remember", text="The walnuts are in the cellar")
+    tokens.add(Token("narrow", stores=frozenset({"memory"})))
+    page.goto("/preview?q=walnuts&as=narrow")
+    expect(page.locator("#seen")).to_contain_text("cellar")
+    expect(page.locator("#seen")).not_to_contain_text("Others may read along")
+
+
 def test_a_token_that_cannot_recall_says_why(tokens, page):
     tokens.add(Token("narrow", frozenset({"graph"})))
     tokens.add(Token("old", expires="2020-01-01T00:00:00.000Z"))

@@ -51,8 +51,8 @@ def add(
     from merkwerk.memory.reach import parse_reach
     from merkwerk.spaces.operator import parse_spaces, shared_spaces
 
-    is_open_wide = Caller("cli", audience=parse_audience(audience)).may("user")
-    if sync and (tools or stores or projects or read_only or not is_open_wide):
+    is_private = Caller("cli", parse_audience(audience)).has_private_audience
+    if sync and (tools or stores or projects or read_only or not is_private):
         raise BadInput(
             "A device gets all of a person's memory, so --sync takes no --tools, --stores, "
             "--projects, --audience or --read-only."

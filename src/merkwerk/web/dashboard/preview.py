@@ -27,7 +27,7 @@ def preview(request: PageRequest) -> Page:
     token = next((token for token in tokens if token.name == name), None)
     caller = token.caller(request.server) if token else request.server
     form = partial(Page, "preview.html", question=question, chosen=name, budget=budget)
-    page = partial(form, tokens=tokens, shared=not caller.may("user"))
+    page = partial(form, tokens=tokens, shared=not caller.has_private_audience)
     if name and not token:
         return page(problem=t("This access no longer exists. Choose another."))
     if token and has_expired(token):
