@@ -3,6 +3,7 @@
 import re
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from merkwerk.memory import Memory
@@ -148,3 +149,15 @@ def test_a_preview_shows_the_texts_of_a_profile_and_of_notes(page):
         page.get_by_label("Files").set_input_files(file)
         press(page, "Show a preview")
         expect(page.locator("#first-texts")).to_have_text(shown)
+
+
+@pytest.mark.parametrize("later_notes", [1, 31])
+def test_a_project_shows_its_last_handoff_once(later_notes, served, tmp_path):
+    (shop := tmp_path / "shop/.git").mkdir(parents=True)
+    with Memory(project=shop.parent) as memory:
+        memory.notes.save(Draft("Where we are", "The cart is half done.", kind="handoff"))
+        for number in range(later_notes):
+            memory.notes.save(Draft(f"Step {number}", f"Step {number} is done."))
+    with signed_in(served, TOKEN) as browser:
+        page = browser.get("/project?name=shop").text
+    assert (page.count("Where we are"), "half done" in page, "Step" in page) == (1, True, True)

@@ -1,8 +1,10 @@
 """Each project's facts, pins, notes and last handoff, and moving a fact in or out."""
 
 from merkwerk.errors import MerkwerkError, NotFound
+from merkwerk.memory import Memory
 from merkwerk.memory.projects import Listed
 from merkwerk.stores.notes.listing import Wanted
+from merkwerk.stores.notes.mirror import Stored
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, status_of, url
 
 pages = Pages()
@@ -19,16 +21,8 @@ def show(request: PageRequest, status: int = 200, **refusal: object) -> Page:
     memory, (project, others) = request.memory, _named(request)
     at = request.text("at")
     pinned, facts = memory.profile.of_project(project.name, request.number("page", 1), at)
-    notes, handoffs = [], []
-    if memory.caller.may("notes"):
-        notes = memory.notes.listing(Wanted(project.id)).notes
-        handoffs = memory.notes.listing(Wanted(project.id, kind="handoff")).notes
-    shown = {
-        "pinned": pinned,
-        "facts": facts,
-        "notes": notes[:_NOTES_SHOWN],
-        "handoffs": handoffs[:1],
-    }
+    handoff, notes = _notes(memory, project) if memory.caller.may("notes") else (None, [])
+    shown = {"pinned": pinned, "facts": facts, "handoff": handoff, "notes": notes}
     return Page("project.html", status, project=project, others=others, at=at, **shown, **refusal)
 
 
@@ -62,6 +56,16 @@ def move(request: PageRequest) -> Redirect:
         else t("It now holds everywhere.")
     )
     return request.saved(request.exact("back"), done, moved)
+
+
+def _notes(memory: Memory, project: Listed) -> tuple[Stored | None, list[Stored]]:
+    """Returns the project's last handoff, and the newest of its other notes."""
+    newest = memory.notes.listing(Wanted(project.id))
+    handoffs = [stored for stored in newest.notes if stored.note.kind == "handoff"]
+    if not handoffs and newest.has_more:
+        handoffs = memory.notes.listing(Wanted(project.id, kind="handoff")).notes
+    handoff = handoffs[0] if handoffs else None
+    return handoff, [stored for stored in newest.notes if stored is not handoff][:_NOTES_SHOWN]
 
 
 def _named(request: PageRequest) -> tuple[Listed, list[Listed]]:
