@@ -161,3 +161,11 @@ def test_a_project_shows_its_last_handoff_once(later_notes, served, tmp_path):
     with signed_in(served, TOKEN) as browser:
         page = browser.get("/project?name=shop").text
     assert (page.count("Where we are"), "half done" in page, "Step" in page) == (1, True, True)
+
+
+@pytest.mark.parametrize("name", ["sync.json", "installed.json"])
+def test_the_health_page_names_a_damaged_file_instead_of_failing_on_it(name, served, home):
+    with signed_in(served, TOKEN) as browser:
+        (home / name).write_text("{")
+        page = browser.get("/health")
+    assert (page.status_code, name in page.text) == (200, True)

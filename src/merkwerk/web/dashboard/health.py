@@ -1,9 +1,14 @@
 """What `doctor` knows, for the space that the person is in."""
 
+import contextlib
+
 from merkwerk.access.link import Health, Link
 from merkwerk.caller import OWNER
+from merkwerk.errors import BadSetting, StorageError
 from merkwerk.install.status import connected_clients, hook_status
 from merkwerk.memory.doctor import Diagnosis
+from merkwerk.settings import Settings
+from merkwerk.stores.protocol import Problem
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages
 
 pages = Pages()
@@ -19,9 +24,10 @@ def show(request: PageRequest, thorough: bool = False) -> Page:
     context: dict[str, object] = {"found": found, "losses": losses, "thorough": thorough}
     # The rest is of the server's machine, and so the owner's alone.
     if request.server.person == OWNER and not settings.is_space:
-        link = Link.of(settings.home)
-        context |= {"hooks": hook_status(settings), "installed": connected_clients(settings)}
-        context |= {"link": link, "rounds": Health.of(settings.home), "is_local": True}
+        context |= {"hooks": hook_status(settings), "installed": _installed(settings, found)}
+        context |= {"rounds": Health.of(settings.home), "is_local": True}
+        with contextlib.suppress(BadSetting):  # `doctor` has put it among the problems
+            context["link"] = Link.of(settings.home)
     else:
         _without_paths(found, f"{settings.home}")
     devices = [token for token in request.tokens.all(request.server.person) if token.syncs]
@@ -31,6 +37,15 @@ def show(request: PageRequest, thorough: bool = False) -> Page:
 @pages.post("/health")
 def examine(request: PageRequest) -> Page:
     return show(request, thorough=True)
+
+
+def _installed(settings: Settings, found: Diagnosis) -> list[str]:
+    """Returns the connected clients. If their record is damaged, that is added to `found`."""
+    try:
+        return connected_clients(settings)
+    except StorageError as error:
+        found.problems.append(Problem(settings.home, None, str(error), "Run: merkwerk install"))
+        return []
 
 
 def _without_paths(found: Diagnosis, home: str) -> None:
