@@ -169,3 +169,10 @@ def test_the_health_page_names_a_damaged_file_instead_of_failing_on_it(name, ser
         (home / name).write_text("{")
         page = browser.get("/health")
     assert (page.status_code, name in page.text) == (200, True)
+
+
+def test_an_import_form_with_garbled_files_asks_for_them_again(served):
+    with signed_in(served, TOKEN) as browser:
+        for bundle in ("a", "ä"):
+            page = browser.post("/transfer", data={"csrf": browser.csrf, "bundle": bundle})
+            assert (page.status_code, "Choose a file first" in page.text) == (400, True)

@@ -1,7 +1,6 @@
 """Bringing memories in by upload, after a preview, and taking them all along."""
 
 import base64
-import binascii
 import time
 
 from merkwerk.errors import BadInput, MerkwerkError
@@ -40,12 +39,10 @@ def bring_in(request: PageRequest) -> Page | Redirect:
     try:
         if sum(len(data) for _, data in sent) > uploads.MOST_BYTES:
             raise refusal(t("That is more than 16 MiB. Use “merkwerk import” in a terminal."))
-        bundle = uploads.bundled(sent) if sent else base64.urlsafe_b64decode(request.text("bundle"))
+        bundle = uploads.bundled(sent) if sent else _carried(request)
         if not bundle:
             raise refusal(t("Choose a file first."))
         report = _import(request, bundle, dry_run=bool(sent))
-    except binascii.Error:
-        return show(request, 400, problem=t("Choose a file first."))
     except MerkwerkError as error:
         return show(request, status_of(error), problem=t.problem(error))
     if sent:
@@ -57,6 +54,14 @@ def bring_in(request: PageRequest) -> Page | Redirect:
 @pages.post("/access/export")
 def export(request: PageRequest) -> Download:
     return Download(time.strftime("merkwerk-export-%Y%m%d.zip"), export_all(request.memory))
+
+
+def _carried(request: PageRequest) -> bytes:
+    """Returns the files that the preview's form has sent back, or nothing if they are garbled."""
+    try:
+        return base64.urlsafe_b64decode(request.text("bundle"))
+    except ValueError:
+        return b""
 
 
 def _import(request: PageRequest, bundle: bytes, dry_run: bool) -> Report:
