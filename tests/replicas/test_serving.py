@@ -17,7 +17,7 @@ import pytest
 from support import nginx
 from support.clients import BEARER, TOKEN, Refused, Served, free_port
 from support.oauth import Connector
-from support.spaces import Visitor
+from support.spaces import Visitor, signed_in
 from support.sync import Machine
 
 
@@ -83,6 +83,21 @@ def test_with_the_database_away_calls_fail_clearly_and_all_recovers(fleet):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     assert named.texts("kiln") == ["The kiln is hot."]
+
+
+def test_with_the_database_away_the_dashboard_shows_a_page_and_keeps_what_was_typed(fleet):
+    with signed_in(fleet.serve(), TOKEN) as browser:
+        browser.headers["Accept"], browser.timeout = "text/html", 60
+        fleet.cluster.stop()
+        try:
+            saved = browser.post("/profile/add", data={"csrf": browser.csrf, "text": "Has a kiln."})
+            pages = [saved, browser.get("/"), browser.post("/sign-in", data={"token": TOKEN})]
+        finally:
+            fleet.cluster.start()
+    for page in pages:
+        assert (page.status_code, page.headers["content-type"][:9]) == (503, "text/html")
+        assert "database cannot be reached" in page.text
+    assert "Has a kiln." in saved.text
 
 
 class Storm:

@@ -32,7 +32,7 @@ from merkwerk.web.credentials import (
     presented_tokens,
     refusal,
 )
-from merkwerk.web.dashboard.app import Dashboard
+from merkwerk.web.dashboard.app import Dashboard, unavailable, wants_a_page
 from merkwerk.web.endpoint import McpEndpoint, caller_of, note_call
 from merkwerk.web.monitoring import Metrics, Monitoring
 from merkwerk.web.sync import sync_routes
@@ -94,8 +94,10 @@ def build_app(
     return app
 
 
-async def _unavailable(_: Request, error: Exception) -> Response:
+async def _unavailable(request: Request, error: Exception) -> Response:
     log.warning("%s", error)
+    if wants_a_page(request):
+        return unavailable(request, error)
     problem = "The memory cannot be used right now. See the server's log."
     problem = str(error) if isinstance(error, Away) else problem  # it holds no path
     return refusal(503, problem, code=getattr(error, "code", MerkwerkError.code))

@@ -13,6 +13,7 @@ from babel.numbers import format_decimal
 from starlette.requests import HTTPConnection
 
 from merkwerk.errors import MerkwerkError
+from merkwerk.storage.postgres import Away
 
 LOCALES = Path(__file__).with_name("locales")
 LANGUAGES = ("en", *sorted(path.stem for path in LOCALES.glob("*.po")))
@@ -67,6 +68,11 @@ class Translator:
             "no-partner": t("No other entry has that name. Type it exactly as it is in the list."),
             "not-found": t(
                 "This is no longer as it was, or never existed. Was it changed or renamed?"
+            ),
+            # A commit that was cut off may have gone through.
+            Away.code: t(
+                "The database cannot be reached. Try again shortly. If you were saving "
+                "something, look first whether it is there."
             ),
             "worded": str(error),
         }

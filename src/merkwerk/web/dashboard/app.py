@@ -22,6 +22,7 @@ from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.spaces import refs
 from merkwerk.spaces.folders import handle_of
+from merkwerk.storage.postgres import Away
 from merkwerk.web.credentials import Credentials, Person, presented_tokens
 from merkwerk.web.dashboard import (
     access,
@@ -85,7 +86,7 @@ class Dashboard:
     async def lost(self, request: Request, error: Exception) -> Response:
         """For an address that is none of ours, or is not meant to be opened."""
         assert isinstance(error, HTTPException)
-        if "text/html" not in request.headers.get("accept", ""):
+        if not wants_a_page(request):
             return PlainTextResponse(error.detail, error.status_code, error.headers)
         t = Translator.of(request)
         problem = t("There is no such page.")
@@ -97,8 +98,11 @@ class Dashboard:
 
     def _guarded(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
-            (session, whole), t = await self._signed_in(request), Translator.of(request)
-            writes = request.method == "POST"
+            t, writes = Translator.of(request), request.method == "POST"
+            try:
+                session, whole = await self._signed_in(request)
+            except Away as error:
+                return unavailable(request, error, await _form_of(request))
             takes_files = bool(session) and handler is transfer.bring_in
             form, uploads = await _sent(request, takes_files) if writes else ([], [])
             if form is None:
@@ -240,6 +244,18 @@ class Dashboard:
         """All ports of a host share their cookies, which only replicas should."""
         port = (request.scope.get("server") or ("", 0))[1]
         return "merkwerk" if self._home.settings.database_url else f"merkwerk-{port}"
+
+
+def wants_a_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def unavailable(request: Request, error: Exception, form: Form | None = None) -> Response:
+    """The page for a failure outside any handler. A stranger may get it, so it names no path."""
+    t = Translator.of(request)
+    problem = t("The memory cannot be used right now. See the server's log.")
+    problem = t.problem(error) if isinstance(error, Away) else problem
+    return render(_failure(problem, form or [], 503), request, t)
 
 
 def _follow(request: Request, session: Session, whole: Caller, form: Form) -> bool:
