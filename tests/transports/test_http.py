@@ -94,3 +94,13 @@ def test_a_start_that_cannot_work_says_why(settings, words):
         done = run("serve", **{"MCP_PORT": str(taken.getsockname()[1])} | settings)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert words in done.stderr
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/transfer", "/sign-in"])
+def test_a_client_that_leaves_during_its_upload_is_no_failure_of_the_server(path):
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {TOKEN}\r\nContent-Length: 9"
+    with serving() as served:
+        with socket.create_connection(("127.0.0.1", served.http.base_url.port)) as connection:
+            connection.sendall(f"{head}\r\n\r\nhalf".encode())
+        logged = next(line for line in served.process.stdout if f"POST {path} " in line)
+    assert "status=400" in logged

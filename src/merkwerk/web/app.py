@@ -12,7 +12,7 @@ import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
@@ -86,7 +86,12 @@ def build_app(
     app = Starlette(
         routes=routes,
         middleware=[Middleware(Monitoring, metrics), Middleware(AddressCheck, public_url)],
-        exception_handlers={MerkwerkError: _unavailable, 404: dashboard.lost, 405: dashboard.lost},
+        exception_handlers={
+            MerkwerkError: _unavailable,
+            ClientDisconnect: _cut_off,
+            404: dashboard.lost,
+            405: dashboard.lost,
+        },
         lifespan=lambda _: endpoint.sessions.run(),
     )
     app.state.dashboard, app.state.service = dashboard, service
@@ -101,6 +106,11 @@ async def _unavailable(request: Request, error: Exception) -> Response:
     problem = "The memory cannot be used right now. See the server's log."
     problem = str(error) if isinstance(error, Away) else problem  # it holds no path
     return refusal(503, problem, code=getattr(error, "code", MerkwerkError.code))
+
+
+async def _cut_off(_: Request, __: Exception) -> Response:
+    """Nobody reads this reply. It keeps a cancelled upload from being logged as our failure."""
+    return Response(status_code=400)
 
 
 def serve_http(

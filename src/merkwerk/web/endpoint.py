@@ -2,7 +2,7 @@
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
@@ -66,11 +66,7 @@ class McpEndpoint:
                 caller = caller.bound_to(named(space, [caller.person, *caller.spaces]))
             except NotFound as error:
                 return await refusal(404, str(error), code=error.code)(scope, receive, send)
-        try:
-            body = await read_body(request)
-        except ClientDisconnect:
-            return None
-        if body is None:
+        if (body := await read_body(request)) is None:
             problem = "The request is larger than 4 MiB. Send it in several calls."
             return await refusal(413, problem)(scope, receive, send)
         text = parseable(body)

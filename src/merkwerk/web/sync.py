@@ -2,7 +2,7 @@
 
 import functools
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -30,11 +30,7 @@ def sync_routes(service: Service, credentials: Credentials) -> list[Route]:
         (record := record_of(request.scope)).note(caller)
         if slow_down := credentials.throttle(caller):
             return slow_down
-        try:
-            body = await read_body(request, MOST_REQUEST_BYTES)
-        except ClientDisconnect:
-            return Response(status_code=400)
-        if body is None:
+        if (body := await read_body(request, MOST_REQUEST_BYTES)) is None:
             return _json(refusal("A change is larger than 16 MiB.", "too-large"), 413)
         work = functools.partial(server.answer, caller, step, body)
         status, reply = await service.run_apart((caller.person, caller.name), work)
