@@ -128,14 +128,16 @@ def _context(memory: Memory, client: str, reminder: str = "") -> Context:
     return Context(memory, reminder, in_bytes=client == "codex")
 
 
-class _Parser(argparse.ArgumentParser):
+class RaisingParser(argparse.ArgumentParser):
+    """Raises `BadInput` where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise BadInput(message)
 
 
 @functools.cache
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser("merkwerk hook", add_help=False)
+    parser = RaisingParser("merkwerk hook", add_help=False)
     parser.add_argument("event")
     for flag in runs.FLAGS:
         parser.add_argument(flag)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from merkwerk.hooks.clients import CURSOR_HOOKS
+
 SERVER = "merkwerk"
 Entry = dict[str, Any]
 
@@ -104,7 +106,7 @@ def known_clients(
             "cursor",
             local_fields=stdio,
             remote_fields={},
-            hooks_path=user / ".cursor/hooks.json",
+            hooks_path=user / CURSOR_HOOKS,
         ),
         Client("vscode", apps / "Code/User/mcp.json", "code", "servers", stdio, http),
         Client(

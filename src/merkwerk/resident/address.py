@@ -20,7 +20,7 @@ BY_PORT = sys.platform == "win32"
 SHARED_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE", "XDG_CACHE_HOME")
 _SHARED = ("HOME", "USERPROFILE", "TZ", *SHARED_FOLDERS)
 _MOST_PATH_BYTES = 103  # of macOS; Linux allows 107
-_MOST_SECRET_BYTES = 100
+MOST_SECRET_BYTES = 100
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
@@ -123,7 +123,7 @@ class Address:
             if BY_PORT:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 link.send(HELLO, card["client"].encode())
-                if link.receive(patience, _MOST_SECRET_BYTES)[1] != card["resident"].encode():
+                if link.receive(patience, MOST_SECRET_BYTES)[1] != card["resident"].encode():
                     raise ConnectionRefusedError("another program has its port")
             else:
                 self.check()  # again, since the folder may have been made just now

@@ -10,11 +10,11 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from merkwerk.caller import Caller
 from merkwerk.errors import BadSetting, MerkwerkError
-from merkwerk.hooks.answer import answer
+from merkwerk.hooks.answer import RaisingParser, answer
 from merkwerk.mcp.launch import Flags, window_caller
 from merkwerk.mcp.window import Key, Window
 from merkwerk.memory import Memory
@@ -185,14 +185,9 @@ def serve_alone(link: Link) -> None:
         host.end_rounds()
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise BadSetting(message)
-
-
 def _flags() -> argparse.ArgumentParser:
     """For what it refuses, `--help` too, the thin client turns to the real command line."""
-    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser = RaisingParser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     for name in ("--client", "--tools", "--audience", "--stores"):
         parser.add_argument(name)
     parser.add_argument("--project", type=Path)

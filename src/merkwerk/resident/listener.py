@@ -9,11 +9,10 @@ import socket
 from filelock import FileLock
 
 from merkwerk.resident import address as addresses
-from merkwerk.resident.address import Address
+from merkwerk.resident.address import MOST_SECRET_BYTES, Address
 from merkwerk.resident.link import READY, Link
 
 _PATIENCE_SECONDS = 5
-_MOST_SECRET_BYTES = 100
 
 
 def lock_of(address: Address) -> FileLock:
@@ -61,7 +60,7 @@ class Listener:
         link = Link(connection)
         if self._by_port:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            _, secret = link.receive(_PATIENCE_SECONDS, _MOST_SECRET_BYTES)
+            _, secret = link.receive(_PATIENCE_SECONDS, MOST_SECRET_BYTES)
             if not secrets.compare_digest(secret, self._card["client"].encode()):
                 raise PermissionError
             link.send(READY, self._card["resident"].encode())

@@ -86,6 +86,12 @@ class Translator:
         return format_decimal(value, locale=self.language) if type(value) is int else value
 
 
+def wrong_token(t: Translator, has_spaces: bool) -> str:
+    if has_spaces:
+        return t("That is not a person's own token.")
+    return t("That is not the owner's token.")
+
+
 def store_labels(t: Translator) -> dict[str, str]:
     return {
         "user": t("About you"),

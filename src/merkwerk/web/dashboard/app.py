@@ -52,7 +52,7 @@ from merkwerk.web.dashboard.pages import (
 from merkwerk.web.dashboard.rendering import download, relative, render
 from merkwerk.web.dashboard.sessions import SESSION_SECONDS, Outcome, Session, Sessions
 from merkwerk.web.endpoint import MOST_BODY_BYTES, read_body
-from merkwerk.web.language import Translator
+from merkwerk.web.language import Translator, wrong_token
 from merkwerk.web.monitoring import record_of
 
 Form = list[tuple[str, str]]
@@ -141,8 +141,7 @@ class Dashboard:
         page = partial(Page, "sign_in.html", target=target, has_spaces=has_spaces)
         if "token" in values:
             person = await self._credentials.person_of(values["token"])
-            problem = t("That is not the owner's token.")
-            problem = t("That is not a person's own token.") if has_spaces else problem
+            problem = wrong_token(t, has_spaces)
         elif (await self._signed_in(request))[0]:
             return RedirectResponse(target, 303)
         elif "code" in query:

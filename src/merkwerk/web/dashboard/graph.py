@@ -9,6 +9,7 @@ from merkwerk.stores.graph.listing import Details
 from merkwerk.stores.graph.records import Triple, entity_ref
 from merkwerk.stores.retyping import retyped
 from merkwerk.web.dashboard.pages import (
+    LAST_PAGE,
     Page,
     PageRequest,
     Pages,
@@ -23,7 +24,6 @@ pages = Pages()
 
 _RELATION = ("from", "to", "relation")
 _TYPED = ("do", "item", "new_name", "new_type", "type", "text", "other", *_RELATION)
-_LAST_PAGE = 1_000_000
 
 
 @pages.get("/graph")
@@ -74,7 +74,7 @@ def correct(request: PageRequest) -> Page | Redirect:
         return request.saved("/graph", done, message)
     place = {key: request.number(key, 1) for key in ("observations", "relations")}
     if action.startswith("add_"):  # to the last page, where the new one is
-        place[action.removeprefix("add_") + "s"] = _LAST_PAGE
+        place[action.removeprefix("add_") + "s"] = LAST_PAGE
     if isinstance(done, Outcome) and action in ("rename", "merge"):
         name = done.done[0]
     part = None if action == "add_observation" else request.text("q") or None

@@ -11,6 +11,7 @@ from merkwerk.stores.notes.drafts import Draft, draft_from
 from merkwerk.stores.notes.listing import Opened, Wanted
 from merkwerk.stores.notes.mirror import Stored
 from merkwerk.web.dashboard.pages import (
+    LAST_PAGE,
     Page,
     PageRequest,
     Pages,
@@ -21,7 +22,6 @@ from merkwerk.web.dashboard.pages import (
 )
 
 pages = Pages()
-_LAST_PAGE = 1_000_000
 
 
 @pages.get("/notes")
@@ -31,7 +31,7 @@ def listing(request: PageRequest) -> Page:
     chosen["query"] = request.text("query").strip()
     chosen["tag"] = request.text("tag").strip().lstrip("#")
     wanted = Wanted(**chosen, status="" if status == "any" else status)
-    number = min(max(1, request.number("page", 1)), _LAST_PAGE)
+    number = min(max(1, request.number("page", 1)), LAST_PAGE)
     found = request.memory.notes.listing(wanted, number)
     query = {name: value for name, value in asdict(wanted).items() if value} | {"status": status}
     filtered = wanted != Wanted() or number > 1

@@ -20,6 +20,8 @@ from merkwerk.text import fingerprint
 from merkwerk.web.language import Translator
 
 Result = Outcome[Any] | Remembered | Revised | Forgotten | Undone | Saved
+LAST_PAGE = 1_000_000
+"""A page number beyond the end of any list."""
 _LONGEST_NAME_IN_A_LINK = 500
 _STATUS = {NotFound: 404, NotAllowed: 403, Conflict: 409, StorageError: 503}
 

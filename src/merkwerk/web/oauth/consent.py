@@ -23,7 +23,7 @@ from merkwerk.mcp.service import Service
 from merkwerk.memory.reach import parse_reach
 from merkwerk.spaces.operator import parse_spaces
 from merkwerk.web.credentials import Credentials, Person
-from merkwerk.web.language import Translator, store_labels, toolset_labels
+from merkwerk.web.language import Translator, store_labels, toolset_labels, wrong_token
 from merkwerk.web.oauth.provider import Client, Provider, destination, is_local
 
 
@@ -97,9 +97,7 @@ class Consent:
             return self._back(asked, error="access_denied")
         choice = _Choice.of(form)
         if not (person := await self._credentials.person_of(str(form.get("owner_token", "")))):
-            problem = t("That is not the owner's token.")
-            if self._settings.has_spaces():
-                problem = t("That is not a person's own token.")
+            problem = wrong_token(t, self._settings.has_spaces())
             return self._credentials.failed(
                 request, self._form(t, 403, client, asked, choice, problem)
             )
