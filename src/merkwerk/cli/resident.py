@@ -15,7 +15,7 @@ from merkwerk.text import counted
 commands = Typer(help="The background process that serves all windows and hooks.")
 
 
-class Standing:
+class ResidentStatus:
     """Which residents a home has, and why a window started here would use none."""
 
     def __init__(self, home: Path) -> None:
@@ -45,9 +45,9 @@ class Standing:
 @commands.command()
 def status(as_json: Json = False) -> None:
     """Show whether it runs, and why not."""
-    standing = Standing(Settings.load().home)
-    lines = (f"{line[0].upper()}{line[1:]}" for line in standing.lines())
-    report(standing.as_json(), [], as_json, *lines)
+    residents = ResidentStatus(Settings.load().home)
+    lines = (f"{line[0].upper()}{line[1:]}" for line in residents.lines())
+    report(residents.as_json(), [], as_json, *lines)
 
 
 @commands.command()

@@ -121,16 +121,16 @@ def doctor(project: Project = None, space: Space = None, as_json: Json = False) 
         found = memory.doctor()
         examine(memory.home, memory.caller, found)
     settings = Settings.load(project=project)
-    hooks, standing = hook_status(settings), resident.Standing(settings.home)
+    hooks, residents = hook_status(settings), resident.ResidentStatus(settings.home)
     if as_json:
-        say_json(found.as_json() | {"hooks": [*map(vars, hooks)], "resident": standing.as_json()})
+        say_json(found.as_json() | {"hooks": [*map(vars, hooks)], "resident": residents.as_json()})
     else:
         for place in found.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
             say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
         say(f"{'project':15}{found.project}")
         say(f"{'search':15}{found.search}")
-        say(*(f"{'resident':15}{line}" for line in standing.lines()))
+        say(*(f"{'resident':15}{line}" for line in residents.lines()))
         for hook in hooks:
             say(f"{'hook':15}{hook}")
         say("", *map(str, found.problems), f"Found {counted(len(found.problems), 'problem')}.")

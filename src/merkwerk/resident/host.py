@@ -63,8 +63,10 @@ class _Client:
                 tag, data = self.link.receive()
                 if tag == GIT:
                     self._from_git.put(json.loads(data))
+                elif self.window and tag == INPUT:
+                    self.window.receive(data)
                 elif self.window:
-                    self.window.receive(data) if tag == INPUT else self.window.end()
+                    self.window.end()
         self.is_there = False
         self._from_git.put(None)
         if self.window:

@@ -26,7 +26,7 @@ _CLIENTS = {
 }
 
 
-def shown(t: Translator, author: str) -> str:
+def author_label(t: Translator, author: str) -> str:
     """As it stands after "by"."""
     own = {
         BY_FILE: t("an edit of the file"),
@@ -36,7 +36,7 @@ def shown(t: Translator, author: str) -> str:
     }
     person, _, client = author.rpartition("/")
     if person:
-        return person if client == "dashboard" else f"{person}/{shown(t, client)}"
+        return person if client == "dashboard" else f"{person}/{author_label(t, client)}"
     return own.get(author) or _CLIENTS.get(author, author)
 
 
@@ -45,7 +45,7 @@ def authors_meant(t: Translator, typed: str, authors: Iterable[str]) -> list[str
     wanted = {typed.casefold(), name_from(typed)} - {""}
 
     def names(author: str) -> set[str]:
-        forms = {author, *(shown(language, author) for language in (t, Translator()))}
+        forms = {author, *(author_label(language, author) for language in (t, Translator()))}
         forms |= {re.split("[,/]", form)[0] for form in forms}
         forms |= {t("You"), t("me")} if author in ("dashboard", "cli") else set()
         return {form.casefold() for form in forms} | {*map(name_from, forms)}

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from merkwerk.items import Moment, Paged
 from merkwerk.journal.changes import Placed
-from merkwerk.web.dashboard.changes import authors_meant, paired, shown
+from merkwerk.web.dashboard.changes import author_label, authors_meant, paired
 from merkwerk.web.dashboard.pages import Page, PageRequest, Pages, Redirect, local, url
 
 pages = Pages()
@@ -33,7 +33,7 @@ def history(request: PageRequest) -> Page:
     )
     older = entries[_PAGE_SIZE:] and url("/history", **filters, before=entries[-2].serial)
     links = {"older": older, "newest": before and url("/history", **filters)}
-    authors = [*dict.fromkeys(shown(t, author) for author in known)]
+    authors = [*dict.fromkeys(author_label(t, author) for author in known)]
     context = {"filters": filters, "authors": authors, "undone": memory.undone(), **links}
     return Page("history.html", 200, entries=entries[:_PAGE_SIZE], **context)
 

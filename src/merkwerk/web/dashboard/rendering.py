@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from merkwerk.text import common_ends, fingerprint
-from merkwerk.web.dashboard.changes import paired, shown, verb
+from merkwerk.web.dashboard.changes import author_label, paired, verb
 from merkwerk.web.dashboard.pages import Download, Page, entity_url, note_url, url
 from merkwerk.web.language import Translator
 
@@ -45,7 +45,7 @@ def render(page: Page, request: Request, t: Translator, **context: object) -> Re
         "t": t,
         "path": request.url.path,
         "here": here,
-        "shown": functools.partial(shown, t),
+        "author_label": functools.partial(author_label, t),
     }
     text = _templates().get_template(page.template).render(context | page.context)
     return HTMLResponse(text.encode(errors="replace"), page.status, _HEADERS)
