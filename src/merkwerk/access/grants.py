@@ -67,7 +67,10 @@ class Grants:
 
     @operation
     def free_name(self, wanted: str, person: str | None = OWNER) -> str:
-        """Among this person's tokens. For None, only not one of the reserved names."""
+        """Returns a name that none of this person's tokens has.
+
+        For None, it only avoids the reserved names.
+        """
         self._drop_ended()
         name = stem = slugified(wanted)[:48].rstrip("._-")
         number = 1
@@ -99,12 +102,12 @@ class Grants:
 
     @operation
     def of_code(self, code: str) -> Grant | None:
-        """Also for a used code, so that its replay is noticed."""
+        """Finds the grant even if the code was used, so that a replay is noticed."""
         return self._find("code = ?", code)
 
     @operation
     def of_refresh_token(self, token: str) -> Grant | None:
-        """Also for a replaced one: all of a grant's refresh tokens begin alike."""
+        """Finds the grant even by a replaced token, since all of its refresh tokens begin alike."""
         return self._find("family = ?", _family(token))
 
     @operation
@@ -113,7 +116,7 @@ class Grants:
 
     @operation
     def redeem(self, code: str) -> Issued | None:
-        """Works once. A second use shows that the code has leaked, and ends the grant."""
+        """A code works once. A second use shows that it has leaked, and ends the grant."""
         with self.database.writing():
             if not (grant := self.of_code(code)):
                 return None
@@ -124,7 +127,10 @@ class Grants:
 
     @operation
     def rotate(self, token: str) -> Issued | None:
-        """Works once. A replaced token ends the grant, unless it looks like a retry."""
+        """A refresh token works once.
+
+        A replaced one ends the grant, unless it looks like a retry.
+        """
         with self.database.writing():
             if not (grant := self.of_refresh_token(token)):
                 return None

@@ -22,11 +22,12 @@ class Link:
     token: str = field(repr=False)
     graph: str = "memory.jsonl"
     user_notes: str | None = None
-    """These two are as at joining. A process with other settings must not send other files."""
+    """`graph` and `user_notes` are kept from joining, so that a process with other settings
+    sends no other files."""
     ca_file: str | None = None
     person: str = OWNER
     spaces: tuple[tuple[str, str, bool], ...] = ()
-    """The name and id of each shared one, and whether it may only be read."""
+    """The name and id of each shared space, and whether it may only be read."""
 
     @staticmethod
     def of(home: Path) -> "Link | None":
@@ -34,7 +35,7 @@ class Link:
         return _read(path, signature) if (signature := Signature.of(path)).exists else None
 
     def is_like(self, other: "Link") -> bool:
-        """Apart from the spaces, which each round may change."""
+        """Whether the two links are equal apart from their spaces, which each round may change."""
         return replace(other, spaces=self.spaces) == self
 
     def save(self, home: Path) -> None:
@@ -66,7 +67,7 @@ def with_shares(caller: Caller, home: Path) -> Caller:
 
 
 def backups_in(home: Path) -> list[Path]:
-    """Those made before a device joined, and before a database was restored."""
+    """Returns the backups that were made before joining a server or restoring a database."""
     return sorted([*home.glob(f"{BACKUP}*.zip"), *home.glob("before-restore-*.zip")])
 
 

@@ -15,7 +15,7 @@ LONGEST_NAME = 300
 
 @dataclass(frozen=True)
 class Space:
-    """A private one has the name of its person."""
+    """A person's private space, which has that person's name, or a shared space."""
 
     name: str
     is_shared: bool
@@ -28,7 +28,7 @@ class People:
 
     @operation
     def add(self, name: str, is_shared: bool) -> None:
-        """A person or a shared space. They cannot have one name, since both have a folder."""
+        """Add a person or a shared space. The two cannot have one name, since each has a folder."""
         if not (name.isprintable() and name == name.strip() and 0 < len(name) <= LONGEST_NAME):
             rule = f"1 to {LONGEST_NAME} printable characters, with no space at either end"
             raise BadInput(f"A name must be {rule}.")
@@ -40,7 +40,7 @@ class People:
 
     @operation
     def remove(self, name: str, is_shared: bool) -> None:
-        """With its shares and tokens."""
+        """Remove a person or a shared space, together with its shares and tokens."""
         with self.database.writing():
             self.require(name, is_shared)
             for token in self._tokens.of_everyone():
@@ -51,7 +51,7 @@ class People:
 
     @operation
     def take_over(self, other: "People") -> None:
-        """Another server's people and spaces, with the people's tokens but without connectors."""
+        """Copy another server's people and spaces, with their tokens but not their OAuth grants."""
         wanted = {
             "spaces": "1",
             "shares": "1",
@@ -66,7 +66,7 @@ class People:
 
     @operation
     def all(self) -> list[Space]:
-        """Without the owner's."""
+        """Returns all spaces except the owner's private one."""
         rows = self.database.rows("SELECT * FROM spaces ORDER BY name")
         return [Space(name, bool(is_shared), created) for name, is_shared, created in rows]
 
@@ -102,7 +102,7 @@ class People:
 
     @operation
     def members(self, space: str) -> dict[str, bool]:
-        """For each, whether they may only read."""
+        """Returns each member's name, and whether they may only read."""
         select = "SELECT person, read_only FROM shares WHERE space = ? ORDER BY person"
         return {person: bool(only) for person, only in self.database.rows(select, space)}
 

@@ -61,14 +61,17 @@ _SHARES = "json_group_object(space, read_only)"
 
 class SharedTokens(Tokens):
     def _valid(self, digest: str, moment: str) -> list[Token]:
-        """With the heads of its spaces. Only a function keeps its plan behind a pooler."""
+        """Reads the token together with the heads of its spaces.
+
+        The query is a function in the database, since only that keeps its plan behind a pooler.
+        """
         rows = self.database.rows("SELECT token_with(?, ?)", digest, moment)
         found = (json.loads(text) for (text,) in rows)
         return [replace(token_of(tuple(row)), heads=heads) for *row, heads in found]
 
 
 class SharedAccess(Database):
-    """Unlike a file, it serves many threads at once. Its writers still take turns."""
+    """The access tables in PostgreSQL. Many threads may read at once, but writers take turns."""
 
     def __init__(self, postgres: Postgres) -> None:
         super().__init__(Path("the database"), "")
@@ -110,7 +113,7 @@ class SharedAccess(Database):
 
     @property
     def transaction(self) -> Transaction:
-        """That of `writing`, for what must commit together with it."""
+        """The transaction that `writing` has opened, for what must commit together with it."""
         transaction: Transaction = self._own.transaction
         return transaction
 
@@ -124,7 +127,7 @@ class SharedAccess(Database):
         return not any(self.value(f"SELECT 1 FROM {t} LIMIT 1") for t in ("tokens", "spaces"))
 
     def take_from(self, source: Database) -> None:
-        """Inside `writing`."""
+        """Copy all access tables from `source`. The caller must be inside `writing`."""
         self.rows("DELETE FROM oauth_clients")
         _copy(source, self)
 

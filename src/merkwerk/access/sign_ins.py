@@ -4,13 +4,13 @@ import time
 
 
 class SignIns:
-    """By key, each with its person, its end and its state."""
+    """The sign-ins by their keys, each with its person, the time that it ends and its state."""
 
     def __init__(self) -> None:
         self._rows: dict[str, tuple[str, float, str]] = {}
 
     def add(self, key: str, person: str, ends: float, state: str, most: int) -> None:
-        """Only a person's own older ones make room, so nobody can sign another out."""
+        """Add a sign-in. Only this person's older ones make room, so nobody signs another out."""
         self._rows[key] = person, ends, state
         for old in [key for key, row in self._rows.copy().items() if row[0] == person][:-most]:
             self._rows.pop(old, None)
@@ -24,5 +24,5 @@ class SignIns:
             self._rows[key] = *row[:2], state
 
     def remove(self, key: str) -> bool:
-        """Whether it was there and had not ended."""
+        """Remove a sign-in. Returns whether it was there and had not ended."""
         return self._rows.pop(key, ("", 0, ""))[1] > time.time()

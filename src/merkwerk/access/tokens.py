@@ -82,13 +82,18 @@ class Token:
     last_used: str | None = None
     stores: frozenset[str] = frozenset(STORES)
     projects: frozenset[str] | None = frozenset()
-    """The ids of those that it reaches besides the server's own. None for all, also later ones."""
+    """The ids of the projects that it reaches besides the server's own.
+
+    None means all, also later ones.
+    """
     person: str = OWNER
     spaces: frozenset[str] | None = None
-    """The names of all that it reaches; a private one has its person's. None for the default:
-    all of a person's, and of the owner's the private one."""
+    """The names of the spaces that it reaches. A private space has its person's name.
+
+    None is the default: all spaces for a person's token, and the private one for the owner's.
+    """
     shares: tuple[Share, ...] = ()
-    """Its person's, when it was read."""
+    """The shares that its person had when the token was read."""
     heads: str | None = field(default=None, compare=False)
     """On a replica, where its person's spaces stood at that moment."""
 
@@ -98,7 +103,7 @@ class Token:
 
     @property
     def syncs(self) -> bool:
-        """Whether it is a device's. Such a one has no tools."""
+        """Whether this is a device's token for sync, which has no tools."""
         return self.toolsets == SYNC
 
     def caller(self, server: Caller) -> Caller:
@@ -124,14 +129,14 @@ class Token:
 
 
 def name_from(typed: str) -> str:
-    """A name as people type it, such as "Jörg's Claude Desktop", as a token may have it."""
+    """Turn a typed name, such as "Jörg's Claude Desktop", into one that a token may have."""
     spelled = unicodedata.normalize("NFC", typed.casefold()).translate(_SPELLED_OUT)
     bare = unicodedata.normalize("NFKD", spelled).encode("ascii", "ignore").decode()
     return re.sub(r"[^a-z0-9._-]+", "-", bare).strip("._-")[:64]
 
 
 def key_of(person: str, name: str) -> str:
-    """What `Tokens` knows a token by. Two people may give theirs the same name."""
+    """Returns a token's key in the database. Two people may give their tokens the same name."""
     return name if person == OWNER else f"{person}/{name}"
 
 
@@ -176,7 +181,7 @@ class Tokens:
 
     @operation
     def add_own(self, person: str) -> str:
-        """The token with which a person signs in. It takes the place of an earlier one."""
+        """Make the token with which a person signs in, in place of any earlier one."""
         with self.database.writing():
             if self.named(key := key_of(person, OWNER)):
                 self.revoke(key)
@@ -197,7 +202,7 @@ class Tokens:
 
     @operation
     def all(self, person: str = OWNER) -> list[Token]:
-        """Those of one person's assistants."""
+        """Returns the tokens of one person's assistants and devices, without their own."""
         own = key_of(person, OWNER)
         return self._select("WHERE person = ? AND name != ? ORDER BY name", person, own)
 
@@ -225,7 +230,10 @@ class Tokens:
         return None
 
     def verify_at_once(self, secret: str) -> Token | None:
-        """`verify` where that needs no wait and no write. None proves nothing: ask `verify`."""
+        """Verify a token if that needs no wait and no write.
+
+        After None, the caller must ask `verify`.
+        """
         now, select = (
             datetime.now(UTC),
             f"SELECT {_COLUMNS}, {_SHARES} FROM tokens {_VALID} AND last_used >= ?",

@@ -25,7 +25,7 @@ def main() -> None:
 
 
 def prepare() -> None:
-    """For a process that does its work itself."""
+    """Set up logging and the garbage collector, which a thin client has no need of."""
     import atexit
     import gc
     import logging

@@ -21,7 +21,7 @@ _TO_START_SECONDS = 2
 
 
 def run_hook(arguments: Sequence[str]) -> None:
-    """Ends the process, or the user's prompt would wait for the model to be unloaded."""
+    """Answer and end the process at once, or the prompt would wait for the model to unload."""
 
     def give_up() -> None:
         runs.note_late(arguments, os.environ)
@@ -43,7 +43,7 @@ def run_hook(arguments: Sequence[str]) -> None:
 
 
 def _ask_the_resident(arguments: Sequence[str], sent: bytes) -> bool:
-    """False if there is none, or it ended meanwhile."""
+    """Returns False if there is no resident, or if it ended before it answered."""
     with contextlib.suppress(OSError):
         home = home_of(os.environ, runs.skim(arguments)[1].get("--home"))
         if link := Request("hook", arguments, home).reach(_TO_ANSWER_SECONDS, _TO_START_SECONDS):

@@ -200,7 +200,7 @@ def _on_terminal() -> bool:
 
 
 def _ask_for_hooks(clients: list["Client"], home: Path) -> dict[str, Events]:
-    """One question, for the clients that have neither hooks nor an earlier no."""
+    """Ask once for all clients that have no hooks and for which none were declined."""
     from merkwerk.install import hooks
 
     able = (client for client in clients if client.hooks_path)
@@ -218,7 +218,7 @@ def _ask_for_hooks(clients: list["Client"], home: Path) -> dict[str, Events]:
 
 
 def _as_typed(program: Path) -> str:
-    """The bare name only if the shell would find this very program by it."""
+    """Returns the program as the user must type it: by its bare name if the shell finds it."""
     found = shutil.which("merkwerk")
     if found and Path(found).resolve() == program.resolve():
         return "merkwerk"

@@ -71,7 +71,7 @@ def open_as(caller: Caller, settings: Settings) -> "Memory":
 
 
 def open_memory(project: Path | None = None, space: str | None = None) -> "Memory":
-    """As the user, who may see everything."""
+    """Open the memory as the user in person, who may see everything."""
     caller, settings = Caller.owner("cli", project or Path.cwd()), Settings.load(project=project)
     if space in (None, OWNER) and not settings.database_url:
         return open_as(caller, settings)
@@ -89,7 +89,7 @@ def open_memory(project: Path | None = None, space: str | None = None) -> "Memor
 
 @contextlib.contextmanager
 def open_accounts() -> Iterator[tuple["Home", "Places | None"]]:
-    """The home that has the people and tokens, and where their spaces are unless in its folder."""
+    """Yields the home that has the people and tokens, and on a replica the database's spaces."""
     if (settings := Settings.load()).database_url:
         from merkwerk.replicas.operator import replica_of
         from merkwerk.replicas.replica import StoredSpaces
@@ -101,7 +101,7 @@ def open_accounts() -> Iterator[tuple["Home", "Places | None"]]:
 
 
 def other_spaces(memory: "Memory") -> list[Callable[[], "Memory"]]:
-    """What opens each of the server's spaces besides the owner's, also those set aside."""
+    """Returns a function to open each space besides the owner's, also those that are set aside."""
     if (settings := Settings.load()).database_url:
         from merkwerk.replicas.operator import open_head, replica_of
 

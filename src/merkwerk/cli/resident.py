@@ -61,7 +61,7 @@ def stop() -> None:
 
 @contextlib.contextmanager
 def out_of_the_way(home: Path) -> Iterator[None]:
-    """For a command after which no process should hold what the home held before."""
+    """Stop the resident before and after a command, so that no process holds the old content."""
     from merkwerk.resident import control
 
     control.stop(home)

@@ -168,7 +168,7 @@ def _held(count: int) -> str:
 
 
 def _progress() -> "Progress":
-    """A line now and then, so that a log shows it too."""
+    """Returns a function that prints a line now and then, so that a log shows progress too."""
     shown = time.monotonic()
 
     def show(step: str, done: int, total: int) -> None:
@@ -187,7 +187,7 @@ def _refuse_space(space: str | None) -> None:
 
 @contextlib.contextmanager
 def _on_a_server(space: str | None) -> Iterator["Copy | None"]:
-    """The home's own copy, if devices sync with it."""
+    """Yields the home's copy of the log if devices sync with it, and else None."""
     from merkwerk.sync.copy import Copy
 
     with open_memory(space=space) as memory:

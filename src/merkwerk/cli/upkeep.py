@@ -159,7 +159,10 @@ def index(
 
 
 def fetch_model(memory: "Memory") -> bool:
-    """Whether it is ready. Without it everything works by words, so a failure is a warning."""
+    """Returns whether the model is ready.
+
+    Search works by words without it, so a failure only warns.
+    """
     from merkwerk.model import ModelUnavailable, damage, why_unsupported
 
     vectors = memory.home.index.vectors

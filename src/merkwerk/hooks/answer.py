@@ -30,7 +30,7 @@ class Answer:
     later: Callable[[], None] | None = None
     """Work that the client need not wait for. It may be killed at any point."""
     begins: Settings | None = None
-    """At the start of a session, its settings."""
+    """The session's settings if this hook starts a session, and else None."""
 
 
 def answer(
@@ -116,7 +116,10 @@ def _at_prompt(memory: Memory, client: str, payload: Payload, session: Session) 
 
 
 def _compacted(client: str, payload: Payload, session: Session) -> bool:
-    """True once for each compaction."""
+    """Whether the session was compacted since its last hook.
+
+    It is True once for each compaction.
+    """
     compacted, session.compacted = session.compacted, False
     if client == "gemini":
         compacted, session.read = clients.gemini_compacted(payload, session.read)

@@ -13,9 +13,10 @@ from merkwerk.projects import allows_capture
 def prepare(
     memory: Memory, client: str, payload: Mapping[str, Any], folder: Path | None
 ) -> Callable[[Memory], None] | None:
-    """The work that is left, if any. Git is asked now: the resident asks it through the hook.
+    """Returns the work of capturing, if there is any, to be done after the hook has answered.
 
-    A session that has no transcript, or none yet, is no fault.
+    Git is asked now, since the resident can ask it only through a hook that still runs. A session
+    that has no transcript, or none yet, is no fault.
     """
     session, transcript = as_text(payload.get("session_id")), None
     if client == "opencode" and session:

@@ -22,7 +22,10 @@ _MOST_TRANSCRIPT_BYTES = 16 * 1024 * 1024
 
 @dataclass(frozen=True)
 class Payload:
-    """A field of the wrong type counts as missing."""
+    """The JSON object that a client sends to a hook.
+
+    A field of the wrong type counts as missing.
+    """
 
     fields: dict[str, Any]
 

@@ -36,12 +36,15 @@ class Context:
 
     @property
     def text(self) -> str:
-        """Empty if there is nothing to add."""
+        """The text for the client, which is empty if there is nothing to add."""
         parts = [_FRAME, *self._sections] if self._sections else []
         return "\n\n".join(filter(None, [*parts, self._reminder]))
 
     def add_start(self, client_session: str = "") -> None:
-        """It goes before any matches. USER.md gets the room that all the rest has left."""
+        """Put notices, USER.md, pins and the handoff before any matches.
+
+        USER.md gets the room that is left.
+        """
         memory = self._memory
         own = f"{memory.caller.harness}:{client_session}" if client_session else None
         user = memory.start_session(own, create=True).user or ""
@@ -100,12 +103,15 @@ class Context:
 
 
 def _marks(ref: str, text: str) -> list[str]:
-    """By line, so that a passage of the handoff is known again."""
+    """Returns a fingerprint for each line, so that a passage of the handoff is recognised later."""
     return [fingerprint(ref, line.strip()) for line in text.splitlines() if line.strip()]
 
 
 def _pins(memory: Memory) -> tuple[list[str], list[str]]:
-    """The lines, and the refs of those that do not fit. The project's get room first."""
+    """Returns the pins as lines, and the refs of those that do not fit.
+
+    The project's pins get room first.
+    """
     facts = [fact for fact in memory.pinned(unasked=True) if not takeover_in(fact.text)]
     lines, room = {}, _PINNED_BUDGET
     for fact in sorted(facts, key=lambda fact: not fact.project):

@@ -40,7 +40,7 @@ def skim(arguments: Sequence[str]) -> tuple[str | None, dict[str, str]]:
 
 
 def note_late(arguments: Sequence[str], env: Mapping[str, str]) -> None:
-    """Never raises."""
+    """Record that the hook ran out of time. This never raises."""
     event, flags = skim(arguments)
     home = flags.get("--home") or env.get("MERKWERK_HOME") or "~/.merkwerk"
     if event and "\0" not in home:
@@ -54,7 +54,10 @@ def path_of(home: str | os.PathLike[str], client: str, name: str) -> str:
 
 
 def note(home: str | os.PathLike[str], client: str, event: str, what: str = RAN) -> None:
-    """Makes no home, and a home that cannot be written fails no hook."""
+    """Record that a hook ran or was late.
+
+    This makes no home, and ignores one that cannot be written.
+    """
     path = path_of(home, client, f"{event}.{what}")
     try:
         make_folder(os.path.dirname(path))
@@ -72,7 +75,7 @@ def make_folder(folder: str | os.PathLike[str]) -> None:
 
 
 def last_runs(home: str | os.PathLike[str]) -> dict[tuple[str, str], dict[str, float]]:
-    """By client and event, the times of `RAN` and `LATE` as far as there are any."""
+    """Returns, by client and event, the times of `RAN` and `LATE` that were recorded."""
     found: dict[tuple[str, str], dict[str, float]] = {}
     try:
         for entry in sorted(os.scandir(os.path.join(home, FOLDER)), key=lambda entry: entry.name):

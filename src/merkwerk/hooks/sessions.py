@@ -24,13 +24,13 @@ class Session:
     given: list[str] = field(default_factory=list)
     """The marks of what it was shown since its last compaction."""
     prompts: int = 0
-    """Since the last reminder."""
+    """How many prompts have come since the last reminder."""
     compacted: bool = False
-    """Since its last hook."""
+    """Whether the session was compacted since its last hook."""
     read: int = -1
     """How much of the transcript was searched for a compaction. -1 before the first look."""
     began: float = 0.0
-    """When its last hook did."""
+    """When the session's last hook began."""
 
     @property
     def is_sound(self) -> bool:
@@ -72,7 +72,7 @@ class SessionFile:
 
 
 def _make_room(folder: Path) -> None:
-    """A quarter at a time, so that few new sessions pay for it."""
+    """A full folder loses its oldest quarter at once, so that few new sessions pay for it."""
     entries = [entry for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)]
     if len(entries) >= MOST_SESSIONS:
         entries.sort(key=lambda entry: entry.stat().st_mtime_ns)

@@ -34,9 +34,9 @@ class Form:
     timeouts: Mapping[str, int] = field(default_factory=dict)
     matchers: Mapping[str, str] = field(default_factory=dict)
     is_flat: bool = False
-    """Whether entries stand in no groups."""
+    """Whether the hooks stand directly under their event, and not in groups."""
     uses_powershell: bool = True
-    """On Windows."""
+    """Whether the client runs its hooks with PowerShell on Windows."""
     advice: str = ""
 
 
@@ -214,7 +214,7 @@ def decline(home: Path, client: Client) -> None:
 
 
 def forget(home: Path, client: Client) -> None:
-    """What the home has noted about this client's hooks and sessions."""
+    """Delete what the home has noted about this client's hooks and sessions."""
     for path in (home / runs.FOLDER).glob(f"{client.name}.*"):
         files.discard(path)
     with contextlib.suppress(OSError):

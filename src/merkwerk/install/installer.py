@@ -80,7 +80,7 @@ class Installer:
     def __post_init__(self) -> None:
         self.receipts = Receipts(self.settings.home)
         self.graphs = {r.settings[GRAPH] for r in self.receipts.all.values() if GRAPH in r.settings}
-        """Those that were taken over."""
+        """The paths of the graph files that were taken over from other servers."""
 
     def open(self, client: Client) -> Edit:
         """Read the file and, if asked, take over. Do this for all clients before any `connect`."""
@@ -138,7 +138,8 @@ class Installer:
         edit.config.put([client.key, SERVER], client.defaults | kept | new)
 
     def _environment(self, client: Client, edit: Edit, old: Entry) -> dict[str, str]:
-        """Spelled out and absolute: a client may pass nothing on, and starts in any folder."""
+        """Returns the variables with absolute paths: a client passes few on, and starts
+        anywhere."""
         resolved = {
             "MERKWERK_HOME": self.settings.home,
             GRAPH: self.settings.graph_path,
@@ -168,7 +169,10 @@ class Installer:
     def add_hooks(
         self, client: Client, path: Path, connected: Edit, events: Collection[str]
     ) -> Edit:
-        """Gemini CLI keeps them beside its servers, so there they join the same edit."""
+        """Returns the edit that adds the hooks.
+
+        For Gemini CLI, which has one file, it is `connected`.
+        """
         env = client.env_of(connected.config.get([client.key, SERVER]))
         is_same = path == client.path
         edit = connected if is_same else Edit(hooks.open_file(path), self.receipts.of(path))

@@ -16,12 +16,12 @@ class Receipt:
     backup: str | None = None
     """The file before the first install. None if there was none."""
     digest: str = ""
-    """Of what was last written. Empty once someone else has changed the file."""
+    """The digest of what was last written. It is empty once someone else has changed the file."""
     containers: list[list[str | int]] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     replaced: dict[str, Entry] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
-    """Taken over from the replaced entries."""
+    """The variables that were taken over from the replaced entries."""
 
 
 class Receipts:

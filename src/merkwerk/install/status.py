@@ -40,7 +40,7 @@ def hook_status(settings: Settings) -> list[HookStatus]:
 
 
 def connected_clients(settings: Settings) -> list[str]:
-    """Those whose configuration `install` has changed."""
+    """Returns the names of the clients whose configuration `install` has changed."""
     changed, clients = Receipts(settings.home).all, known_clients(settings.user_folder).values()
     return [client.name for client in clients if str(client.path) in changed]
 

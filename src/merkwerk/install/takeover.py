@@ -22,7 +22,7 @@ _REFERENCE = re.compile(
 
 
 def predecessors(servers: dict[str, Any]) -> dict[str, Entry]:
-    """Local ones only: what a remote server holds cannot be taken over from here."""
+    """Returns the entries of local memory servers. A remote one's data cannot be taken over."""
     return {
         name: entry
         for name, entry in servers.items()

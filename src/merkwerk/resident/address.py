@@ -37,7 +37,10 @@ def home_of(env: Mapping[str, str], named: str | None = None) -> str:
 
 
 def run_folder(env: Mapping[str, str]) -> str:
-    """Not by TMPDIR or XDG_RUNTIME_DIR, which some clients pass on and others do not."""
+    """Returns the folder of the sockets.
+
+    It ignores TMPDIR and XDG_RUNTIME_DIR, which only some clients pass on.
+    """
     if named := env.get("MERKWERK_RUN_DIR"):
         return os.path.abspath(os.path.expanduser(named))
     if sys.platform == "win32":
@@ -46,7 +49,7 @@ def run_folder(env: Mapping[str, str]) -> str:
 
 
 def code_stamp(folder: str = _PACKAGE) -> int:
-    """Differs after any upgrade, also one by `git pull` that leaves the version as it is."""
+    """Returns a number that any upgrade changes, even a git pull that keeps the version."""
     stamp = 0
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
@@ -81,7 +84,7 @@ class Address:
 
     @classmethod
     def all_of(cls, env: Mapping[str, str], home: str) -> "list[Address]":
-        """Of any version and settings, alive or not."""
+        """Returns the addresses of a home's residents of any version and settings, alive or not."""
         folder = run_folder(env)
         try:
             names = {name.partition(".")[0] for name in os.listdir(folder)}
@@ -113,7 +116,7 @@ class Address:
                 raise ConnectionRefusedError("its card is half written") from error
 
     def connect(self, patience: float) -> Link:
-        """If nobody listens: FileNotFoundError or ConnectionRefusedError."""
+        """Raises FileNotFoundError or ConnectionRefusedError if nobody listens."""
         card = self.read_card() if BY_PORT else {}
         connection = socket.socket(socket.AF_INET if BY_PORT else socket.AF_UNIX)
         try:

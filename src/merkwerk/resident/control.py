@@ -28,7 +28,7 @@ class Running:
 
 
 def running(home: Path) -> list[Running]:
-    """The one that a window started here would use comes first."""
+    """Returns the home's residents, first the one that a window started here would use."""
     return [found for address in _addresses(home) if (found := _ask(address, home, "status"))]
 
 

@@ -117,7 +117,7 @@ class Host:
         raise MerkwerkError("Git could not be asked, since the client has gone.")
 
     def tell(self, warning: str) -> bool:
-        """Whether there is a client whose work it is about."""
+        """Pass a warning to the client that this thread serves. Returns whether there is one."""
         if client := _served.get():
             client.warn(f"merkwerk: {warning}")
         return bool(client)
@@ -188,7 +188,10 @@ def serve_alone(link: Link) -> None:
 
 
 def _flags() -> argparse.ArgumentParser:
-    """For what it refuses, `--help` too, the thin client turns to the real command line."""
+    """Returns a parser for `stdio`.
+
+    What it refuses, `--help` too, goes to the real command line.
+    """
     parser = RaisingParser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     for name in ("--client", "--tools", "--audience", "--stores"):
         parser.add_argument(name)

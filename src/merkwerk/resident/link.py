@@ -10,14 +10,14 @@ PROTOCOL = 1
 
 # From the client.
 HELLO = b"h"
-"""As JSON: `home`, `key`, `command`, and the client's `arguments`, `env` and `cwd`."""
+"""The first frame has, as JSON, `home`, `key`, `command`, `arguments`, `env` and `cwd`."""
 INPUT = b"i"
 """A line of MCP, or all that a hook was sent."""
 END = b"e"
 
 # From the resident.
 READY = b"r"
-"""At once, to show that it is alive. As JSON, its status."""
+"""The resident sends its status as JSON at once, to show that it is alive."""
 OPEN = b"o"
 """The window's flags and settings are sound."""
 REFUSED = b"x"
@@ -25,7 +25,7 @@ WARNING = b"w"
 OUTPUT = b"m"
 """The id that it answers as JSON, a line break, and the message."""
 BEGUN = b"b"
-"""Before a request changes anything, its id. One without this can be sent again."""
+"""A request's id is sent before it changes anything. Until then the request may be repeated."""
 DONE = b"d"
 """The last frame. The files are up to date."""
 

@@ -20,7 +20,10 @@ def lock_of(address: Address) -> FileLock:
 
 
 def clear_if_stale(address: Address) -> bool:
-    """Under the lock. False if somebody listens there, even without answering."""
+    """Remove the files of a dead resident. The caller must hold `lock_of(address)`.
+
+    Returns False if somebody listens there, even without answering.
+    """
     try:
         address.connect(_PATIENCE_SECONDS).close()
     except (FileNotFoundError, ConnectionError):

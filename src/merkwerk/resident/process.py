@@ -78,7 +78,7 @@ class Resident(logging.Handler):
             self._host.homes.close()
 
     def emit(self, record: logging.LogRecord) -> None:
-        """It has no standard error. What concerns no single client is kept for `status`."""
+        """The resident has no stderr, so a warning goes to its client or is kept for status."""
         if not (self._host and self._host.tell(record.getMessage())):
             self._warnings.append(record.getMessage())
 

@@ -24,7 +24,7 @@ class Request:
         self._address: Address | None = None
 
     def reach(self, to_answer: float, to_start: float) -> Link | None:
-        """None if this process must do the work itself."""
+        """Returns a link to the resident, or None if this process must do the work itself."""
         key = key_of(os.environ)  # anew each time, since an upgrade may have come between
         address = self._address = Address.of(os.environ, self._home, key)
         try:
@@ -54,7 +54,7 @@ class Request:
         return True
 
     def back_off(self, reason: str) -> None:
-        """So that the next windows and prompts do not wait for it too."""
+        """Leave a mark, so that the next windows and prompts do not wait for the resident too."""
         if self._address:
             with contextlib.suppress(OSError), open(self._address.failed, "wb") as file:
                 file.write(os.fsencode(reason))

@@ -28,7 +28,10 @@ _UNSURE = (
 
 
 def relay_stdio(arguments: Sequence[str]) -> bool:
-    """False, with nothing read, if this process must serve by itself or say what is wrong."""
+    """Relay until the input ends.
+
+    Returns False, with nothing read, if this process must serve by itself or say what is wrong.
+    """
     try:
         request = Request("stdio", arguments, home_of(os.environ))
         link = request.reach(_TO_ANSWER_SECONDS, _TO_START_SECONDS)
@@ -143,7 +146,7 @@ class _Relay:
         _send(link, END)
 
     def _pass_output(self, link: Link) -> bool:
-        """Until the link ends. Returns whether it did so in good order."""
+        """Pass on replies until the link ends. Returns whether it ended in good order."""
         while True:
             try:
                 tag, data = link.receive(_SILENCE_SECONDS)
@@ -175,7 +178,7 @@ class _Relay:
             link.cut()  # from here on it cannot say `BEGUN`, so it begins nothing
 
     def _settle(self, is_done: bool) -> None:
-        """Answer what must not be sent again."""
+        """Fail each call that may have taken effect, so that it is not sent again."""
         with self._changed:
             self._link, session = None, self._session
             is_known = is_done or _KEEPS_FRAMES
@@ -191,7 +194,7 @@ class _Relay:
             self._reply(key, "result", result | more)
 
     def _take_up_again(self) -> Link | None:
-        """Only once there is a need, so that a resident that was told to stop stays away."""
+        """Connect again only when needed, so that a resident that was stopped stays away."""
         session = self._session
         while True:
             with self._changed:
@@ -233,7 +236,10 @@ class _Relay:
         return ours
 
     def _refuse_all(self, reason: str) -> bool:
-        """A setting has stopped being sound. Returns whether the input has ended."""
+        """Fail all open requests, since no server can be started.
+
+        Returns whether the input has ended.
+        """
         with self._changed:
             keys, self._session.unanswered = list(self._session.unanswered), {}
             is_ending = self._is_ending
@@ -255,7 +261,7 @@ class _Relay:
 
 
 def _send(link: Link | None, tag: bytes, data: bytes = b"") -> None:
-    """Whoever receives from the link meets its failure too."""
+    """Send a frame and ignore a failure, which the thread that receives will meet too."""
     if link:
         with contextlib.suppress(OSError):
             link.send(tag, data)

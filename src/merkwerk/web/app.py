@@ -130,7 +130,7 @@ def serve_http(
 def serve_dashboard(
     caller: Caller, settings: Settings, http: HttpSettings, visit: Callable[[str], object]
 ) -> None:
-    """For this computer alone. `visit` gets a link that signs in once."""
+    """Serve the dashboard to this computer alone. `visit` gets a link that signs in once."""
     with _serving(caller, settings, http, DEFAULT_TOOLSETS, download=False) as (app, _, port):
         code = app.state.dashboard.sessions.one_time_code()
         visit(f"http://{http.host}:{port}/sign-in?code={code}")

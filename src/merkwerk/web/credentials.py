@@ -70,7 +70,7 @@ _MOST_LIMITED_KEYS = 10_000
 
 
 def owner_token(settings: HttpSettings, home: Path) -> str:
-    """The one that was set, else one that is made once and kept in the home."""
+    """Returns the token that was set, else one that is made once and kept in the home."""
     if settings.token:
         return settings.token
     if not is_loopback(settings.host):
@@ -94,7 +94,7 @@ def owner_token(settings: HttpSettings, home: Path) -> str:
 
 
 def presented_tokens(request: HTTPConnection) -> list[str]:
-    """All of them: a proxy in front may use Authorization for a purpose of its own."""
+    """Returns every token in the request, since a proxy may use Authorization for itself."""
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     tokens = [
         bearer if scheme.lower() == "bearer" else None,
@@ -131,7 +131,7 @@ class Credentials:
         return any(map(self.is_owner_token, presented_tokens(request)))
 
     async def person_of(self, secret: str) -> Person | None:
-        """Whose own token this is. That of an assistant signs nobody in."""
+        """Returns the person whose own token this is. An assistant's token signs nobody in."""
         if self.is_owner_token(secret):
             return Person()
         verify = partial(self._service.memory.home.tokens.verify, secret.strip())
@@ -139,7 +139,7 @@ class Credentials:
         return Person(token.person, token.created) if token and token.name == OWNER else None
 
     def shares_of(self, person: Person) -> tuple[Share, ...] | None:
-        """None once the token with which they signed in is no longer theirs."""
+        """Returns the person's shares, or None once their sign-in's token is revoked."""
         home = self._service.memory.home
         if person.name == OWNER:
             return home.people.shares(OWNER) if home.settings.has_spaces() else ()

@@ -24,7 +24,7 @@ _ARGUMENT = re.compile(r"\b(?:new_(\w+)|\w+\[\d+\](?:\.(\w+)(?:\[\d+\])?)?)")
 
 @functools.cache
 def catalog(language: str) -> dict[str, str]:
-    """Read as it is, so that there is nothing to compile."""
+    """Returns a language's translations from its .po file, so that there is nothing to compile."""
     if language == LANGUAGES[0]:
         return {}
     with (LOCALES / f"{language}.po").open("rb") as file:
@@ -46,7 +46,7 @@ class Translator:
         return text.format(**{k: self._formatted(v) for k, v in values.items()}) if values else text
 
     def moment(self, stamp: str) -> str:
-        """In UTC. The page's script then puts it into the reader's zone."""
+        """Format a date or a time in UTC. The page's script puts it into the reader's zone."""
         try:
             if len(stamp) <= 10:
                 return format_date(date.fromisoformat(stamp), locale=self.language)

@@ -22,7 +22,7 @@ _BUCKETS_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30
 
 @dataclass
 class Record:
-    """Filled in by whoever handles the request, and only with names of ours."""
+    """What is logged of a request. Its handler fills it in, and never with text that was sent."""
 
     caller: str = "-"
     tool: str = "-"

@@ -26,7 +26,7 @@ class _Form:
     expires: str = ""
     projects: str = ""
     spaces: frozenset[str] | None = None
-    """The handles of those that are ticked, once the form has been sent."""
+    """The handles of the spaces that are ticked, once the form has been sent."""
     syncs: bool = False
 
 
@@ -83,7 +83,7 @@ def revoke(request: PageRequest) -> Redirect:
 
 
 def _rights(request: PageRequest, token: Token) -> Caller:
-    """One that reaches only shared spaces can do no more than its person may there."""
+    """Returns what a token may do. In shared spaces alone, that is at most what its person may."""
     rights = token.caller(Caller.owner("dashboard", None))
     shares = [share for share in request.shares if share.space in (token.spaces or ())]
     if not shares or token.person in (token.spaces or ()):
@@ -97,13 +97,13 @@ def _projects(request: PageRequest) -> Projects:
 
 
 def _spaces(request: PageRequest) -> dict[str, str]:
-    """By their handles, the private one first."""
+    """Returns the names of the person's spaces by their handles, the private one first."""
     names = [request.server.person, *(share.space for share in request.shares)]
     return {handle_of(name): name for name in names}
 
 
 def _usual_spaces(request: PageRequest) -> set[str]:
-    """The handles of those that a token reaches unless it names any."""
+    """Returns the handles of the spaces that a token reaches unless it names any."""
     return {OWNER} if request.server.person == OWNER else set(_spaces(request))
 
 

@@ -84,7 +84,7 @@ class Dashboard:
         ]
 
     async def lost(self, request: Request, error: Exception) -> Response:
-        """For an address that is none of ours, or is not meant to be opened."""
+        """Answer a request for an unknown address, or with the wrong method."""
         assert isinstance(error, HTTPException)
         if not wants_a_page(request):
             return PlainTextResponse(error.detail, error.status_code, error.headers)
@@ -123,7 +123,7 @@ class Dashboard:
         return answer
 
     async def _signed_in(self, request: Request) -> tuple[Session | None, Caller]:
-        """With all that the person reaches now."""
+        """Returns the session, if any, and a caller with all that its person reaches now."""
         return await self._run(partial(self._find, request.cookies.get(self._cookie(request), "")))
 
     def _find(self, secret: str) -> tuple[Session | None, Caller]:
@@ -278,7 +278,7 @@ async def _form_of(request: Request, most: int = MOST_BODY_BYTES) -> Form | None
 
 
 async def _sent(request: Request, takes_files: bool) -> tuple[Form | None, Uploads]:
-    """No form if the body is too large."""
+    """Returns the form and its files. The form is None if the body is too large or malformed."""
     if not takes_files:
         return await _form_of(request), []
     if "multipart/" not in request.headers.get("content-type", ""):

@@ -27,7 +27,7 @@ _CLIENTS = {
 
 
 def author_label(t: Translator, author: str) -> str:
-    """As it stands after "by"."""
+    """Returns an author's name as it reads after "by"."""
     own = {
         BY_FILE: t("an edit of the file"),
         "dashboard": t("you"),
@@ -41,7 +41,7 @@ def author_label(t: Translator, author: str) -> str:
 
 
 def authors_meant(t: Translator, typed: str, authors: Iterable[str]) -> list[str]:
-    """By what is stored or what is shown. "you" also means you in the terminal."""
+    """Returns the authors whose name or label was typed. "you" also means you in the terminal."""
     wanted = {typed.casefold(), name_from(typed)} - {""}
 
     def names(author: str) -> set[str]:

@@ -73,7 +73,7 @@ def see_losses(request: PageRequest) -> Redirect:
 
 @pages.get("/item/{ref}")
 def item(request: PageRequest) -> Redirect:
-    """To the very fact, or in a note to the passage that begins with `find`."""
+    """Redirect to the fact on its page, or in a note to the passage that begins with `find`."""
     fact, find = request.memory.fetch(request.text("ref")), request.text("find") or None
     block = url("/project" if fact.project else "/profile", name=fact.project, at=fact.ref)
     places = {

@@ -33,7 +33,7 @@ def status_of(error: MerkwerkError) -> int:
 
 
 def refusal(sentence: str) -> BadInput:
-    """One that is already worded for the reader, in their language."""
+    """Returns an error whose message is shown as it is, being in the reader's language already."""
     return BadInput(sentence, "worded")
 
 
@@ -44,7 +44,7 @@ def url(path: str, /, **query: object) -> str:
 
 
 def entity_url(name: str, **query: object) -> str:
-    """By ref where the name would not survive the trip."""
+    """Returns the address of an entity's page, by ref if the name would not survive in a URL."""
     plain = 0 < len(name) <= _LONGEST_NAME_IN_A_LINK and "\r" not in name
     return url("/entity", **({"name": name} if plain else {"ref": entity_ref(name)}), **query)
 
@@ -64,7 +64,7 @@ class PageRequest:
     """What the browser sent, with the person's memory and a translator for their language."""
 
     memory: Memory
-    """The one space that they are in."""
+    """The memory of the one space that the person is in."""
     server: Caller
     """What their own token may do over MCP."""
     accounts: Home
@@ -72,10 +72,10 @@ class PageRequest:
     places: Places | None
     shares: tuple[Share, ...]
     open: Callable[[Caller], Memory]
-    """What another of their callers reaches, until the page is made."""
+    """Opens the memory as another caller of this person. It stays open until the page is made."""
     t: Translator
     values: Sequence[tuple[str, str]]
-    """From the form, the path and the query, in that order."""
+    """The values of the form, the path and the query, in that order."""
     uploads: Sequence[tuple[str, bytes]] = ()
 
     @property

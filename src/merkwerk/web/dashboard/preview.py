@@ -47,7 +47,7 @@ def preview(request: PageRequest) -> Page:
 
 
 def _as_sent(memory: Memory, question: str, found: Recalled) -> str:
-    """Written by the tool itself, without searching a second time."""
+    """Returns the reply as the tool itself writes it, without searching a second time."""
     tool = replace(_RECALL, function=lambda *_: Reply(found.as_json(), found.notices))
     parts = tool.call(memory, {"query": question}).content
     return "\n".join(part.text for part in parts if isinstance(part, TextContent))

@@ -75,7 +75,7 @@ def save(request: PageRequest) -> Page | Redirect:
 
 
 def _back(request: PageRequest) -> str:
-    """To the page of the lists that the button was on."""
+    """Returns the address of the page that the button was on."""
     return request.exact("back") or url(
         "/profile", **{name: request.text(name) or None for name in ("user", "memory")}
     )

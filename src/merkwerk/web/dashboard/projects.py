@@ -69,7 +69,7 @@ def _notes(memory: Memory, project: Listed) -> tuple[Stored | None, list[Stored]
 
 
 def _named(request: PageRequest) -> tuple[Listed, list[Listed]]:
-    """The project, and all the others."""
+    """Returns the project that the request names, and all the others."""
     projects, name = request.memory.projects.all(), request.text("name")
     if not (found := next((project for project in projects if project.name == name), None)):
         raise NotFound("There is no such project.")

@@ -79,7 +79,7 @@ _markdown = _Markdown("js-default").disable(["image", "reference"])
 
 
 def markdown(text: str, find: str = "") -> Markup:
-    """Without HTML and images, with web links only, and with headings below the page's own.
+    """Render Markdown without HTML or images, with web links only, and with lowered headings.
 
     The block in which `find` begins gets the id `found`.
     """

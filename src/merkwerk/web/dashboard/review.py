@@ -60,7 +60,7 @@ def forget(request: PageRequest) -> Redirect:
 
 
 def _back(request: PageRequest) -> str:
-    """To the same place in the list, where the next item now stands."""
+    """Returns the address of the same place in the list, where the next item now stands."""
     place = {"at": request.number("at", 0), "compare": request.text("compare") or None}
     if part := request.number("part", 0):
         return url("/review/contradictions", part=part, **place)

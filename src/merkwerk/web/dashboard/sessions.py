@@ -25,11 +25,11 @@ class Outcome:
 class Session:
     person: Person
     space: str | None = None
-    """The shared one that they have switched to."""
+    """The shared space that the person has switched to."""
     id: str = field(default_factory=secrets.token_urlsafe)
     csrf: str = field(default_factory=secrets.token_urlsafe)
     outcome: Outcome | None = None
-    """Of the last form, until the next page has shown it."""
+    """The outcome of the last form, kept until the next page has shown it."""
     saved: str = ""
 
     def state(self) -> str:
@@ -37,7 +37,10 @@ class Session:
 
 
 class Sessions:
-    """Its methods may wait for a database."""
+    """The sessions of all browsers.
+
+    A method may wait for a database, so call it off the event loop.
+    """
 
     def __init__(self, sign_ins: SignIns, owner_token: bytes) -> None:
         self._sign_ins, self._owner_token = sign_ins, owner_token

@@ -51,7 +51,7 @@ def oauth_routes(service: Service, credentials: Credentials, public_url: str) ->
         return response
 
     async def space(request: Request) -> Response:
-        """The same for any name, so that it tells nobody which spaces there are."""
+        """The reply is alike for any name, so that nobody learns which spaces exist."""
         path = quote(request.scope["path"].removeprefix(_RESOURCE))
         return JSONResponse(_resource(public_url, path))
 

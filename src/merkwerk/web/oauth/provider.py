@@ -148,7 +148,7 @@ class Provider(sdk.OAuthAuthorizationServerProvider[AuthorizationCode, RefreshTo
         return _reply(await self.run(lambda: self.grants.rotate(refresh_token.token)))
 
     async def load_access_token(self, token: str) -> AccessToken | None:
-        """For /revoke alone, which also takes an expired token. The gate guards /mcp."""
+        """Only /revoke calls this, not /mcp, so it also finds a token that has expired."""
         grant = await self.run(lambda: self.grants.of_access_token(token))
         return AccessToken(token=token, client_id=grant.client, scopes=[]) if grant else None
 
