@@ -1,16 +1,19 @@
 """The tables of `access.db` in PostgreSQL, behind the methods that tokens and grants use."""
 
 import contextlib
+import functools
 import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from merkwerk.access.tokens import SCHEMA as SQLITE_SCHEMA
-from merkwerk.access.tokens import Token, Tokens, token_of
+from merkwerk.access.tokens import Token, Tokens, hashed, token_of
+from merkwerk.items import timestamp
 from merkwerk.storage.database import Database
 from merkwerk.storage.postgres import Postgres, Transaction
 
@@ -42,7 +45,7 @@ CREATE TABLE oauth_grants (
     family TEXT UNIQUE, refresh TEXT, previous TEXT, issued DOUBLE PRECISION
 );
 CREATE FUNCTION token_with(wanted TEXT, moment TEXT) RETURNS SETOF TEXT
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN RETURN QUERY SELECT json_build_array(
     name, toolsets, read_only, audience, expires, client, created, last_used, stores, projects,
     person, spaces, coalesce(own.shares, '{}'), stamps_of(own.names || tokens.person)
@@ -59,37 +62,23 @@ TABLES = (*_COLUMNS, "access_lock")
 _SHARES = "json_group_object(space, read_only)"
 
 
-class SharedTokens(Tokens):
-    def _valid(self, digest: str, moment: str) -> list[Token]:
-        """Reads the token together with the heads of its spaces.
-
-        The query is a function in the database, since only that keeps its plan behind a pooler.
-        """
-        rows = self.database.rows("SELECT token_with(?, ?)", digest, moment)
-        found = (json.loads(text) for (text,) in rows)
-        return [replace(token_of(tuple(row)), heads=heads) for *row, heads in found]
-
-
 class SharedAccess(Database):
     """The access tables in PostgreSQL. Many threads may read at once, but writers take turns."""
 
     def __init__(self, postgres: Postgres) -> None:
         super().__init__(Path("the database"), "")
-        self._postgres, self._own = postgres, threading.local()
+        self.postgres, self._own = postgres, threading.local()
 
     def run(self, work: Callable[[], T]) -> T:
         return work()
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         sql = sql.replace(_SHARES, "coalesce(json_object_agg(space, read_only)::text, '{}')")
-        source = getattr(self._own, "transaction", None) or self._postgres
+        source = getattr(self._own, "transaction", None) or self.postgres
         return source.rows(sql.replace("?", "%s"), *map(_storable, values))
 
     def execute(self, sql: str, *values: object) -> Any:
         return self.rows(sql, *values)
-
-    def peek(self, sql: str, *values: object) -> list[Any]:
-        return []
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -101,7 +90,7 @@ class SharedAccess(Database):
 
     @contextlib.contextmanager
     def _in_transaction(self, first: str) -> Iterator[None]:
-        with self._postgres.transaction(first) as (self._own.transaction, _):
+        with self.postgres.transaction(first) as (self._own.transaction, _):
             try:
                 yield
             finally:
@@ -135,6 +124,28 @@ class SharedAccess(Database):
         at_one_moment = self._in_transaction("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         with closing(Database(target, SQLITE_SCHEMA)) as copy, at_one_moment:
             _copy(self, copy)
+
+
+class SharedTokens(Tokens):
+    """A token comes with the heads of its spaces. Behind a pooler, only a function keeps a plan."""
+
+    database: SharedAccess
+
+    async def verify_in_loop(self, secret: str) -> Token | None:
+        now = datetime.now(UTC)
+        values = hashed(secret).encode(), timestamp(now).encode()
+        found = await self.database.postgres.glance(b"SELECT token_with($1, $2)", *values)
+        return token if found and (token := _token_in(found)).was_used_lately(now) else None
+
+    def _valid(self, digest: str, moment: str) -> list[Token]:
+        rows = self.database.rows("SELECT token_with(?, ?)", digest, moment)
+        return [_token_in(text) for (text,) in rows]
+
+
+@functools.lru_cache(1024)  # between two writes, each request of a token gets the same
+def _token_in(text: str | bytes) -> Token:
+    *row, heads = json.loads(text)
+    return replace(token_of(tuple(row)), heads=heads)
 
 
 def _copy(source: Database, target: Database) -> None:

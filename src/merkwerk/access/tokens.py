@@ -106,6 +106,10 @@ class Token:
         """Whether this is a device's token for sync, which has no tools."""
         return self.toolsets == SYNC
 
+    def was_used_lately(self, now: datetime) -> bool:
+        """Whether its last use was noted so recently that this one need not be."""
+        return (self.last_used or "") >= timestamp(now - _NOTE_USE_EVERY)
+
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
         caller = _caller_of(self, server)
@@ -220,7 +224,7 @@ class Tokens:
         """Asks the database each time, so that a revocation holds from the next request on."""
         now = datetime.now(UTC)
         for token in self._valid(hashed(secret), timestamp(now)):
-            if (token.last_used or "") < timestamp(now - _NOTE_USE_EVERY):
+            if not token.was_used_lately(now):
                 # On a full disk, reading must go on.
                 update = "UPDATE tokens SET last_used = ? WHERE name = ?"
                 with suppress(sqlite3.OperationalError), self.database.writing_if_free() as free:
@@ -240,6 +244,10 @@ class Tokens:
         )
         values = hashed(secret), timestamp(now), timestamp(now - _NOTE_USE_EVERY)
         return next(map(token_of, self.database.peek(select, *values)), None)
+
+    async def verify_in_loop(self, secret: str) -> Token | None:
+        """`verify_at_once` for an event loop, which may wait for a database elsewhere."""
+        return self.verify_at_once(secret)
 
     def _insert(self, token: Token) -> str:
         with self.database.writing():

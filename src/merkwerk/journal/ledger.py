@@ -165,6 +165,10 @@ class Ledger:
         self.database.execute_many(delete, ((doubt.address, doubt.name) for doubt in doubts))
 
     @operation
+    def has_forks(self) -> bool:
+        return bool(self.database.value("SELECT 1 FROM forks LIMIT 1"))
+
+    @operation
     def forks(self) -> list[Drop]:
         """The versions that were revised in more than one way."""
         return [tuple(json.loads(old)) for (old,) in self.database.rows("SELECT old FROM forks")]

@@ -231,12 +231,14 @@ class Cache(Keeper):
         """Ordinary writes that follow each other share one lock and one transaction."""
         for is_ordinary, run in groupby(events, lambda event: event.keys() == {"parcels"}):
             if not is_ordinary:
-                for event in run:
-                    self._replay(event)
+                self._replay_each(run)
                 continue
-            parcels = [parcel for event in run for parcel in event["parcels"]]
             with self._home.stores.locked([]):
-                self._copy.log.together(partial(self._replay, {"parcels": parcels}))
+                self._copy.log.together(partial(self._replay_each, run))
+
+    def _replay_each(self, events: Iterable[dict[str, Any]]) -> None:
+        for event in events:
+            self._replay(event)
 
     def _replay(self, event: dict[str, Any]) -> None:
         stores, journal = self._home.stores, self._home.journal
@@ -279,8 +281,14 @@ class Cache(Keeper):
             return self.head
         purges = [purge.change.id for purge in log.purges()] if is_pushed or self._is_whole else []
         is_purge = any(own.stage != DONE for own in log.purges()) if purges else False
-        work = self._settle(is_from_a_device=is_pushed or self._is_whole)
-        log.place(log.unsent())
+
+        def settle() -> Work:
+            work = self._settle(is_from_a_device=is_pushed or self._is_whole)
+            log.place(log.unsent())
+            return work
+
+        # A purge vacuums, which no transaction allows.
+        work = settle() if is_pushed or self._is_whole else log.together(settle)
         is_purge |= any(journal.serial(key) > serial for key in purges)
         unrouted, work.follower.left_at_home = work.follower.left_at_home, []
         parcels = [*log.after(position, 1 << 62).values()]

@@ -1,5 +1,6 @@
 """PostgreSQL, with a deadline on every statement and only what a transaction pooler passes on."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -14,6 +15,7 @@ from merkwerk.storage.locks import Busy
 
 if TYPE_CHECKING:
     import psycopg
+    from psycopg.pq.abc import PGconn
 
     Connection = psycopg.Connection[Any]
 
@@ -22,7 +24,7 @@ QUICK_SECONDS, SLOW_SECONDS = 5.0, 120.0
 _ABANDONED_SECONDS, _HEARTBEAT_SECONDS = 6, 1.5
 _MOST_CONNECTIONS = 10
 _WAIT_FOR_A_CONNECTION_SECONDS = 2.0
-_REST_SECONDS = 0.5
+_REST_SECONDS, _GLANCE_SECONDS = 0.5, 1.0
 _URL = "MERKWERK_DATABASE_URL"
 _OPTIONS = {"connect_timeout": "3", "tcp_user_timeout": "5000", "application_name": "merkwerk"}
 # The driver's own words may quote the address, and so the password.
@@ -103,6 +105,10 @@ class Postgres:
         )  # fmt: skip
         self._deadlines: dict[Connection, float] = {}
         self._open: set[Transaction] = set()
+        self._spare: list[Connection] = []
+        """The connection that `glance` keeps out of the pool, while it is idle."""
+        self._wants_spare = threading.Semaphore(0)
+        self._has_spare = False
         self._closed, self._rests_until = threading.Event(), 0.0
         for work in (self._cut_late_ones, self._keep_alive):
             threading.Thread(target=work, name="postgres", daemon=True).start()
@@ -111,6 +117,32 @@ class Postgres:
         """Run one statement outside a transaction. It may be sent twice, so that must be safe."""
         with self._begun(sql, values, seconds) as (_, rows):
             return rows
+
+    async def glance(self, sql: bytes, *values: bytes) -> bytes | None:
+        """One value, asked from the event loop. That costs half of what a thread and the pool do.
+
+        None proves nothing, and the caller then asks with `rows`, which also explains failures.
+        """
+        if not self._spare:
+            if not self._has_spare and os.name != "nt":  # whose event loop watches no socket
+                self._has_spare = True
+                self._wants_spare.release()
+            return None
+        connection, is_sound = self._spare.pop(), False
+        self._deadlines[connection] = time.monotonic() + _GLANCE_SECONDS
+        try:
+            with contextlib.suppress(self._errors.Error):
+                value, is_sound = await _first_value(connection.pgconn, sql, values), True
+                return value
+            return None
+        finally:
+            del self._deadlines[connection]
+            if is_sound:
+                self._spare.append(connection)
+            else:
+                connection.close()
+                self._pool.putconn(connection)
+                self._has_spare = False
 
     @contextlib.contextmanager
     def transaction(
@@ -170,6 +202,8 @@ class Postgres:
     def close(self) -> None:
         self._closed.set()
         self._pool.close(timeout=0)
+        for connection in self._spare:
+            connection.close()
 
     @contextlib.contextmanager
     def _begun(
@@ -205,7 +239,10 @@ class Postgres:
             if not connection.closed and connection.info.transaction_status:
                 with contextlib.suppress(StorageError):
                     self.cursor(connection, "ROLLBACK", (), QUICK_SECONDS)
-            self._pool.putconn(connection)
+            if not connection.closed and self._wants_spare.acquire(blocking=False):
+                self._spare.append(connection)
+            else:
+                self._pool.putconn(connection)
 
     def _cut_late_ones(self) -> None:
         """A pooler, or a server that hangs, may accept a statement and never answer it."""
@@ -222,3 +259,22 @@ class Postgres:
         while not self._closed.wait(0.5):
             for transaction in self._open.copy():
                 transaction.beat()
+
+
+async def _first_value(wire: "PGconn", sql: bytes, values: Sequence[bytes]) -> bytes | None:
+    """Send a short statement and read all of its answer, without blocking the event loop."""
+    loop, readable, descriptor = asyncio.get_running_loop(), asyncio.Event(), wire.socket
+    wire.send_query_params(sql, values)
+    loop.add_reader(descriptor, readable.set)
+    try:
+        value = None
+        while True:
+            while wire.is_busy():
+                await readable.wait()
+                readable.clear()
+                wire.consume_input()
+            if not (result := wire.get_result()):
+                return value
+            value = result.get_value(0, 0) if result.ntuples else None
+    finally:
+        loop.remove_reader(descriptor)

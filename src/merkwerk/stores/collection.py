@@ -208,9 +208,10 @@ class Stores:
                 for edit in (edit for edit in own if "by" in edit.now):
                     items = editor.store.items(edit)
                     editor.restored += (editor.stamped(item, edit.now) for item in items)
-        if not checked:  # even where it found nothing to do, it must do nothing later
+        is_done = any(editor.edits for editor in editors)
+        if not (checked or is_done):  # even where it found nothing to do, it must do nothing later
             self.journal.record(change, [])
-        return any(editor.edits for editor in editors)
+        return is_done
 
     def catch_up(self, store: Store, change: Change | None) -> None:
         """Under the locks, record what differs as this change. With None it is not recorded."""

@@ -17,7 +17,9 @@ _LOOKED_AT = "conflicts"
 def update(journal: Journal, routes: Routes, packer: Packer) -> None:
     """Tell Review of those that are open, and the other machines of those that it has settled."""
     ledger, log, found = journal.ledger, journal.log, {}
-    kept = (key for key, refs in ledger.conflicts().items() if journal.marked([pair_mark(*refs)]))
+    if not ((known := ledger.conflicts()) or ledger.has_forks()):
+        return
+    kept = (key for key, refs in known.items() if journal.marked([pair_mark(*refs)]))
     if settles := [key for key in kept if not ledger.is_settled(key)]:
         parcel = Parcel(Change("review", "keep both"), settles=settles)
         log.together(lambda: packer.fold(log.add(parcel) or 0, parcel))

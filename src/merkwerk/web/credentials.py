@@ -163,7 +163,8 @@ class Credentials:
     async def _token_among(self, presented: list[str]) -> Token | None:
         tokens, run = self._service.memory.home.tokens, self._service.gate.run
         for secret in presented:
-            if token := tokens.verify_at_once(secret) or await run(partial(tokens.verify, secret)):
+            token = await tokens.verify_in_loop(secret)
+            if token := token or await run(partial(tokens.verify, secret)):
                 return token
         return None
 
