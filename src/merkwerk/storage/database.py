@@ -50,29 +50,24 @@ class Database:
         self.was_remade = False
         """Set whenever its file is made, and so also after a loss."""
         self._schema, self._before_open, self._on_loss = schema, before_open, on_loss
-        self._turn = threading.Condition()
+        self._turn = threading.RLock()
+        self._woken = threading.Condition(self._turn)
         self._setup_lock = ProcessLock(path.with_name(path.name + ".lock"))
         self._marker = path.with_name(f".has-{path.stem}")
         self._open: sqlite3.Connection | None = None
-        self._inode = self._holder = 0
+        self._inode = 0
         self._running = self._contended = False
         self._loss: str | None = None
 
     def run(self, work: Callable[[], T]) -> T:
         """Do one operation: alone in this process, on a sound database, with plain errors."""
-        if self._running and self._holder != threading.get_ident():
+        if not self._turn.acquire(blocking=False):
             courtesy.must_wait()
-        with self._turn:
-            if self._running:
-                return work()
-            self._holder = threading.get_ident()
-            self._running, self.began = True, time.monotonic()
-            try:
-                return self._run_or_rebuild(work)
-            except (OSError, sqlite3.Error) as error:
-                raise self._plain(error) from error
-            finally:
-                self._running = False
+            self._turn.acquire()
+        try:
+            return work() if self._running else self._run_outermost(work)
+        finally:
+            self._turn.release()
 
     def peek(self, sql: str, *values: object) -> list[Any]:
         """Rows for an event loop, which must not wait. None come unless they are at hand."""
@@ -90,15 +85,15 @@ class Database:
         courtesy.must_wait()
         self._running, began = False, self.began
         try:
-            self._turn.wait(seconds)
+            self._woken.wait(seconds)
         finally:
-            self._running, self.began, self._holder = True, began, threading.get_ident()
+            self._running, self.began = True, began
         self._connect()
 
     def wake(self) -> None:
         """End any pause early."""
         with self._turn:
-            self._turn.notify_all()
+            self._woken.notify_all()
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
         courtesy.make_way()
@@ -264,6 +259,15 @@ class Database:
             return files.explained(error)
         return StorageError(f"{self.path}: {error}.")
 
+    def _run_outermost(self, work: Callable[[], T]) -> T:
+        self._running, self.began = True, time.monotonic()
+        try:
+            return self._run_or_rebuild(work)
+        except (OSError, sqlite3.Error) as error:
+            raise self._plain(error) from error
+        finally:
+            self._running = False
+
     def _run_or_rebuild(self, work: Callable[[], T]) -> T:
         try:
             self._connect()
@@ -386,7 +390,8 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     connection.create_function("lowercase", 1, str.lower, deterministic=True)
     # Durability comes from the files; after a power cut the databases catch up with them.
     connection.executescript(
-        f"PRAGMA synchronous = NORMAL; PRAGMA cache_size = -{_CACHE_KIB};"
+        f"PRAGMA synchronous = {'NORMAL' if files.is_syncing() else 'OFF'};"
+        f" PRAGMA cache_size = -{_CACHE_KIB};"
         " PRAGMA journal_size_limit = 16000000;"
     )
     return connection

@@ -32,6 +32,10 @@ def stop_syncing() -> None:
     _syncs = False
 
 
+def is_syncing() -> bool:
+    return _syncs
+
+
 def _sync(descriptor: int) -> None:
     if _syncs:
         os.fsync(descriptor)
