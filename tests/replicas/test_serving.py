@@ -1,5 +1,6 @@
 """Real servers on the database, alone and behind nginx, while things break."""
 
+import asyncio
 import contextlib
 import itertools
 import json
@@ -14,6 +15,7 @@ from collections import Counter
 import httpx2
 import pytest
 
+from merkwerk.access.tokens import Token
 from support import nginx
 from support.clients import BEARER, TOKEN, Refused, Served, free_port
 from support.oauth import Connector
@@ -65,6 +67,24 @@ def test_devices_sync_with_replicas_as_with_one_server(fleet, tmp_path):
     assert [len(visitor.texts("lives quokka")) for visitor in hosted] == [2, 2]
     assert len(json.loads(fleet.run("review", "--json").stdout)["conflicts"]) == 1
     assert laptop.files_holding("Stays with") == []
+
+
+def test_the_event_loop_checks_a_token_itself_and_outlasts_a_cut(fleet):
+    direct = fleet.cluster.url(fleet.name, pooled=False)  # a pooler would hide the cut
+    tokens = fleet.local(MERKWERK_DATABASE_URL=direct).replica.home.tokens
+    secret = tokens.add(Token("bot"))
+
+    def in_loop():
+        return asyncio.run(tokens.verify_in_loop(secret))
+
+    for _ in range(2):
+        assert [in_loop(), in_loop()] == [None, None], "it has no connection yet"
+        assert tokens.verify(secret).heads == in_loop().heads
+        others = "pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+        fleet.ask(f"SELECT pg_terminate_backend(pid, 9000) FROM {others}")
+    assert [in_loop(), in_loop(), tokens.verify(secret).name] == [None, None, "bot"]
+    tokens.revoke("bot")
+    assert in_loop() is None
 
 
 def test_with_the_database_away_calls_fail_clearly_and_all_recovers(fleet):

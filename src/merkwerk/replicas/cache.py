@@ -106,9 +106,9 @@ class Cache(Keeper):
     def catch_up(self, stamp: str | None) -> None:
         """To the head with this stamp, or else to the newest."""
         self.require_sound()
-        if stamp != self.head.stamp:
-            position = self.head.position
-            head, events = self._logs.since(self.head.name, position)
+        if stamp != (own := self.head).stamp:
+            position, found = own.position, self._logs.up_to(own, stamp) if stamp else None
+            head, events = found or self._logs.since(own.name, position)
             if not head or head.stamp != self.head.stamp:
                 self._home.database.run(lambda: self._follow(None, (position, head, events)))
 

@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple
 
 from merkwerk.errors import StorageError
@@ -109,6 +109,18 @@ class Logs:
         events = [Event(*row[-4:]) for row in rows if row[-1] is not None]
         return Head(*rows[0][:-4]) if rows else None, events
 
+    def up_to(self, head: Head, stamp: str) -> tuple[Head, list[Event]] | None:
+        """`since` at half the cost, if the first events after this head reach that stamp."""
+        rows = self._postgres.rows(
+            "SELECT position, previous, stamp, body FROM space_events"
+            f" WHERE space = %s AND position > %s ORDER BY position LIMIT {_EVENTS_AT_ONCE}",
+            *(head.id, head.position),
+        )
+        events = [*starmap(Event, rows)]
+        if all(event.stamp != stamp for event in events):
+            return None
+        return head._replace(position=events[-1].position, stamp=events[-1].stamp), events
+
     @contextlib.contextmanager
     def locked(self, name: str, wait: float) -> Iterator[tuple[Transaction, Head | None]]:
         """Raises Busy after waiting for so long. Leaving the block commits."""
@@ -120,15 +132,14 @@ class Logs:
         return Head(*within.rows(_LOCK, name, seconds=SLOW_SECONDS)[0])
 
     def append(self, within: Transaction, head: Head, body: bytes) -> Head:
-        """Under the lock. Returns the new head."""
+        """Under the lock, as its last step. Returns the new head."""
         new = head._replace(position=head.position + 1, stamp=new_stamp())
         weight = 1 + len(body) // _BYTES_A_WEIGHT
-        within.rows(
+        within.at_commit(
             "WITH appended AS (INSERT INTO space_events VALUES (%s, %s, %s, %s, %s, %s))"
             " UPDATE space_heads SET position = %s, stamp = %s, weight = weight + %s WHERE id = %s",
             *(head.id, new.position, head.stamp, new.stamp, weight, body),
             *(new.position, new.stamp, weight, head.id),
-            seconds=SLOW_SECONDS,
         )
         return new
 

@@ -26,7 +26,7 @@ class ProcessLock:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._is_held = False
+        self.is_held = False
 
     def take(self, stack: ExitStack) -> bool:
         """Hold the lock until the stack closes, if it is free now."""
@@ -34,15 +34,15 @@ class ProcessLock:
         from filelock import lock_descriptor, unlock_descriptor
 
         def release() -> None:
-            self._is_held = False
+            self.is_held = False
             unlock_descriptor(descriptor)
 
-        if not self._is_held:
+        if not self.is_held:
             stack.callback(os.close, descriptor := self._open())
             if lock_descriptor(descriptor, blocking=False):
-                self._is_held = True
+                self.is_held = True
                 stack.callback(release)
-        return self._is_held
+        return self.is_held
 
     def held(self, seconds: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[None]:
         return holding([self], seconds)

@@ -278,7 +278,7 @@ class Stores:
     @contextlib.contextmanager
     def _holding(self, stores: Sequence[Store], seconds: float) -> Iterator[None]:
         wanted = [self._lock, *(store.lock for store in stores if store.lock)]
-        wanted = [lock for lock in wanted if _can_make(lock.path)]
+        wanted = [lock for lock in wanted if not lock.is_held and _can_make(lock.path)]
         left = max(self.background.seconds_left(), locks.READER_PATIENCE_SECONDS)
         with contextlib.ExitStack() as stack:
             try:
@@ -343,6 +343,8 @@ class Stores:
 
     def _recover(self) -> None:
         """Finish or take back the change of a process that was killed."""
+        if not self._intent.exists():
+            return
         if label := self._intent.load():
             change = Change(*label["change"])
             if not (self._intent.is_whole() or self.journal.serial(change.id)):

@@ -110,9 +110,8 @@ class Copy:
     def keep_up(self, work: Work) -> None:
         """`settle` for a cache, whose files nobody edits and whose own changes are on top."""
         self._follow(work)
-        if self.log.count_unfolded():
-            for serial, parcel in self.log.unfolded():
-                work.mender.replay(serial, parcel)
+        for serial, parcel in self.log.unfolded():
+            work.mender.replay(serial, parcel)
         self._mend(work, [FILES, LOG], lambda *_: None)
         conflicts.update(self.home.journal, work.routes, work.packer)
 
