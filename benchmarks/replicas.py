@@ -101,6 +101,12 @@ def calls(cluster: Cluster) -> None:
             for name, own in times.items():
                 columns[name] |= {tool: statistics.median(own), f"{tool}, p95": p95(own)}
     print_table(columns)
+    on_files = columns.pop("Files")
+    shares = {
+        f"{name}, % of files": {tool: 100 * own[tool] / on_files[tool] for tool in tools}
+        for name, own in columns.items()
+    }
+    print_table(shares)
     print_table(work)
 
 

@@ -49,7 +49,9 @@ class Replica:
             raise
         self.logs, self.access = Logs(self.postgres), SharedAccess(self.postgres)
         self.logs.make(Label(OWNER, is_shared=False))
-        self.folder, self._claim = settings.home / CACHES / new_stamp(), contextlib.ExitStack()
+        # Links are resolved once here, so that no call has to.
+        self.folder = (settings.home / CACHES).resolve() / new_stamp()
+        self._claim = contextlib.ExitStack()
         self._folders = Folders(self.folder, settings)
         own = replace(self._folders.settings(OWNER), database_url=settings.database_url)
         self.home = Home(replace(own, harness=settings.harness), tokens=SharedTokens(self.access))

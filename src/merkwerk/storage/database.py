@@ -43,6 +43,8 @@ class Database:
         """Without `on_loss`, which hears what became of it, the database is only a cache."""
         self.path = path
         self.on_open: Callable[[], None] = lambda: None
+        self.runner: int | None = None
+        """The thread whose operation is running."""
         self.began = 0.0
         """When the running operation did, by `time.monotonic`."""
         self.epoch = 0
@@ -56,17 +58,23 @@ class Database:
         self._marker = path.with_name(f".has-{path.stem}")
         self._open: sqlite3.Connection | None = None
         self._inode = 0
-        self._running = self._contended = False
+        self._contended = False
         self._loss: str | None = None
 
     def run(self, work: Callable[[], T]) -> T:
         """Do one operation: alone in this process, on a sound database, with plain errors."""
+        if self.runner == (me := threading.get_ident()):
+            return work()
         if not self._turn.acquire(blocking=False):
             courtesy.must_wait()
             self._turn.acquire()
+        self.runner, self.began = me, time.monotonic()
         try:
-            return work() if self._running else self._run_outermost(work)
+            return self._run_or_rebuild(work)
+        except (OSError, sqlite3.Error) as error:
+            raise self._plain(error) from error
         finally:
+            self.runner = None
             self._turn.release()
 
     def peek(self, sql: str, *values: object) -> list[Any]:
@@ -83,11 +91,11 @@ class Database:
     def pause(self, seconds: float) -> None:
         """Inside an operation but outside a transaction, let other threads' operations in."""
         courtesy.must_wait()
-        self._running, began = False, self.began
+        self.runner, began = None, self.began
         try:
             self._woken.wait(seconds)
         finally:
-            self._running, self.began = True, began
+            self.runner, self.began = threading.get_ident(), began
         self._connect()
 
     def wake(self) -> None:
@@ -205,7 +213,7 @@ class Database:
                     path.replace(f"{old}{suffix}") if old and suffix != "-shm" else path.unlink()
             if new:
                 files.rename(new, self.path)
-            if self._running:
+            if self.runner:
                 self._connect()
 
     def close(self) -> None:
@@ -258,15 +266,6 @@ class Database:
         if isinstance(error, OSError):
             return files.explained(error)
         return StorageError(f"{self.path}: {error}.")
-
-    def _run_outermost(self, work: Callable[[], T]) -> T:
-        self._running, self.began = True, time.monotonic()
-        try:
-            return self._run_or_rebuild(work)
-        except (OSError, sqlite3.Error) as error:
-            raise self._plain(error) from error
-        finally:
-            self._running = False
 
     def _run_or_rebuild(self, work: Callable[[], T]) -> T:
         try:
@@ -410,6 +409,8 @@ def operation(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S,
 
     @functools.wraps(method)
     def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if self.database.runner == threading.get_ident():  # a write makes a hundred such calls
+            return method(self, *args, **kwargs)
         return self.database.run(lambda: method(self, *args, **kwargs))
 
     return run

@@ -44,13 +44,13 @@ class Follower:
         return bool(self._log.get(FOLLOWED) != self._journal.last_serial())
 
     def follow(self) -> None:
-        if not self.is_behind():
+        log, last = self._log, self._journal.last_serial()
+        if (followed := log.get(FOLLOWED)) == last:
             return
-        serial, log = self._log.get(FOLLOWED) or 0, self._log
+        serial = followed or 0
         self._is_joining = not log.get(JOINED)
         self._holds = self._journal.count_outside_removals(serial) > MOST_OUTSIDE_REMOVALS
         earlier = self._held() if self._holds else {}
-        last = self._journal.last_serial()
         while serial < last and (entries := self._journal.entries_after(serial, _PAGE)):
             log.together(functools.partial(self._take_all, entries))
             serial = entries[-1].serial

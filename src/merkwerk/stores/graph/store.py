@@ -62,7 +62,8 @@ class GraphStore(Store):
     @classmethod
     def current(cls, stores: Stores) -> Self:
         """The configured file. A link may get a new target, or be replaced by an editor's copy."""
-        return stores.get(cls, os.path.realpath(stores.settings.graph_path))
+        path = stores.settings.graph_path
+        return stores.get(cls, str(path) if stores.settings.is_cache else os.path.realpath(path))
 
     @classmethod
     def find(cls, stores: Stores, caller: Caller) -> list[Self]:
