@@ -59,7 +59,6 @@ def keys(team, tmp_path):
 def served():
     public = {"MERKWERK_PUBLIC_URL": "https://memory.example", "ECC_MEMORY_ALLOW_USER_SCOPE": "1"}
     with serving("--tools", ",".join(TOOLSETS), **public) as server:
-        server.keep_reading()
         yield server
 
 

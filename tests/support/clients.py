@@ -6,7 +6,7 @@ import os
 import queue
 import socket
 import subprocess
-import threading
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from merkwerk.mcp.service import Service
 from merkwerk.memory import Memory
 from merkwerk.memory.home import Home
 from merkwerk.settings import Settings
-from support import MERKWERK
+from support import MERKWERK, warm
 
 TOKEN = "test-token-" + "0123456789abcdef"
 
@@ -120,6 +120,7 @@ class Served:
     process: subprocess.Popen
     base: str
     http: httpx2.Client
+    output: Path | None = None
 
     @property
     def url(self):
@@ -132,14 +133,14 @@ class Served:
         headers = {"Content-Type": "application/json"} | options.pop("headers", BEARER)
         return self.http.post(path, content=body, headers=headers, **options)
 
-    def keep_reading(self):
-        """For many requests, whose log lines would fill the pipe."""
-        threading.Thread(target=self.process.stdout.read, daemon=True).start()
+    def printed(self):
+        return self.output.read_text(encoding="utf-8")
 
     def stop(self):
         """End the server and return all that it printed."""
         self.process.terminate()
-        return self.process.communicate(timeout=30)[0]
+        self.process.wait(30)
+        return self.printed()
 
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -154,25 +155,33 @@ def rpc(key, tool, arguments):
 def serving(*args, port=None, **settings):
     """`merkwerk serve` on a free loopback port."""
     port = port or free_port()
-    env = {**os.environ, "MCP_AUTH_TOKEN": TOKEN, "MCP_PORT": str(port), **settings}
-    base = f"http://127.0.0.1:{port}"
+    base, settings = f"http://127.0.0.1:{port}", {"MCP_AUTH_TOKEN": TOKEN} | settings
     with (
-        subprocess.Popen(
-            [MERKWERK, "serve", *args],
-            env=env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ) as process,
+        _started(["serve", *args], {"MCP_PORT": str(port)} | settings) as (process, output, _),
         httpx2.Client(base_url=base, trust_env=False, timeout=60) as http,
     ):
+        served = Served(process, base, http, output)
+        while not _answers(http):
+            assert process.poll() is None, served.printed()
+            time.sleep(0.02)
+        yield served
+
+
+@contextlib.contextmanager
+def _started(args, settings, stdin=None):
+    """Yields the process and the files of its two outputs, which are one without `stdin`."""
+    with tempfile.TemporaryDirectory() as folder:
+        sent, out, err = (
+            Path(folder, name) for name in ("in", "out", "err" if stdin is not None else "out")
+        )
+        sent.write_text(stdin or "", encoding="utf-8")
+        with sent.open() as one, out.open("a") as two, err.open("a") as three:
+            process = warm.start([MERKWERK, *args], {**os.environ, **settings}, one, two, three)
         try:
-            while not _answers(http):
-                assert process.poll() is None, process.stdout.read()
-                time.sleep(0.05)
-            yield Served(process, base, http)
+            yield process, out, err
         finally:
             process.terminate()
+            process.wait()
 
 
 def _answers(http):
@@ -183,11 +192,7 @@ def _answers(http):
 
 def run(*args, stdin="", **settings):
     """Run a command to its end."""
-    return subprocess.run(
-        [MERKWERK, *map(str, args)],
-        env={**os.environ, **settings},
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-    )
+    with _started([*map(str, args)], settings, stdin) as (process, *outputs):
+        code = process.wait(120)
+        printed = (path.read_text(encoding="utf-8") for path in outputs)
+        return subprocess.CompletedProcess(process.args, code, *printed)

@@ -30,7 +30,6 @@ class Fleet:
         env = self.env() | settings
         served = self._stack.enter_context(serving(port=port, **env))
         served.env = env
-        served.keep_reading()
         return served
 
     def local(self, **settings):

@@ -30,7 +30,6 @@ def test_two_running_homes_sync_through_nginx_with_tls(machines, tmp_path):
         serving(MERKWERK_PUBLIC_URL=url, **server.env) as served,
         nginx.proxying(tmp_path, port, served.base, tls=certificate),
     ):
-        served.keep_reading()
         for machine in (laptop, desktop):
             join = "sync", "join", url, "--token", token_for(server, machine.folder.name, "--sync")
             assert "--ca-file" in machine.run(*join).stderr

@@ -1,4 +1,6 @@
+import re
 import socket
+import time
 
 import pytest
 
@@ -102,5 +104,7 @@ def test_a_client_that_leaves_during_its_upload_is_no_failure_of_the_server(path
     with serving() as served:
         with socket.create_connection(("127.0.0.1", served.http.base_url.port)) as connection:
             connection.sendall(f"{head}\r\n\r\nhalf".encode())
-        logged = next(line for line in served.process.stdout if f"POST {path} " in line)
+        while not (logged := re.search(f"POST {path} .*\n", served.printed())):
+            time.sleep(0.02)
+        logged = logged[0]
     assert "status=400" in logged
