@@ -132,14 +132,15 @@ class Logs:
         return Head(*within.rows(_LOCK, name, seconds=SLOW_SECONDS)[0])
 
     def append(self, within: Transaction, head: Head, body: bytes) -> Head:
-        """Under the lock, as its last step. Returns the new head."""
+        """Under the lock. Returns the new head."""
         new = head._replace(position=head.position + 1, stamp=new_stamp())
         weight = 1 + len(body) // _BYTES_A_WEIGHT
-        within.at_commit(
+        within.rows(
             "WITH appended AS (INSERT INTO space_events VALUES (%s, %s, %s, %s, %s, %s))"
             " UPDATE space_heads SET position = %s, stamp = %s, weight = weight + %s WHERE id = %s",
             *(head.id, new.position, head.stamp, new.stamp, weight, body),
             *(new.position, new.stamp, weight, head.id),
+            seconds=SLOW_SECONDS,
         )
         return new
 

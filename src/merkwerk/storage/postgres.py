@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     Connection = psycopg.Connection[Any]
 
-Statement = tuple[str, Sequence[object]]
-
 QUICK_SECONDS, SLOW_SECONDS = 5.0, 120.0
 # A process that was stopped loses its locks after so long. One that works says so in between.
 _ABANDONED_SECONDS, _HEARTBEAT_SECONDS = 6, 1.5
@@ -58,7 +56,6 @@ class Transaction:
     def __init__(self, owner: "Postgres", connection: "Connection") -> None:
         self._owner, self._connection, self._turn = owner, connection, threading.Lock()
         self._used, self._is_over = time.monotonic(), False
-        self._last: Statement | None = None
 
     def rows(self, sql: str, *values: object, seconds: float = QUICK_SECONDS) -> list[Any]:
         with self._turn:
@@ -67,15 +64,10 @@ class Transaction:
             finally:
                 self._used = time.monotonic()
 
-    def at_commit(self, sql: str, *values: object) -> None:
-        """Name the last statement, which then shares a round trip with the commit."""
-        self._last = sql, values
-
     def end(self, statement: str) -> None:
         with self._turn:
             self._is_over = True
-            last = self._last if statement == "COMMIT" else None
-            cursor = self._owner.cursor(self._connection, statement, (), SLOW_SECONDS / 4, last)
+            cursor = self._owner.cursor(self._connection, statement, (), SLOW_SECONDS / 4)
         if cursor.statusmessage != statement:  # a failed transaction answers COMMIT with ROLLBACK
             raise Away
 
@@ -190,21 +182,13 @@ class Postgres:
         return [] if cursor.rownumber is None else cursor.fetchall()
 
     def cursor(
-        self,
-        connection: "Connection",
-        sql: str,
-        values: Sequence[object],
-        seconds: float,
-        before: Statement | None = None,
+        self, connection: "Connection", sql: str, values: Sequence[object], seconds: float
     ) -> "psycopg.Cursor[Any]":
         errors = self._errors
         self._deadlines[connection] = time.monotonic() + seconds
         try:
-            if not before:
-                return connection.execute(sql, values or None, binary=bool(values))
-            with connection.pipeline():
-                connection.execute(*before)
-                return connection.execute(sql, values or None)
+            # No pipeline: a process that is stopped inside one would keep its locks for ever.
+            return connection.execute(sql, values or None, binary=bool(values))
         except (errors.LockNotAvailable, errors.DeadlockDetected):
             raise Busy("Another process keeps writing, so nothing was done. Try again.") from None
         except errors.Error as error:
