@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -25,6 +26,8 @@ from merkwerk.settings import Settings
 from support import MERKWERK, warm
 
 TOKEN = "test-token-" + "0123456789abcdef"
+# No proxy, and no certificates, which are slow to read.
+PLAIN_HTTP = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 class Refused(Exception):
@@ -101,7 +104,7 @@ def over_http(url, token=TOKEN, auth=None, **options):
     async def transport():
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         async with (
-            httpx2.AsyncClient(headers=headers, auth=auth, trust_env=False, timeout=60) as http,
+            httpx2.AsyncClient(headers=headers, auth=auth, timeout=60, **PLAIN_HTTP) as http,
             streamable_http_client(url, http_client=http) as streams,
         ):
             yield streams
@@ -158,7 +161,7 @@ def serving(*args, port=None, **settings):
     base, settings = f"http://127.0.0.1:{port}", {"MCP_AUTH_TOKEN": TOKEN} | settings
     with (
         _started(["serve", *args], {"MCP_PORT": str(port)} | settings) as (process, output, _),
-        httpx2.Client(base_url=base, trust_env=False, timeout=60) as http,
+        httpx2.Client(base_url=base, timeout=60, **PLAIN_HTTP) as http,
     ):
         served = Served(process, base, http, output)
         while not _answers(http):

@@ -8,7 +8,7 @@ import httpx2
 
 from merkwerk.access.tokens import Token
 from merkwerk.spaces import operator
-from support.clients import Refused, rpc
+from support.clients import PLAIN_HTTP, Refused, rpc
 
 _PLAIN = {"accept": "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25"}
 
@@ -28,7 +28,7 @@ class Team:
 @contextlib.contextmanager
 def signed_in(served, token):
     """A client with a person's cookie, and with the `csrf` of their private space."""
-    with httpx2.Client(base_url=served.base, trust_env=False, follow_redirects=True) as browser:
+    with httpx2.Client(base_url=served.base, follow_redirects=True, **PLAIN_HTTP) as browser:
         page = browser.post("/sign-in", data={"token": token}).text
         browser.csrf = re.search(r'name="csrf" value="(.*?)"', page)[1]
         yield browser

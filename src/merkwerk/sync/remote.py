@@ -43,6 +43,14 @@ def _host_of(url: str) -> str:
     raise BadSetting(f"{quoted(url)} is no address such as https://memory.example.org.")
 
 
+def _trust(link: Link, host: str) -> ssl.SSLContext | bool:
+    if link.ca_file:
+        return ssl.create_default_context(cafile=link.ca_file)
+    # Reading the system's certificates takes longer than a round, and here none is ever met.
+    is_plain = link.url.startswith("http://") and is_loopback(host)
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True
+
+
 class Remote:
     """The connection to the server that a home has joined."""
 
@@ -51,7 +59,7 @@ class Remote:
         if not is_token(link.token):
             raise BadSetting(f"The token in {LINK} is damaged. Run `merkwerk sync join` again.")
         try:
-            trust = ssl.create_default_context(cafile=link.ca_file) if link.ca_file else True
+            trust = _trust(link, host)
             # No redirect is followed, since it could lead the token elsewhere.
             self._client = httpx2.Client(
                 headers={"Authorization": f"Bearer {link.token}"},
