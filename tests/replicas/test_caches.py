@@ -5,9 +5,11 @@ import itertools
 import json
 import random
 import shutil
+import threading
 import time
 import zlib
 
+import psycopg
 import pytest
 
 from merkwerk.errors import BadInput, Conflict, NotFound, StorageError
@@ -104,6 +106,22 @@ def test_a_failed_commit_leaves_no_trace_unless_it_was_made(fleet, monkeypatch, 
             memory.remember("In doubt.")
     one.do("remember", "After.")
     assert one.texts() == fleet.local().texts() == ["After.", "Before.", *["In doubt."] * reaches]
+
+
+def test_between_its_statements_a_writer_is_idle_so_that_its_lock_can_time_out(fleet, monkeypatch):
+    one, execute, states = fleet.local(), psycopg.Connection.execute, set()
+    holders = "SELECT state FROM pg_stat_activity WHERE datname = %s AND backend_xid IS NOT NULL"
+
+    def execute_and_look(connection, *arguments, **options):
+        cursor = execute(connection, *arguments, **options)
+        if threading.current_thread() is threading.main_thread():
+            states.update(execute(observer, holders, [fleet.name]).fetchall())
+        return cursor
+
+    with psycopg.connect(fleet.cluster.url("postgres", pooled=False), autocommit=True) as observer:
+        monkeypatch.setattr(psycopg.Connection, "execute", execute_and_look)
+        one.do("remember", "The kiln is hot.")
+    assert states == {("idle in transaction",)}
 
 
 @pytest.mark.parametrize(
