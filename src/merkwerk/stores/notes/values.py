@@ -51,18 +51,17 @@ def title(text: str) -> str:
 
 
 def body(text: str) -> str:
-    _refuse_forbidden("body", text.translate(_LAYOUT))
-    text = trim(text)
-    if not 0 < (size := len(text.encode())) <= MOST_BODY_BYTES:
+    trimmed = trim(text)
+    if not 0 < (size := len(trimmed.encode())) <= MOST_BODY_BYTES:
         raise BadInput(f"body must have 1 to {MOST_BODY_BYTES} bytes (64 KiB), not {size}.")
-    return text
+    _refuse_forbidden("body", text.translate(_LAYOUT))
+    return trimmed
 
 
 def query(text: str) -> str:
-    text = trim(text.translate(_LAYOUT))
-    _refuse_forbidden("query", text)
-    if len(text) > MOST_QUERY_CHARACTERS:
+    if len(text := trim(text)) > MOST_QUERY_CHARACTERS:
         raise BadInput(f"query may have at most {MOST_QUERY_CHARACTERS} characters.")
+    _refuse_forbidden("query", text := text.translate(_LAYOUT))
     return text
 
 
