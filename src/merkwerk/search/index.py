@@ -170,6 +170,12 @@ class Index:
         select = f"SELECT parent, text FROM items {where}"
         return self.database.rows(select, json.dumps([*parents]), shelf)
 
+    def texts_from(self, shelf: int, parent: int, skipped: int, count: int) -> list[str]:
+        """Some of one parent's texts, in order."""
+        where = "WHERE shelf = ? AND parent = ? ORDER BY position LIMIT ? OFFSET ?"
+        rows = self.database.rows(f"SELECT text FROM items {where}", shelf, parent, count, skipped)
+        return [text for (text,) in rows]
+
     def ids_under(self, shelf: int, parents: Iterable[int]) -> dict[int, list[int]]:
         """By parent, for those that have any."""
         select = (

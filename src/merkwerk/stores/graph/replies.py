@@ -57,6 +57,7 @@ HOW_TO_PAGE = (
 _AFTER_ALL_ENTITIES = 1 << 60
 # One client cuts at 2,000 lines, so a short line counts as this long.
 _LEAST_LINE = 15
+_MORE_THAN_A_PAGE = ROOM // _LEAST_LINE + 1
 
 
 @dataclass
@@ -65,7 +66,8 @@ class _Section:
 
     position: int
     entity: Entity | None
-    relations: list[Relation]
+    rows: list[str | Relation]
+    """Its observations and then its relations, from the cursor on. Enough to overfill a page."""
 
 
 def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str | None) -> Subgraph:
@@ -74,11 +76,9 @@ def page(mirror: Mirror, names: set[str] | None, limit: int | None, cursor: str 
         raise BadInput("limit must be 1 or more.")
     start, skipped = _parse_cursor(cursor)
     result, room = Subgraph(), ROOM
-    for section in _sections(mirror, names, start):
-        entity = section.entity
+    for section in _sections(mirror, names, start, skipped):
+        entity, rows = section.entity, section.rows
         offset = skipped if section.position == start else 0
-        rows: list[str | Relation] = [*(entity.observations if entity else ()), *section.relations]
-        del rows[:offset]
         room -= _size(entity) if entity else 0
         full = entity is not None and len(result.entities) == (limit or DEFAULT_LIMIT)
         if result.entities and (full or _exceeds(rows, room)):
@@ -104,20 +104,37 @@ def is_long(found: Subgraph) -> bool:
     return _exceeds(itertools.chain(found.entities, texts, found.relations), ROOM)
 
 
-def _sections(mirror: Mirror, names: set[str] | None, start: int) -> Iterator[_Section]:
+def _sections(
+    mirror: Mirror, names: set[str] | None, start: int, skipped: int
+) -> Iterator[_Section]:
     named = None if names is None else mirror.named(names)
     included: Callable[[str], object] = (
         mirror.head if named is None else {head.about for head in named}.__contains__
     )
     for head in mirror.heads(start) if named is None else named:
         if head.position >= start:
-            touching = mirror.relations_touching([head.about])
-            own = [r for r in touching if r.source == head.about or not included(r.source)]
-            yield _Section(head.position, mirror.entity(head), own)
+            rows = _rows(mirror, head, skipped if head.position == start else 0, included)
+            yield _Section(head.position, Entity(head.about, head.text, []), rows)
     if named is None:
         known = {head.about for head in mirror.heads()}
         if loose := [r for r in mirror.relations() if known.isdisjoint((r.source, r.target))]:
-            yield _Section(_AFTER_ALL_ENTITIES, None, loose)
+            offset = skipped if start == _AFTER_ALL_ENTITIES else 0
+            yield _Section(_AFTER_ALL_ENTITIES, None, [*loose[offset:]])
+
+
+def _rows(
+    mirror: Mirror, head: Item, offset: int, included: Callable[[str], object]
+) -> list[str | Relation]:
+    """To read all observations for each page would cost the square of their number."""
+    index, shelf = mirror.index, mirror.observation_shelf.id
+    texts = index.texts_from(shelf, head.id, offset, _MORE_THAN_A_PAGE)
+    if len(texts) == _MORE_THAN_A_PAGE:
+        return [*texts]
+    touching = mirror.relations_touching([head.about])
+    own = [r for r in touching if r.source == head.about or not included(r.source)]
+    if offset and not texts:
+        del own[: offset - len(index.ids_under(shelf, [head.id]).get(head.id, []))]
+    return [*texts, *own]
 
 
 def _exceeds(rows: Iterable[str | Entity | Relation], room: int) -> bool:
