@@ -104,6 +104,18 @@ def test_pages_hold_every_record_once(client, graph_file):
     assert "cursor" in client.refusal("read_graph", cursor="nonsense")
 
 
+def test_the_pages_of_many_relations_follow_a_change_and_the_names_asked_for(client, graph_file):
+    relations = [relation("Bo", "Ada"), *(relation("Ada", f"e{n}") for n in range(900))]
+    write_graph(graph_file, entity("Ada"), entity("Bo"), *relations)
+
+    def first_page(*names):
+        return client.call("open_nodes", names=names, limit=9)["relations"][:2]
+
+    assert [first_page("Ada"), first_page("Ada", "Bo")] == [relations[:2], relations[1:3]]
+    client.call("delete_relations", relations=[relations[1]])
+    assert first_page("Ada", "Bo") == relations[2:4]
+
+
 def test_the_resource_is_the_whole_graph(client):
     client.call("create_entities", entities=[entity("A", "x")])
     assert json.loads(client.read("memory://knowledge-graph")) == client.call("read_graph")

@@ -12,7 +12,7 @@ from merkwerk.memory.results import Outcome
 from merkwerk.storage.database import operation
 from merkwerk.stores.background import Unready
 from merkwerk.stores.collection import Stores
-from merkwerk.stores.graph import listing, records, replies
+from merkwerk.stores.graph import listing, paging, records, replies
 from merkwerk.stores.graph.editor import GraphEditor, merge, rename, replace_relations
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names, describe_missing
@@ -160,13 +160,13 @@ class Graph:
         """Everything in file order, or one page of it."""
         with self._reading(notices := list[str]()) as mirror:
             if limit is not None or cursor:
-                found = replies.page(mirror, None, limit, cursor)
+                found = paging.page(mirror, None, limit, cursor)
             else:
                 found = Subgraph(mirror.entities(list(mirror.heads())), mirror.relations())
-                if len(found.entities) > ADVISE_SEARCH_ABOVE or replies.is_long(found):
+                if len(found.entities) > ADVISE_SEARCH_ABOVE or paging.is_long(found):
                     found.notices.append(
                         f"The graph has {counted(len(found.entities), 'entity')}, and your client "
-                        f"may cut this reply. Prefer search_nodes. {replies.HOW_TO_PAGE}"
+                        f"may cut this reply. Prefer search_nodes. {paging.HOW_TO_PAGE}"
                     )
         found.notices += notices
         return found
@@ -190,11 +190,11 @@ class Graph:
             heads = mirror.named(names)
             known = {head.about for head in heads}
             if limit is not None or cursor:
-                found = replies.page(mirror, known, limit, cursor)
+                found = paging.page(mirror, known, limit, cursor)
             else:
                 found = Subgraph(mirror.entities(heads), mirror.relations_touching(known))
-                if replies.is_long(found):
-                    found.notices.append(f"Your client may cut this reply. {replies.HOW_TO_PAGE}")
+                if paging.is_long(found):
+                    found.notices.append(f"Your client may cut this reply. {paging.HOW_TO_PAGE}")
             unknown = [name for name in names if name not in known]
             if near_misses := [name for name in unknown[:5] if close_names(mirror, name)]:
                 found.notices.append(describe_missing(mirror, near_misses))
