@@ -79,7 +79,7 @@ def tab(request, served, tmp_path):
     prefs |= {"network.proxy.socks_port": free_port(), "network.proxy.failover_direct": False}
     driver = Marionette(
         port=free_port(),
-        bin=require("firefox-esr"),
+        bin=require("firefox"),
         headless=True,
         prefs=prefs,
         workspace=str(tmp_path),

@@ -18,7 +18,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 _IMPORTED = """
     merkwerk.cli.app merkwerk.web.app merkwerk.web.oauth merkwerk.sync.device
@@ -44,9 +43,11 @@ class _Forked:
     def __init__(self, command, env, streams):
         self.args, self.returncode = command, None
         self._news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        request = json.dumps([command, env, str(Path.cwd())], default=os.fspath).encode()
+        request = json.dumps([command, env], default=os.fspath).encode()
+        folder = os.open(".", os.O_RDONLY)  # it may have been deleted, and then has no name
         with theirs, _one_request:
-            socket.send_fds(_parent(), [request], [*streams, theirs.fileno()])
+            socket.send_fds(_parent(), [request], [*streams, folder, theirs.fileno()])
+        os.close(folder)
         self.pid = int(self._news.recv(32))
 
     def poll(self):
@@ -95,7 +96,7 @@ def _fork_on_request(requests):
     """Returns only in a new process, which then has its own arguments, streams and settings."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        request, descriptors, *_ = socket.recv_fds(requests, 1 << 20, 4)
+        request, descriptors, *_ = socket.recv_fds(requests, 1 << 20, 5)
         if not request:
             sys.exit()
         if not os.fork():
@@ -105,7 +106,9 @@ def _fork_on_request(requests):
     # This process stays between the two, to tell how the command has ended.
     requests.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    *streams, news = descriptors
+    *streams, folder, news = descriptors
+    os.fchdir(folder)
+    os.close(folder)
     pid = os.fork()
     for number, descriptor in enumerate(streams):
         if not pid:
@@ -117,10 +120,9 @@ def _fork_on_request(requests):
             os.write(news, b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
         os._exit(0)
     os.close(news)
-    sys.argv, env, folder = json.loads(request)
+    sys.argv, env = json.loads(request)
     os.environ.clear()
     os.environ.update(env)
-    os.chdir(folder)
     time.tzset()
 
 
