@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -54,3 +55,9 @@ def profile(home):
     """The paths of USER.md and MEMORY.md."""
     (home / "memory").mkdir(exist_ok=True)
     return {"user": home / "memory/USER.md", "memory": home / "memory/MEMORY.md"}
+
+
+def pytest_collection_finish():
+    """The collector would walk all that the tests have imported again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000, 5, 5)

@@ -122,7 +122,7 @@ CROSSINGS = [
 
 class Crossing:
     def __init__(self, store, host):
-        self.store, self.host = store, host
+        self.store, self.host, self.last_seen = store, host, set()
         self.is_in_project = store in ("notes", "project") and not isinstance(host, InASpace)
 
     @contextlib.contextmanager
@@ -150,11 +150,12 @@ class Crossing:
             return kilns(memory.within("*") if self.is_in_project else memory)
 
     def attempt(self, who, is_allowed, act, comes=(), goes=()):
-        before = self.seen()
+        before = self.last_seen
         outcome = contextlib.nullcontext() if is_allowed else pytest.raises(MerkwerkError)
         with outcome, self.by(who) as memory:
             act(memory)
-        assert self.seen() == ((before | {*comes}) - {*goes} if is_allowed else before)
+        self.last_seen = self.seen()
+        assert self.last_seen == ((before | {*comes}) - {*goes} if is_allowed else before)
 
 
 def kilns(memory, **when):

@@ -1,16 +1,26 @@
+import shutil
+
 import pytest
 from playwright.sync_api import sync_playwright
 
 from support import ROOT, require
 from support.clients import TOKEN, serving
 
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-gpu",
+]
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=require("chromium"), args=_QUIET)
+        chromium = playwright.chromium.launch(
+            executable_path=require(shutil.which("chromium-headless-shell") or "chromium"),
+            args=_QUIET,
+        )
         yield chromium
         chromium.close()
 

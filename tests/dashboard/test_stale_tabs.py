@@ -1,6 +1,7 @@
 """Going Back, and tabs that have been open for long. Browsers differ in what they restore."""
 
 import contextlib
+import shutil
 
 import pytest
 from marionette_driver import By, Wait
@@ -79,7 +80,7 @@ def tab(request, served, tmp_path):
     prefs |= {"network.proxy.socks_port": free_port(), "network.proxy.failover_direct": False}
     driver = Marionette(
         port=free_port(),
-        bin=require("firefox"),
+        bin=require(shutil.which("firefox-esr") or "firefox"),
         headless=True,
         prefs=prefs,
         workspace=str(tmp_path),

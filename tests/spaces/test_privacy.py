@@ -118,7 +118,9 @@ def in_the_browser(served, token, keys, routes):
                         path,
                         unpacked(browser.post(address, data=values | {"csrf": browser.csrf})),
                     )
-                for query in ({}, values) if method == "GET" else ():
+                # Without a key in it, a request is worth making only before and after the others.
+                is_news = address != path or key in (keys[0], keys[-1])
+                for query in [*[{}] * is_news, values] if method == "GET" else ():
                     yield path, browser.get(address, params=query).text
 
 
