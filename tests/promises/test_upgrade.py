@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -15,7 +16,7 @@ from merkwerk import Memory
 from merkwerk.access.grants import Grants
 from merkwerk.errors import Conflict
 from merkwerk.memory.upgrade import upgrade
-from support import ROOT, require
+from support import MERKWERK, ROOT, require
 from support.clients import over_stdio, run
 from support.damage import damage
 from support.faults import killed_at
@@ -213,3 +214,39 @@ def test_a_backup_of_the_release_restores(facts, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     with opened(tmp_path / "new") as memory:
         assert_whole(memory, facts)
+
+
+@posix
+def test_the_clients_and_hooks_that_the_release_installed_go_on(facts, user, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)  # so that no real client is asked to register
+    mine = {"hooks": [{"type": "command", "command": "echo mine"}]}
+    for folder in (".claude", ".cursor"):
+        (user / folder).mkdir()
+    (settings := user / ".claude/settings.json").write_text(json.dumps({"hooks": {"Stop": [mine]}}))
+    servers = [user / ".claude.json", user / ".cursor/mcp.json"]
+    done = release("install", "claude-code", "cursor", "--hooks", "--no-runtime")
+    assert done.returncode == 0, done.stderr
+
+    def installed():
+        entries = [json.loads(path.read_text())["mcpServers"]["merkwerk"] for path in servers]
+        events = json.loads(settings.read_text())["hooks"]
+        groups = [*events["SessionStart"], *events["UserPromptSubmit"]]
+        hooks = [shlex.split(hook["command"]) for group in groups for hook in group["hooks"]]
+        return [[entry["command"], *entry["args"]] for entry in entries], hooks
+
+    def assert_they_work(commands, hooks):
+        for _, *arguments in commands:
+            with over_stdio(command=(MERKWERK, *arguments)) as client:
+                assert "Plays the cello" in str(client.call("recall", query="cello"))
+        sent = json.dumps({"prompt": "Who plays the cello?"})
+        start, prompt = (run(*arguments, stdin=sent).stdout for _, *arguments in hooks)
+        assert ("Prefers short answers." in start, "Plays the cello" in prompt) == (True, True)
+
+    assert_they_work(*installed())  # as after `pipx upgrade`, which keeps the program's path
+    assert run("install", "claude-code", "cursor", "--hooks", "--no-runtime").returncode == 0
+    commands, hooks = installed()
+    assert {program for program, *_ in (*commands, *hooks)} == {MERKWERK}
+    assert_they_work(commands, hooks)
+    assert run("uninstall").returncode == 0
+    assert json.loads(settings.read_text()) == {"hooks": {"Stop": [mine]}}
+    assert not any("merkwerk" in path.read_text() for path in servers if path.exists())
