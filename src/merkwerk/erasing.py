@@ -18,7 +18,8 @@ from merkwerk.text import shortened
 OUT_OF_REACH = (
     "backups and exports",
     "git history and other clones",
-    "notes of projects that this home has never opened, or forgot with a lost journal",
+    "notes of projects that this home has not opened since it began or lost merkwerk.db",
+    "the files that you imported from",
     "your clients' transcripts",
     "your shell's history",
     "file system snapshots and freed disk blocks",

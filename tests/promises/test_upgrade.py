@@ -243,7 +243,7 @@ def test_the_clients_and_hooks_that_the_release_installed_go_on(facts, user, mon
         assert ("Prefers short answers." in start, "Plays the cello" in prompt) == (True, True)
 
     assert_they_work(*installed())  # as after `pipx upgrade`, which keeps the program's path
-    assert run("install", "claude-code", "cursor", "--hooks", "--no-runtime").returncode == 0
+    assert run("install", "claude-code", "cursor", "--no-runtime").returncode == 0
     commands, hooks = installed()
     assert {program for program, *_ in (*commands, *hooks)} == {MERKWERK}
     assert_they_work(commands, hooks)

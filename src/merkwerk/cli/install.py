@@ -81,6 +81,7 @@ def install(
 ) -> None:
     """Connect assistants to the memory. With no name, all that are found."""
     from merkwerk.install import runtime
+    from merkwerk.install.hooks import installed
     from merkwerk.install.installer import Installer, Remote
     from merkwerk.install.takeover import adopt
 
@@ -102,7 +103,8 @@ def install(
     if events and not any(client.hooks_path for client in clients):
         able = ", ".join(client.name for client in _chosen(None, settings) if client.hooks_path)
         raise BadSetting(f"--hooks and --capture need one of these clients: {able}.")
-    wanted = {client.name: events for client in clients}
+    # Hooks that are there are renewed unasked, or they would go on running the old program.
+    wanted = {c.name: events or (() if remote else tuple(installed(c))) for c in clients}
     if not (events or remote or dry_run) and _on_terminal():
         wanted |= _ask_for_hooks(clients, settings.home)
     if remote and remote.exposed:

@@ -127,7 +127,7 @@ def doctor(project: Project = None, space: Space = None, as_json: Json = False) 
     else:
         for place in found.places:
             counts = ", ".join(f"{name}: {count:,}" for name, count in place.counts.items())
-            say(f"{place.name:15}{place.path}" + (f"  ({counts})" if counts else ""))
+            say(f"{place.name:14} {place.path}" + (f"  ({counts})" if counts else ""))
         say(f"{'project':15}{found.project}")
         say(f"{'search':15}{found.search}")
         say(*(f"{'resident':15}{line}" for line in residents.lines()))
