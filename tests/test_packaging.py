@@ -147,7 +147,8 @@ def test_a_clean_install_passes_selftest_and_serves(source, extra, repository, t
         folder,
     )
     python = shutil.which("python", path=folder / SCRIPTS)
-    wanted = f"merkwerk{extra} @ git+{repository.as_uri()}"
+    # The pip that comes with Python 3.11 takes no URL without a host.
+    wanted = f"merkwerk{extra} @ git+{repository.as_uri().replace('://', '://localhost')}"
     if source == "wheel":
         if UV:  # by way of a source archive, which is thereby tested too
             call(UV, "build", "--python", python, "--out-dir", wheels, repository)
