@@ -108,6 +108,21 @@ def test_a_failed_commit_leaves_no_trace_unless_it_was_made(fleet, monkeypatch, 
     assert one.texts() == fleet.local().texts() == ["After.", "Before.", *["In doubt."] * reaches]
 
 
+def test_a_server_follows_a_busy_space_between_calls_and_stops_when_it_rests(fleet, monkeypatch):
+    monkeypatch.setattr("merkwerk.replicas.replica._BUSY_SECONDS", 600)
+    writer, server = fleet.local(), fleet.local(serves=True)
+    with server.replica.borrowed("owner") as cache:
+        pass
+    for text, is_busy in (("One.", False), ("Two.", True)):
+        writer.do("remember", text)
+        assert (text in server.texts(), cache.trailing.locked()) == (True, is_busy)
+    writer.do("remember", "Three.")
+    eventually(lambda: cache.head.stamp == writer.replica.logs.heads(["owner"])[0].stamp)
+    monkeypatch.setattr("merkwerk.replicas.replica._BUSY_SECONDS", 0)
+    eventually(lambda: not cache.trailing.locked())
+    assert server.texts() == ["One.", "Three.", "Two."]
+
+
 def test_between_its_statements_a_writer_is_idle_so_that_its_lock_can_time_out(fleet, monkeypatch):
     one, execute, states = fleet.local(), psycopg.Connection.execute, set()
     holders = "SELECT state FROM pg_stat_activity WHERE datname = %s AND backend_xid IS NOT NULL"

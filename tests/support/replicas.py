@@ -32,8 +32,8 @@ class Fleet:
         served.env = env
         return served
 
-    def local(self, **settings):
-        hosting = CachedHosting(Replica(Settings.load(os.environ | self.env() | settings)))
+    def local(self, serves=False, **settings):
+        hosting = CachedHosting(Replica(Settings.load(os.environ | self.env() | settings), serves))
         return Local(self._stack.enter_context(contextlib.closing(hosting)))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import shutil
 import threading
 import time
@@ -57,6 +58,10 @@ class Cache(Keeper):
         self._postgres, self._logs = postgres, Logs(postgres)
         self.settings = replace(settings, is_cache=True)
         self.users, self.used, self.is_spoilt = 0, time.monotonic(), False
+        self.followed = -math.inf
+        """When it last replayed another process's writes, by `time.monotonic`."""
+        self.trailing = threading.Lock()
+        """Held by the thread that keeps it up between calls."""
         self._served: Served | None = None
         self._holder = 0
         self._notes: list[tuple[str, Any]] = []
@@ -220,7 +225,8 @@ class Cache(Keeper):
                         raise Stale
                     reached = reached._replace(position=event.position, stamp=event.stamp)
                 self._replay_all([json.loads(event.body) for event in events])
-                self.head = reached
+                if events:
+                    self.head, self.followed = reached, time.monotonic()
                 self.require_sound()
                 if head.stamp == self.head.stamp:
                     return

@@ -35,12 +35,16 @@ _KEPT_SECONDS = 24 * 3600
 # A snapshot is due when replaying would take about as long as loading it.
 _LEAST_WEIGHT, _SNAPSHOT_BYTES_A_WEIGHT = 300, 100_000
 _TRIES = 3
+# A space is busy while other replicas write to it this often. Its log is then read so often.
+_BUSY_SECONDS, _TRAIL_SECONDS = 0.25, 0.025
 
 
 class Replica:
     """Its caches are its own, and go with it. No later process trusts what an earlier one left."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, serves: bool = False) -> None:
+        """One that `serves` follows a busy space between calls too."""
+        self._serves = serves
         self.postgres = Postgres(settings.database_url or "")
         try:
             schema.prepare(self.postgres)
@@ -72,12 +76,16 @@ class Replica:
         stamp, before = heads and json.loads(heads).get(name), getattr(commits, "count", 0)
         for attempt in range(1, _TRIES + 1):
             with self._used(name) as cache:
+                earlier = cache.followed
                 try:
                     cache.catch_up(stamp)
                 except Stale:
                     if attempt == _TRIES:
                         raise
                     continue
+                is_busy = 0 < cache.followed - earlier < _BUSY_SECONDS
+                if is_busy and self._serves and cache.trailing.acquire(blocking=False):
+                    threading.Thread(target=self._trail, args=[name, cache], daemon=True).start()
                 with cache.open().in_use():
                     yield cache
                 if getattr(commits, "count", 0) == before:
@@ -99,7 +107,8 @@ class Replica:
     def close(self) -> None:
         self._closed.set()
         for cache in self._caches.copy().values():
-            cache.close()
+            with cache.trailing:
+                cache.close()
         self.postgres.close()
         self._claim.close()
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -175,6 +184,18 @@ class Replica:
         """The new era may be its own, committed just now."""
         if not cache.users and cache.head is seen:
             self._give_up(name, cache)
+
+    def _trail(self, name: str, cache: Cache) -> None:
+        """While others keep writing to a space, replay before the next call has to wait for it."""
+        try:
+            with contextlib.suppress(MerkwerkError, OSError):  # that call says what is wrong
+                while not (self._closed.wait(_TRAIL_SECONDS) or cache.is_spoilt):
+                    if time.monotonic() - cache.followed > _BUSY_SECONDS:
+                        break
+                    with self.borrowed(name):
+                        pass
+        finally:
+            cache.trailing.release()
 
     def _snapshot(self, name: str) -> None:
         with contextlib.suppress(MerkwerkError, OSError), self.borrowed(name) as cache:

@@ -144,7 +144,7 @@ def _service(caller: Caller, settings: Settings, download: bool) -> tuple[Servic
 
     if settings.project:
         raise BadSetting("A replica has no folders, so --project cannot name one.")
-    hosting = CachedHosting(replica := Replica(settings), download)
+    hosting = CachedHosting(replica := Replica(settings, serves=True), download)
     files.stop_syncing()
     service = Service(
         Memory.of(replica.home, caller), caller_of, observe=note_call, hosting=hosting
