@@ -113,11 +113,14 @@ def test_a_server_follows_a_busy_space_between_calls_and_stops_when_it_rests(fle
     writer, server = fleet.local(), fleet.local(serves=True)
     with server.replica.borrowed("owner") as cache:
         pass
-    for text, is_busy in (("One.", False), ("Two.", True)):
+    for text in ("One.", "Two."):
         writer.do("remember", text)
-        assert (text in server.texts(), cache.trailing.locked()) == (True, is_busy)
+        assert not cache.trailing.locked()
+        assert text in server.texts()
+    used = cache.used
     writer.do("remember", "Three.")
     eventually(lambda: cache.head.stamp == writer.replica.logs.heads(["owner"])[0].stamp)
+    assert cache.used == used
     monkeypatch.setattr("merkwerk.replicas.replica._BUSY_SECONDS", 0)
     eventually(lambda: not cache.trailing.locked())
     assert server.texts() == ["One.", "Three.", "Two."]

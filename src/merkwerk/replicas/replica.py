@@ -35,7 +35,7 @@ _KEPT_SECONDS = 24 * 3600
 # A snapshot is due when replaying would take about as long as loading it.
 _LEAST_WEIGHT, _SNAPSHOT_BYTES_A_WEIGHT = 300, 100_000
 _TRIES = 3
-# A space is busy while other replicas write to it this often. Its log is then read so often.
+# A space is busy while it is asked for here and written to elsewhere this often.
 _BUSY_SECONDS, _TRAIL_SECONDS = 0.25, 0.025
 
 
@@ -84,7 +84,7 @@ class Replica:
                         raise
                     continue
                 is_busy = 0 < cache.followed - earlier < _BUSY_SECONDS
-                if is_busy and self._serves and cache.trailing.acquire(blocking=False):
+                if is_busy and self._serves and not cache.trailing.locked():
                     threading.Thread(target=self._trail, args=[name, cache], daemon=True).start()
                 with cache.open().in_use():
                     yield cache
@@ -126,10 +126,14 @@ class Replica:
         try:
             yield cache
         finally:
-            with turn:
-                cache.users, cache.used = cache.users - 1, time.monotonic()
-                if cache.is_spoilt and not cache.users:
-                    cache.delete()
+            cache.used = time.monotonic()
+            self._let_go(name, cache)
+
+    def _let_go(self, name: str, cache: Cache) -> None:
+        with self._turns[name]:
+            cache.users -= 1
+            if cache.is_spoilt and not cache.users:
+                cache.delete()
 
     def _new_cache(self, name: str) -> Cache:
         if (old := self._caches.get(name)) and not old.users:
@@ -186,16 +190,22 @@ class Replica:
             self._give_up(name, cache)
 
     def _trail(self, name: str, cache: Cache) -> None:
-        """While others keep writing to a space, replay before the next call has to wait for it."""
-        try:
-            with contextlib.suppress(MerkwerkError, OSError):  # that call says what is wrong
-                while not (self._closed.wait(_TRAIL_SECONDS) or cache.is_spoilt):
-                    if time.monotonic() - cache.followed > _BUSY_SECONDS:
-                        break
-                    with self.borrowed(name):
-                        pass
-        finally:
-            cache.trailing.release()
+        """While a space is busy, replay before the next call has to wait for it.
+
+        This is no use of the cache: it keeps none open, and the embedder need not make way.
+        """
+        # The next call says what is wrong, if anything.
+        with cache.trailing, contextlib.suppress(MerkwerkError, OSError):
+            while not self._closed.wait(_TRAIL_SECONDS):
+                with self._turns[name]:
+                    rests = time.monotonic() - min(cache.followed, cache.used) > _BUSY_SECONDS
+                    if rests or cache.is_spoilt or not cache.is_open:
+                        return
+                    cache.users += 1
+                try:
+                    cache.catch_up(None)
+                finally:
+                    self._let_go(name, cache)
 
     def _snapshot(self, name: str) -> None:
         with contextlib.suppress(MerkwerkError, OSError), self.borrowed(name) as cache:
