@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from merkwerk.erasing import Needle
 from merkwerk.items import Item, Paged, Shelf
@@ -16,6 +16,8 @@ from merkwerk.search.known import KnownTerms, Shelving
 from merkwerk.search.vectors import Vectors
 from merkwerk.search.writer import BATCH_SIZE, TERM_TABLES, Writer, add_terms
 from merkwerk.storage.database import Database
+
+T = TypeVar("T")
 
 SCHEMA = """
 CREATE TABLE shelves (
@@ -84,8 +86,17 @@ class Index:
         self.vectors = Vectors(self.database, model, path.parent)
         self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._schema = schema
+        self._kept: dict[str, tuple[object, Any]] = {}
         self._spans: dict[tuple[str, str], int] = {}
         """How far apart a term's first holders lie. If outdated, it only costs time."""
+
+    def kept(self, purpose: str, key: object, make: Callable[[], T]) -> T:
+        """The last result for this purpose, or a new one if the key or the database has changed."""
+        state = key, self.database.revision()
+        if self._kept.get(purpose, (None,))[0] != state:
+            self._kept[purpose] = state, make()
+        result: T = self._kept[purpose][1]
+        return result
 
     def shelves(self, source: str, place: str) -> list[Shelf]:
         return self._shelves("WHERE source = ? AND place = ?", source, place)

@@ -3,12 +3,9 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from merkwerk.items import Item, Paged
 from merkwerk.search.analysis import holds_words, sort_key
-from merkwerk.search.index import Index
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.names import close_names
 from merkwerk.stores.graph.records import Relation
@@ -61,21 +58,9 @@ class Details:
     close_names: list[str]
 
 
-class _Names(NamedTuple):
-    """All entities of a graph, as they were at one revision of the index."""
-
-    revision: object
-    rows: list[tuple[int, str, str]]
-    """Each entity's id, name and type, sorted by name."""
-    types: dict[str, int]
-
-
-# SQLite cannot sort as a dictionary does, so a page needs all names. They are kept between pages.
-_names_by_index: WeakKeyDictionary[Index, _Names] = WeakKeyDictionary()
-
-
 def listing(mirror: Mirror, entity_type: str, part_of_name: str, page: int) -> Listing:
-    _, rows, types = _names(mirror)
+    # SQLite cannot sort as a dictionary does, so a page needs all names.
+    rows, types = mirror.index.kept("names", mirror.entity_shelf.id, lambda: _names(mirror))
     if entity_type:
         rows = [row for row in rows if row[2] == entity_type]
     if part_of_name:
@@ -103,15 +88,11 @@ def details(
     return Details(name, head.text if head else None, facts, relations, neighbours, others, close)
 
 
-def _names(mirror: Mirror) -> _Names:
-    index, shelf = mirror.index, mirror.entity_shelf.id
-    revision, names = (shelf, mirror.database.revision()), _names_by_index.get(index)
-    if not names or names.revision != revision:
-        rows = sorted(index.names(shelf), key=lambda row: sort_key(row[1]))
-        counts = Counter(row[2] for row in rows)
-        types = {kind: counts[kind] for kind in sorted(counts, key=sort_key)}
-        names = _names_by_index[index] = _Names(revision, rows, types)
-    return names
+def _names(mirror: Mirror) -> tuple[list[tuple[int, str, str]], dict[str, int]]:
+    """Each entity's id, name and type, sorted by name, and how many there are of each type."""
+    rows = sorted(mirror.index.names(mirror.entity_shelf.id), key=lambda row: sort_key(row[1]))
+    counts = Counter(row[2] for row in rows)
+    return rows, {kind: counts[kind] for kind in sorted(counts, key=sort_key)}
 
 
 def _summary(mirror: Mirror, head: Item) -> Summary:

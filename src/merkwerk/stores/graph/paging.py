@@ -4,11 +4,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from merkwerk.errors import BadInput
 from merkwerk.items import Item
-from merkwerk.search.index import Index
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
 from merkwerk.stores.graph.replies import ROOM, size_of_head, size_of_observation, size_of_relation
@@ -23,8 +21,6 @@ _AFTER_ALL_ENTITIES = 1 << 60
 # One client cuts at 2,000 lines, so a short line counts as this long.
 _LEAST_LINE = 15
 _MORE_THAN_A_PAGE = ROOM // _LEAST_LINE + 1
-_long_lists = WeakKeyDictionary[Index, tuple[object, list[Relation]]]()
-"""The last long list of an entity's relations, which the next page will ask for again."""
 
 
 @dataclass
@@ -96,20 +92,16 @@ def _rows(mirror: Mirror, head: Item, offset: int, names: set[str] | None) -> li
     skipped = 0
     if offset and not texts:
         skipped = offset - len(index.ids_under(shelf, [head.id]).get(head.id, []))
-    return [*texts, *_own_relations(mirror, head, names)[skipped : skipped + _MORE_THAN_A_PAGE]]
+    # A page ends in the last entity that it has looked at, so the next asks for the same.
+    own = index.kept("relations", (head.id, names), lambda: _own_relations(mirror, head, names))
+    return [*texts, *own[skipped : skipped + _MORE_THAN_A_PAGE]]
 
 
 def _own_relations(mirror: Mirror, head: Item, names: set[str] | None) -> list[Relation]:
     """Those that start at it, and those that come from an entity which no page lists."""
-    key = head.id, names, mirror.database.revision()
-    if (kept := _long_lists.get(mirror.index)) and kept[0] == key:
-        return kept[1]
     is_listed = mirror.head if names is None else names.__contains__
     touching = mirror.relations_touching([head.about])
-    own = [r for r in touching if r.source == head.about or not is_listed(r.source)]
-    if len(own) > DEFAULT_LIMIT:
-        _long_lists[mirror.index] = key, own
-    return own
+    return [r for r in touching if r.source == head.about or not is_listed(r.source)]
 
 
 def _exceeds(rows: Iterable[str | Entity | Relation], room: int) -> bool:
