@@ -357,8 +357,7 @@ class Stores:
                     with contextlib.suppress(OSError, NotAllowed):  # its readers get the reason
                         store.distrust()
                         self.catch_up(store, change)
-        if self._intent.exists():
-            self._intent.clear()
+        self._intent.clear()
 
     def _restore_marks(self, items: Iterable[Item]) -> None:
         if pairs := [(item.mark, item) for item in items]:
