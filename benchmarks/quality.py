@@ -119,7 +119,7 @@ def vectors_alone(memory: Memory) -> Search:
     index, shelves = memory.home.index, memory.home.index.all_shelves()
 
     def search(question: str) -> list[str]:
-        nearness = index.vectors.near(question, shelves, max(DEPTHS))
+        nearness = index.vectors.near(index.vectors.begin(question), shelves, max(DEPTHS))
         assert nearness
         return [index.get([key])[0].text for key, _ in nearness.best]
 

@@ -17,6 +17,7 @@ from merkwerk.memory.results import Fact, Recalled
 from merkwerk.memory.view import View
 from merkwerk.search import confidence, dates, intent, selection
 from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank, rank_together
+from merkwerk.search.vectors import Coming
 from merkwerk.storage.database import run_together
 from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
@@ -89,6 +90,9 @@ def recall(homes: Sequence[Asked], question: Question) -> Recalled:
         for asked in homes:
             asked.caller.require("past")
         moment = as_timestamp("as_of", question.as_of)
+    # The model takes the longest, so it begins before any file is looked at.
+    begun = (asked.stores.index.vectors.begin(question.query) for asked in homes)
+    vector = next(filter(None, begun), None) if question.query.strip() else None
 
     def answer() -> Recalled:
         parts, told = [], []
@@ -102,7 +106,8 @@ def recall(homes: Sequence[Asked], question: Question) -> Recalled:
                     raise
                 told += asked.told([f"Nothing could be searched: {error}"])
         databases = [part.view.index.database for part in parts]
-        return run_together(databases, lambda: _answer(parts, question, moment, told + notices))
+        told += notices
+        return run_together(databases, lambda: _answer(parts, question, vector, moment, told))
 
     if len(homes) == 1:
         return homes[0].stores.database.run(answer)
@@ -112,7 +117,11 @@ def recall(homes: Sequence[Asked], question: Question) -> Recalled:
 
 
 def _answer(
-    parts: list[_Part], question: Question, moment: str | None, notices: list[str]
+    parts: list[_Part],
+    question: Question,
+    vector: "Coming | None",
+    moment: str | None,
+    notices: list[str],
 ) -> Recalled:
     result, views = Recalled(notices=list(notices)), [part.view for part in parts]
     with contextlib.ExitStack() as stack:
@@ -128,7 +137,7 @@ def _answer(
             for part in parts:
                 part.scope = replace(part.scope, abouts=abouts)
         if not _list(result, parts, question):
-            _search(result, parts, question)
+            _search(result, parts, question, _ranking(parts, question, vector))
         for part in parts:
             result.notices += part.asked.told([*_left_out(part.view)])
         return result
@@ -182,8 +191,8 @@ def _names(item: Item, periods: list[dates.Period]) -> bool:
     return any(period.is_near(other) for period in own for other in periods)
 
 
-def _search(result: Recalled, parts: list[_Part], question: Question) -> None:
-    ranking, is_bounded = _ranking(parts, question), any(part.scope != Scope() for part in parts)
+def _search(result: Recalled, parts: list[_Part], question: Question, ranking: list[Hit]) -> None:
+    is_bounded = any(part.scope != Scope() for part in parts)
     with confidence.preparing(ranking):
         hits = selection.good(ranking)
         for number, part in enumerate(parts) if not (question.as_of or is_bounded) else ():
@@ -212,14 +221,16 @@ def _search(result: Recalled, parts: list[_Part], question: Question) -> None:
             result.notices.append("USER.md was not searched, since the session began with it.")
 
 
-def _ranking(parts: list[_Part], question: Question) -> list[Hit]:
+def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") -> list[Hit]:
     """Items out of scope can fill a shallow search, so it deepens as needed."""
     depth = min(_DEEPEST, max(100, 2 * question.limit))
     corpora = [part.searched.corpus(part.by_meaning) for part in parts]
     while True:
-        each = zip(parts, corpora, rank_together(corpora, question.query, depth), strict=True)
-        ranked = [hit for part, corpus, own in each for hit in part.searched.placed(corpus, own)]
-        hits = [hit for hit in ranked if parts[hit.corpus].scope.holds(hit.item)]
+        each = rank_together(corpora, question.query, depth, vector)
+        ranked, hits = list[Hit](), list[Hit]()
+        for part, corpus, own in zip(parts, corpora, each, strict=True):
+            ranked += (own := part.searched.placed(corpus, own))
+            hits += own if part.scope == Scope() else [h for h in own if part.scope.holds(h.item)]
         is_enough = len(hits) == len(ranked) or len(hits) >= question.limit
         if is_enough or len(ranked) < depth or depth >= _DEEPEST_IN_SCOPE:
             return sorted(hits, key=lambda hit: -hit.score)

@@ -8,10 +8,10 @@ import contextlib
 import math
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from merkwerk.search.analysis import Word, analyse_again
+from merkwerk.search.helpers import beside
 from merkwerk.search.languages import ENGLISH, GERMAN
 from merkwerk.search.meaning import Meaning, background, once_per_model
 from merkwerk.search.ranking import Hit
@@ -94,10 +94,9 @@ def preparing(ranking: Sequence[Hit]) -> Iterator[None]:
     if not (meaning and text) or text in _recent(meaning.model):
         yield
         return
-    with ThreadPoolExecutor(1, "meaning") as pool:
-        vector = pool.submit(meaning.model.prepared(text))
-        yield
-        _keep(meaning.model, text, vector.result())
+    vector = beside(meaning.model.prepared(text))
+    yield
+    _keep(meaning.model, text, vector.result())
 
 
 def is_settled(hits: Sequence[Hit]) -> bool:

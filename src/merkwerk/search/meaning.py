@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from merkwerk.items import Shelf
 from merkwerk.search.index import Index
+from merkwerk.search.vectors import Coming
 
 if TYPE_CHECKING:
     from merkwerk.model import Model
@@ -55,14 +56,14 @@ class Meaning:
         text: str,
         depth: int,
         meanwhile: Callable[[], object] = lambda: None,
+        query: "Coming | None" = None,
     ) -> "list[Meaning | None]":
         """For each index that has vectors, all on one scale. The text is embedded once."""
-        count, query = max(depth, _CROWD), None
+        count = max(depth, _CROWD)
         found: list[tuple[Nearness, Model] | None] = []
         for index, shelves in searched:
-            model = index.vectors.model(wait=False)
-            near = index.vectors.near(text if query is None else query, shelves, count, meanwhile)
-            query = near.query if near else query
+            model, query = index.vectors.model(wait=False), query or index.vectors.begin(text)
+            near = query and index.vectors.near(query, shelves, count, meanwhile)
             found.append((near, model) if model and near and near.best else None)
         if len(several := [pair[0] for pair in found if pair]) > 1:
             several[0].pool(several, count)

@@ -19,6 +19,7 @@ from merkwerk.search.dates import (
 )
 from merkwerk.search.index import Index
 from merkwerk.search.meaning import Meaning
+from merkwerk.search.vectors import Coming
 from merkwerk.search.words import WordSearch
 from merkwerk.search.writer import terms_of
 
@@ -150,7 +151,9 @@ def rank(
     return rank_together([Corpus(index, shelves, by_meaning)], text, depth)[0]
 
 
-def rank_together(corpora: Sequence[Corpus], text: str, depth: int) -> list[list[Hit]]:
+def rank_together(
+    corpora: Sequence[Corpus], text: str, depth: int, vector: "Coming | None" = None
+) -> list[list[Hit]]:
     """`rank` for each, with the scores that their items would have in one index."""
     text = text[:LONGEST_QUERY]
 
@@ -164,7 +167,7 @@ def rank_together(corpora: Sequence[Corpus], text: str, depth: int) -> list[list
         return [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
 
     searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]
-    meanings = iter(Meaning.of(searched, text, depth, meanwhile=by_words))
+    meanings = iter(Meaning.of(searched, text, depth, by_words, vector))
     for corpus, found in zip(corpora, by_words(), strict=True):
         found.complete(next(meanings) if corpus.by_meaning else None)
     best = max((hit.fit for found in by_words() for hit in found.hits.values()), default=0) or 1

@@ -7,12 +7,13 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from merkwerk import model as models
 from merkwerk.items import Shelf, timestamp
+from merkwerk.search.helpers import beside
 from merkwerk.storage.database import Database, operation
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ _MOST_QUERY_CHARACTERS = 2000
 _FETCHED_AT_ONCE = 2000
 
 Batch = list[tuple[int, str]]
+Coming: TypeAlias = "Future[NDArray[np.float32]]"
+"""The vector of a query, on which the model may still be working."""
 
 
 class Exchange(Protocol):
@@ -102,35 +105,26 @@ class Vectors:
         self.embed(batch)
         return True
 
+    def begin(self, text: str) -> "Coming | None":
+        """Start to embed a query, if the model is loaded. It needs no operation."""
+        return self._model and beside(self._model.prepared(text[:_MOST_QUERY_CHARACTERS]))
+
     def near(
         self,
-        text: "str | NDArray[np.float32]",
+        query: Coming,
         shelves: Collection[Shelf],
         count: int,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> "Nearness | None":
-        """To a text, or to its vector.
-
-        The model and numpy let go of the interpreter, so they run beside `meanwhile`.
-        """
-        if not ((model := self._model) and self._generation):
+        if not (self._model and self._generation):
             return None
         from merkwerk.search.matrix import Matrix
 
-        def seek() -> "tuple[NDArray[np.float32], list[int]]":
-            query = embed()
-            return query, matrix.nearest(query, shelves, count)
-
         matrix = self._matrix = self._matrix or Matrix(self.database)
         matrix.catch_up()
-        if not isinstance(text, str):
-            return matrix.rescored(text, shelves, count, matrix.nearest(text, shelves, count))
-        embed = model.prepared(text[:_MOST_QUERY_CHARACTERS])
-        with ThreadPoolExecutor(1, "meaning") as pool:
-            sought = pool.submit(seek)
-            meanwhile()
-            query, ids = sought.result()
-        return matrix.rescored(query, shelves, count, ids)
+        ids = beside(lambda: matrix.nearest(query.result(), shelves, count))
+        meanwhile()
+        return matrix.rescored(query.result(), shelves, count, ids.result())
 
     @contextlib.contextmanager
     def provisional(self) -> Iterator[None]:
