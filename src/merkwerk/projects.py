@@ -1,10 +1,11 @@
 """Finding the project that a client works in, and what it is known by on every machine."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,9 @@ _REMOTE = re.compile(
     r"(?(url)(?::\d*)?/|:)(?P<path>[^?#]+)"
 )
 _MOST_CLONES = 3
+
+_Finder = Callable[[Path, Settings], Path | None]
+_found = contextvars.ContextVar[dict[tuple[_Finder, Path], Path | None]]("found")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,29 @@ def first_project(names: Iterable[str], settings: Settings) -> Path | None:
     return next((folder for folder in existing if project_root(folder, settings)), None)
 
 
+@contextlib.contextmanager
+def looking_once() -> Iterator[None]:
+    """In the block, which serves one home, each root is looked for on the disk only once."""
+    token = _found.set({})
+    try:
+        yield
+    finally:
+        _found.reset(token)
+
+
+def _once(find: _Finder) -> _Finder:
+    @functools.wraps(find)
+    def found(folder: Path, settings: Settings) -> Path | None:
+        if (known := _found.get(None)) is None:
+            return find(folder, settings)
+        if (key := (find, folder)) not in known:
+            known[key] = find(folder, settings)
+        return known[key]
+
+    return found
+
+
+@_once
 def project_root(folder: Path, settings: Settings) -> Path | None:
     """The git root, else the folder itself. The user's home folder and `/` are no project."""
     # Each call asks several times, so the paths are taken apart once and only `.git` is looked for.
@@ -94,6 +121,7 @@ def git_folder(root: Path) -> Path | None:
     return None
 
 
+@_once
 def root_around(root: Path, settings: Settings) -> Path | None:
     """For a submodule, the root of the repository that lists it."""
     if os.path.lexists(root / ".git") and (outer := project_root(root.parent, settings)):

@@ -90,6 +90,8 @@ class View:
     def placed(self, corpus: Corpus, hits: list[Hit], unasked: bool = False) -> list[Hit]:
         """Of items that fit alike, those of this project come first."""
         homes = {shelf.id: self.stores[shelf.place].project for shelf in corpus.shelves}
+        if not any(hit.item.project or homes.get(hit.item.shelf) for hit in hits):
+            return hits
         kept = []
         is_at_work = bool(self._near) and not self.caller.all_projects
         for hit in hits:

@@ -167,6 +167,11 @@ class Word:
     stems: tuple[str, ...]
     trigrams: tuple[str, ...]
 
+    @functools.cached_property
+    def spaced_stems(self) -> list[str]:
+        """As they stand in what `analyse` gives."""
+        return [f" {stem} " for stem in self.stems]
+
 
 @dataclass(frozen=True)
 class Query:

@@ -183,7 +183,7 @@ def _subject(hit: Hit) -> list[Word]:
     first = hit.item.text[:64].partition(" ")[0]
     is_name = first.istitle() and f" {first}" in hit.query.text
     stems = analyse_again(hit.item.about or (first if is_name else ""))[0]
-    return [word for word in hit.query.words if any(f" {stem} " in stems for stem in word.stems)]
+    return [word for word in hit.query.words if any(s in stems for s in word.spaced_stems)]
 
 
 def _telling(hit: Hit) -> list[str]:

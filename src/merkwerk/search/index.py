@@ -105,8 +105,12 @@ class Index:
         return self._shelves("")
 
     def _shelves(self, where: str, *values: object) -> list[Shelf]:
-        select = f"SELECT id, source, place, kind, readers, size FROM shelves {where}"
-        return [Shelf(*row) for row in self.database.execute(select, *values)]
+        """A call asks for each store's several times."""
+        known = self.kept("shelves", None, dict[object, list[Shelf]])
+        if values not in known:
+            select = f"SELECT id, source, place, kind, readers, size FROM shelves {where}"
+            known[values] = [Shelf(*row) for row in self.database.execute(select, *values)]
+        return [*known[values]]
 
     def make_shelf(self, source: str, place: str, kind: str, readers: str = "all") -> int:
         """The shelf's id, whether it was there before or not."""
@@ -162,7 +166,8 @@ class Index:
         self.database.execute(f"DELETE FROM backlog WHERE item {_AMONG}", json.dumps([*ids]))
 
     def get(self, ids: Iterable[int]) -> list[Item]:
-        return list(self._select(f"WHERE id {_AMONG}", json.dumps([*ids])))
+        wanted = [*ids]
+        return list(self._select(f"WHERE id {_AMONG}", json.dumps(wanted))) if wanted else []
 
     def with_ref(self, ref: str, shelves: Iterable[Shelf]) -> list[Item]:
         """A ref of format 1 is the start of today's."""

@@ -1,14 +1,14 @@
 """The items that fit a question, what each shares with it, and their order."""
 
 import functools
-import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from merkwerk.items import Item, Shelf, local_day
-from merkwerk.search.analysis import Query, Word, analyse_again, fold
+from merkwerk.search.analysis import Query, Word, analyse, analyse_again, fold
 from merkwerk.search.dates import (
     Period,
     asks_when,
@@ -58,9 +58,6 @@ class Hit:
     """The ref of an item that is probably a later version of this one."""
     meaning: Meaning | None = None
     """One object for all hits of the query."""
-    vector: "Vectors | None" = None
-    unrelated: float = 0.0
-    """The cosine at which the closeness is 0."""
     is_own: bool = False
     """Whether it speaks of the user, and the query says "I", "me" or "my"."""
     via: Any = None
@@ -69,6 +66,11 @@ class Hit:
     """Which of those that were ranked together it is from. An item's id counts only there."""
     signals: dict[str, float] = field(default_factory=dict)
     """By name, before weighting. One that is missing is 0."""
+
+    @property
+    def vector(self) -> "Vectors | None":
+        has_one = self.meaning and self.cosine is not None
+        return self.meaning.nearness.vector(self.item.id) if self.meaning and has_one else None
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -105,11 +107,11 @@ def _holds(word: Word, stems: str, folded: str) -> bool:
 
 
 def _holds_stem(word: Word, stems: str) -> bool:
-    return any(f" {stem} " in stems for stem in word.stems)
+    return any(map(stems.__contains__, word.spaced_stems))
 
 
 def _shared_trigrams(word: Word, folded: str) -> list[str]:
-    return [trigram for trigram in word.trigrams if trigram in folded]
+    return [*filter(folded.__contains__, word.trigrams)]
 
 
 def _holds_like(word: Word, shared: list[str], folded: str) -> bool:
@@ -182,33 +184,70 @@ class _Candidates:
         own = (shelf.id for shelf in corpus.shelves if shelf.id in corpus.own)
         self._own, self._cues = set(own if query.is_first_person else ()), Cues(query)
         ids = words.candidates(depth) | _first_ids(corpus.index, self._own, depth // 2)
-        self.hits = _matched(corpus.index.get(ids), query, words)
-        for hit in self.hits.values():
-            self._cues.signals(hit.item)
+        self.hits = self._matched(corpus.index.get(ids))
 
     def complete(self, meaning: Meaning | None) -> None:
-        index, words, query, hits = self._index, self._words, self._query, self.hits
+        hits = self.hits
         if meaning:
             more = meaning.candidates(self._depth // 2) - hits.keys()
-            hits |= _matched(index.get(more), query, words)
+            hits |= self._matched(self._index.get(more))
             _add_meaning(hits, meaning)
-        for hit in hits.values():
-            hit.is_own = hit.item.shelf in self._own
-            if hit.is_own and query.is_only_about_user:
-                hit.words, hit.signals["words"] = [word.text for word in query.words], 1.0
-        _add_context(index, hits, query, words, meaning)
-        for key, contrast in meaning.contrasts(hits).items() if meaning else ():
-            hits[key].signals["contrast"] = contrast
-        for hit in hits.values():
-            hit.fit = weighted(hit.signals, FIT_WEIGHTS)
+        self._add_context(meaning)
+        if meaning:
+            _credit(hits, "contrast", meaning.contrasts(hits).items())
 
     def scored(self, corpus: int, best_fit: float) -> list[Hit]:
         for hit in self.hits.values():
-            found = self._cues.signals(hit.item)
-            hit.signals |= found
             hit.corpus, hit.fit = corpus, hit.fit / best_fit
-            hit.score = hit.fit + weighted(found, CUE_WEIGHTS) + _OWN_WEIGHT * hit.is_own
-        return sorted(self.hits.values(), key=lambda hit: (-hit.score, -hit.item.id))
+            hit.score = hit.fit + hit.score + _OWN_WEIGHT * hit.is_own
+        return self._best_by("score")
+
+    def _matched(self, items: list[Item]) -> dict[int, Hit]:
+        """Until `scored`, a hit's score is that of its cues alone."""
+        query, shares, hits = self._query, self._words.coverage(items), {}
+        for item in items:
+            signals, share = self._cues.signals(item), shares[item.id]
+            hit = hits[item.id] = Hit(item, weighted(signals, CUE_WEIGHTS), query, signals=signals)
+            if item.shelf in self._own:
+                hit.is_own = True
+                if query.is_only_about_user:
+                    hit.words, share = [word.text for word in query.words], 1.0
+            signals["words"], hit.fit = share, FIT_WEIGHTS["words"] * share
+        return hits
+
+    def _best_by(self, value: str) -> list[Hit]:
+        """Among equals the newest comes first."""
+        newest = map(self.hits.__getitem__, sorted(self.hits, reverse=True))
+        return sorted(newest, key=attrgetter(value), reverse=True)
+
+    def _add_context(self, meaning: Meaning | None) -> None:
+        """Credit the leaders for their neighbours' words, and replies for their question's."""
+        hits, words, leaders = self.hits, self._words, self._best_by("fit")[:_LEADERS]
+        neighbours = self._index.neighbours([hit.item for hit in leaders], _NEIGHBOUR_REACH)
+        if not any(neighbours.values()):
+            return
+        questions = [hit.item for hit in leaders if hit.signals["question"] and hit.matches]
+        wanted = neighbours if words.is_partial else [item.id for item in questions]
+        unread = {other for key in wanted for other in neighbours.get(key, ())} - hits.keys()
+        around = {item.id: item for item in self._index.get(unread)}
+        around |= {key: hit.item for key, hit in hits.items()}
+
+        asked_by = {}
+        for question in questions:
+            beside = (around[key] for key in neighbours.get(question.id, ()))
+            if reply := next((item for item in beside if item.position > question.position), None):
+                asked_by[reply.id] = [question.id]
+        replies = self._matched([around[key] for key in asked_by.keys() - hits.keys()])
+        if meaning:
+            _add_meaning(replies, meaning)
+        hits |= replies
+
+        neighbours = asked_by | neighbours
+        shares = words.borrowed([*asked_by.items(), *neighbours.items()], around)
+        _credit(hits, "reply", zip(asked_by, shares, strict=False))
+        _credit(hits, "context", zip(neighbours, shares[len(asked_by) :], strict=True))
+        for key in asked_by:
+            hits[key].is_reply = True
 
 
 def weighted(signals: dict[str, float], weights: dict[str, float]) -> float:
@@ -223,58 +262,24 @@ def _first_ids(index: Index, shelves: Collection[int], count: int) -> set[int]:
     return {key for shelf in shelves for (key,) in index.database.rows(select, shelf, count)}
 
 
-def _matched(items: list[Item], query: Query, words: WordSearch) -> dict[int, Hit]:
-    shares = words.coverage(items)
-    return {item.id: Hit(item, 0, query, signals={"words": shares[item.id]}) for item in items}
+def _credit(hits: dict[int, Hit], signal: str, values: Iterable[tuple[int, float]]) -> None:
+    weight = FIT_WEIGHTS[signal]
+    for key, value in values:
+        hit = hits[key]
+        hit.signals[signal] = value
+        hit.fit += weight * value
 
 
 def _add_meaning(hits: dict[int, Hit], meaning: Meaning) -> None:
-    cosines = meaning.cosines(hits)
-    for key, hit in hits.items():
+    for hit in hits.values():
         hit.meaning = meaning
-        if (cosine := cosines.get(key)) is not None:
-            hit.cosine, hit.closeness = cosine, (closeness := meaning.closeness(cosine))
-            hit.vector, hit.unrelated = meaning.nearness.vector(key), meaning.unrelated
-            hit.by_meaning = meaning.is_clear(closeness)
-            hit.signals["meaning"] = meaning.lift(closeness)
-
-
-def _add_context(
-    index: Index, hits: dict[int, Hit], query: Query, words: WordSearch, meaning: Meaning | None
-) -> None:
-    """Credit the leaders for words that their neighbours hold, and replies for their question."""
-    leaders = heapq.nlargest(
-        _LEADERS, hits.values(), key=lambda hit: (weighted(hit.signals, FIT_WEIGHTS), hit.item.id)
-    )
-    neighbours = index.neighbours([hit.item for hit in leaders], _NEIGHBOUR_REACH)
-    questions = [hit.item for hit in leaders if _asks(hit.item) and hit.matches]
-    wanted = neighbours if words.is_partial else [item.id for item in questions]
-    unread = {other for key in wanted for other in neighbours.get(key, ())} - hits.keys()
-    around = {item.id: item for item in index.get(unread)}
-    words.look_at(around.values())
-    around |= {key: hit.item for key, hit in hits.items()}
-
-    asked_by = {}
-    for question in questions:
-        beside = (around[key] for key in neighbours.get(question.id, ()))
-        if reply := next((item for item in beside if item.position > question.position), None):
-            asked_by[reply.id] = question.id
-    replies = _matched([around[key] for key in asked_by.keys() - hits.keys()], query, words)
-    if meaning:
-        _add_meaning(replies, meaning)
-    hits |= replies
-
-    for key, asking in asked_by.items():
-        hits[key].signals["reply"] = words.borrowed(key, [asking])
-        hits[key].is_reply = True
-        neighbours.setdefault(key, [asking])
-    for key, others in neighbours.items():
-        hits[key].signals["context"] = words.borrowed(key, others)
-
-
-def _asks(item: Item) -> bool:
-    """A question mark inside a word belongs to a URL or to code."""
-    return item.text.endswith("?") or "? " in item.text
+    lifts = {}
+    for key, cosine in meaning.cosines(hits).items():
+        hit = hits[key]
+        hit.cosine, hit.closeness = cosine, (closeness := meaning.closeness(cosine))
+        if lift := meaning.lift(closeness):
+            hit.by_meaning, lifts[key] = meaning.is_clear(closeness), lift
+    _credit(hits, "meaning", lifts.items())
 
 
 @functools.lru_cache(maxsize=4096)
@@ -283,8 +288,11 @@ def _times_in(text: str) -> tuple[list[Period], bool]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _stems_in(text: str) -> list[str]:
-    return analyse_again(text)[0].split()
+def _traits(about: str, text: str) -> tuple[frozenset[str], frozenset[str], bool]:
+    """The stems of an item's entity or title and of its first word, and whether it asks."""
+    name, first = (analyse(part)[0].split() for part in (about, text[:64].partition(" ")[0]))
+    # A question mark inside a word belongs to a URL or to code.
+    return frozenset(name), frozenset(first), text.endswith("?") or "? " in text
 
 
 class Cues:
@@ -295,15 +303,12 @@ class Cues:
         self._asks_when = asks_when(query.text)
         self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
-        self._found: dict[int, dict[str, float]] = {}
 
     def signals(self, item: Item) -> dict[str, float]:
-        if item.id not in self._found:
-            self._found[item.id] = self._signals(item)
-        return self._found[item.id]
-
-    def _signals(self, item: Item) -> dict[str, float]:
-        signals: dict[str, float] = {"subject": self._names_subject(item), "question": _asks(item)}
+        name, first, asks = _traits(item.about, item.text)
+        # The first word is mostly the subject or the speaker.
+        is_named = (name and name <= self._all_stems) or (first and first <= self._telling_stems)
+        signals: dict[str, float] = {"subject": bool(is_named), "question": asks}
         if self._periods or self._asks_when:
             named, has_time = _times_in(item.text)
             if self._periods:
@@ -312,10 +317,3 @@ class Cues:
             if self._asks_when:
                 signals["time"] = bool(named) + has_time
         return signals
-
-    def _names_subject(self, item: Item) -> bool:
-        """Its entity or title, or its first word, which is mostly the subject or the speaker."""
-        if (name := _stems_in(item.about)) and self._all_stems.issuperset(name):
-            return True
-        first = _stems_in(item.text[:64].partition(" ")[0])
-        return bool(first) and self._telling_stems.issuperset(first)

@@ -69,7 +69,7 @@ def signals(
     alike = [
         (_shared_words(new, old) if closeness is None else closeness, place)
         for place, (old, closeness) in enumerate(earlier)
-        if _may_share_subject(new, old)
+        if may_share_subject(new, old)
     ]
     alike.sort(reverse=True)
     for value, place in alike[:_CANDIDATES]:
@@ -125,7 +125,7 @@ def _shared_words(new: Wording, old: Wording) -> float:
     return shared / max(1, len(own) + len(other))
 
 
-def _may_share_subject(new: Wording, old: Wording) -> bool:
+def may_share_subject(new: Wording, old: Wording) -> bool:
     """Two people who both like tea are no versions, but "Lena" may be "Lena Berg"."""
     return new.names <= old.names or old.names <= new.names
 

@@ -107,7 +107,8 @@ class Vectors:
 
     def begin(self, text: str) -> "Coming | None":
         """Start to embed a query, if the model is loaded. It needs no operation."""
-        return self._model and beside(self._model.prepared(text[:_MOST_QUERY_CHARACTERS]))
+        model = self._model
+        return beside(model.prepared(text[:_MOST_QUERY_CHARACTERS])) if model else None
 
     def near(
         self,

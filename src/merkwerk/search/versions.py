@@ -1,12 +1,13 @@
 """Which items speak of the same thing: repeats, and older and newer versions of one fact."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from merkwerk.items import Item
 from merkwerk.search.ranking import Hit
-from merkwerk.search.succession import NEIGHBOURS, probabilities
+from merkwerk.search.succession import NEIGHBOURS, may_share_subject, probabilities
 from merkwerk.search.wording import Wording, wording_of
 from merkwerk.text import composed
 
@@ -136,7 +137,7 @@ def _in_order(hit: Hit, successors: dict[int, list[Hit]], entered: set[int]) -> 
 def _distinct(hits: Sequence[Hit]) -> list[Hit]:
     """Of repeats only the newest, in the place of the best."""
     distinct: list[Hit] = []
-    places: dict[tuple[str, ...], list[int]] = {}
+    places: dict[tuple[str, str], list[int]] = {}
     for hit in hits:
         alike = places.setdefault(_statement(hit.item), [])
         place = next((n for n in alike if share_project(hit.item, distinct[n].item)), None)
@@ -148,14 +149,19 @@ def _distinct(hits: Sequence[Hit]) -> list[Hit]:
     return distinct
 
 
-def _statement(item: Item) -> tuple[str, ...]:
+def _statement(item: Item) -> tuple[str, str]:
+    return item.about, _bare(item.text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _bare(text: str) -> str:
     """Blind only to a bullet, spacing and a full stop: one letter's case can change a fact."""
-    text = composed(item.text).strip()
+    text = composed(text).strip()
     if bullet := _BULLET.match(text):
         text = text[bullet.end() :]
     if text[-2:-1].isalnum():
         text = text.removesuffix(".")
-    return item.about, *(text.split() if "\n" not in text else text.splitlines())
+    return "\n".join(text.split() if "\n" not in text else text.splitlines())
 
 
 def _successors(hits: Sequence[Hit]) -> dict[int, list[Hit]]:
@@ -172,25 +178,35 @@ def _successors(hits: Sequence[Hit]) -> dict[int, list[Hit]]:
 
 
 def _pairs(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Hit, float]]:
-    wordings, closeness = [wording(hit.item) for hit in hits], _closeness(hits)
+    wordings, closeness = (
+        [wording(hit.item) for hit in hits],
+        functools.cache(lambda: _closeness(hits)),
+    )
     for own, hit in enumerate(hits[:_MOST_NEWER]):
+        new = wordings[own]
+        # Most hits have no leading one of their subject before them, and need no closer look.
+        leaders = zip(hits[:_MOST_OLDER], wordings, strict=False)
+        if not any(
+            may_share_subject(new, old) and may_follow(hit.item, h.item) for h, old in leaders
+        ):
+            continue
         earlier = [n for n, other in enumerate(hits) if may_follow(hit.item, other.item)]
-        if leading := range(sum(n < _MOST_OLDER for n in earlier)):
-            neighbours = [(wordings[n], closeness[own][n] if closeness else None) for n in earlier]
-            for place, chance in probabilities(wordings[own], neighbours, leading).items():
-                older = hits[earlier[place]]
-                if chance >= PROBABLE:
-                    yield hit, older, outdating(chance, hit.item, older.item)
+        leading, table = range(sum(n < _MOST_OLDER for n in earlier)), closeness()
+        neighbours = [(wordings[n], table[own][n] if table else None) for n in earlier]
+        for place, chance in probabilities(new, neighbours, leading).items():
+            older = hits[earlier[place]]
+            if chance >= PROBABLE:
+                yield hit, older, outdating(chance, hit.item, older.item)
 
 
 def _closeness(hits: Sequence[Hit]) -> list[list[float]] | None:
     """Of each hit to each. None unless all have a vector, since words have another scale."""
-    vectors = [hit.vector for hit in hits if hit.vector is not None]
-    if not vectors or len(vectors) < len(hits):
+    vectors = [vector for hit in hits if (vector := hit.vector) is not None]
+    if not (vectors and hits[0].meaning) or len(vectors) < len(hits):
         return None
     import numpy as np
 
-    matrix, unrelated = np.array(vectors), hits[0].unrelated
+    matrix, unrelated = np.array(vectors), hits[0].meaning.unrelated
     cosines = np.einsum("ik,jk", matrix[:_MOST_NEWER], matrix)
     table: list[list[float]] = ((cosines - unrelated) / (1 - unrelated)).tolist()
     return table

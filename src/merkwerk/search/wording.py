@@ -51,17 +51,37 @@ _NO_TOPIC = frozenset(
 
 @dataclass(frozen=True)
 class Wording:
-    subjects: tuple[frozenset[str], ...]
-    """The stems of its entity, or of each of its headings."""
-    names: frozenset[str]
-    """The stems of all its subjects."""
-    opening: frozenset[str]
-    """The stems of the capitalised words that it starts with, which may be a name."""
-    words: tuple[str, ...]
-    """The stems that tell its topic, in order. Numbers, days and months are values instead."""
-    stems: str
-    """All stems, with a space on both sides of each."""
+    """Its parts are worked out when asked for. Of most hits, only the subject is."""
+
+    subject: str
     text: str
+
+    @functools.cached_property
+    def subjects(self) -> tuple[frozenset[str], ...]:
+        """The stems of its entity, or of each of its headings."""
+        parts = self.subject.split(HEADING_SEPARATOR)
+        return tuple(filter(None, (frozenset(analyse(part)[0].split()) for part in parts)))
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """The stems of all its subjects."""
+        return frozenset[str]().union(*self.subjects)
+
+    @functools.cached_property
+    def opening(self) -> frozenset[str]:
+        """The stems of the capitalised words that it starts with, which may be a name."""
+        return frozenset(analyse(_opening(self.text))[0].split()) - _NO_TOPIC
+
+    @functools.cached_property
+    def words(self) -> tuple[str, ...]:
+        """The stems that tell its topic, in order. Numbers, days and months are values instead."""
+        stems = (s for s in dict.fromkeys(self.stems.split()) if s not in self.names)
+        return tuple(s for s in stems if not (s in _NO_TOPIC or s[0].isdigit() or "·" in s))
+
+    @functools.cached_property
+    def stems(self) -> str:
+        """All stems, with a space on both sides of each."""
+        return f"{analyse(self.text)[0]}{' '.join(sorted(self.names))} "
 
     @functools.cached_property
     def change(self) -> float:
@@ -89,17 +109,4 @@ def wording_of(subject: str, text: str) -> Wording:
     return _wording(subject[:_MOST_CHARACTERS], text[:_MOST_CHARACTERS])
 
 
-@functools.lru_cache(maxsize=4096)
-def _wording(subject: str, text: str) -> Wording:
-    parts = (frozenset(analyse(part)[0].split()) for part in subject.split(HEADING_SEPARATOR))
-    subjects = tuple(filter(None, parts))
-    names, stems = frozenset[str]().union(*subjects), analyse(text)[0]
-    words = (stem for stem in stems.split() if stem not in _NO_TOPIC and not stem[0].isdigit())
-    return Wording(
-        subjects,
-        names,
-        frozenset(analyse(_opening(text))[0].split()) - _NO_TOPIC,
-        tuple(word for word in dict.fromkeys(words) if word not in names and "·" not in word),
-        f"{stems}{' '.join(sorted(names))} ",
-        text,
-    )
+_wording = functools.lru_cache(maxsize=4096)(Wording)

@@ -1,11 +1,9 @@
 """How much of a query's words each item holds, with rare words counting more."""
 
-import heapq
-import itertools
+import functools
 import json
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,7 +20,6 @@ _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
-_AS_NUMBERS = bytes.maketrans(b"01", b"\0\1")
 _SELECT = {
     (table, order): f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
     f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
@@ -123,14 +120,7 @@ class WordSearch:
         self._reader = reader = Terms(index, shelves)
         self._terms = reader.weigh("stems", query.stems)
         self._terms += reader.weigh("trigrams", query.trigrams)
-        self._common = [(1 << n, term) for n, term in enumerate(self._terms) if term.common]
-        self._weights = [term.weight for term in reversed(self._terms)]
-        # Bit n of an item's mask says that it holds term n.
-        self._masks = masks = defaultdict[int, int](int)
-        for number, term in enumerate(self._terms):
-            bit = 1 << number
-            for item_id in () if term.common else term.ids:
-                masks[item_id] |= bit
+        self._common = [term for term in self._terms if term.common]
 
     @staticmethod
     def pool(searches: Sequence["WordSearch"]) -> None:
@@ -141,56 +131,74 @@ class WordSearch:
             holders = [sum(term.holders for term in same) for same in zip(*terms, strict=True)]
             for own in terms:
                 _weigh(own, holders, size)
-        for search in searches:
-            search._weights = [term.weight for term in reversed(search._terms)]
 
     def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
-        common = [term for _, term in self._common if term.table == "stems"]
-        seen, several = set(self._masks if common else ()), set[int]()
+        common = [term for term in self._common if term.table == "stems"]
+        seen, several = set(self._by_rare_terms if common else ()), set[int]()
         for term in common:
             several.update(seen.intersection(term.ids))
             seen.update(term.ids)
-        rough: dict[int, float] = {}
-        for term in self._terms:
-            ids: Iterable[int] = term.ids
-            if term.common:  # of those that hold no other term, only the newest have a chance
-                ids = several.intersection(ids).union(term.ids[:count])
-            for item_id in ids:
+        rough = dict(self._by_rare_terms)
+        for term in common:  # of those that hold no other term, only the newest have a chance
+            for item_id in several.intersection(term.ids).union(term.ids[:count]):
                 rough[item_id] = rough.get(item_id, 0) + term.weight
-        best = heapq.nlargest(count, zip(rough.values(), rough, strict=True))
-        return self._together(common, count) | {item_id for _, item_id in best}
+        return self._together(common, count) | _heaviest(rough, count)
 
     def coverage(self, items: list[Item]) -> dict[int, float]:
         """By id, each item's share of the query's weight, from 0 to 1."""
-        self.look_at(items)
-        return {item.id: self._weight(self._masks[item.id]) for item in items}
+        shares = {item.id: self._by_rare_terms.get(item.id, 0.0) for item in items}
+        for term, ids in self._common_holders(items):
+            for item_id in ids:
+                shares[item_id] += term.weight
+        return shares
 
-    def borrowed(self, item_id: int, others: Iterable[int]) -> float:
-        """The share of the query's weight that the others hold and this item lacks."""
-        nearby = 0
-        for other in others:
-            nearby |= self._masks[other]
-        return self._weight(nearby & ~self._masks[item_id])
+    def borrowed(
+        self, pairs: Sequence[tuple[int, Sequence[int]]], items: Mapping[int, Item]
+    ) -> list[float]:
+        """For each item and some others, the share of the query's weight that only those hold.
+
+        `items` must have them all if the search `is_partial`.
+        """
+        ids = {key for own, others in pairs if others for key in (own, *others)}
+        if not ids:
+            return [0.0] * len(pairs)
+        holders = [(term, ids.intersection(term.ids)) for term in self._terms if not term.common]
+        holders += self._common_holders([items[key] for key in ids] if self._common else [])
+        weighted = [(term.weight, held) for term, held in holders if held]
+        return [
+            sum(w for w, held in weighted if own not in held and not held.isdisjoint(others))
+            for own, others in pairs
+        ]
 
     @property
     def is_partial(self) -> bool:
         """Whether an item's terms are fully known only after a look at it."""
         return bool(self._common)
 
-    def look_at(self, items: Iterable[Item]) -> None:
-        """Note which of the common terms they hold."""
-        in_stems = [(bit, f" {term.text} ") for bit, term in self._common if term.table == "stems"]
-        in_words = [(bit, term.text) for bit, term in self._common if term.table == "trigrams"]
-        for item in items if self._common else ():
-            (stems, folded), mask = terms_of(item), 0
-            for bit, text in in_stems:
-                if text in stems:
-                    mask += bit
-            for bit, text in in_words:
-                if text in folded:
-                    mask += bit
-            self._masks[item.id] |= mask
+    @functools.cached_property
+    def _by_rare_terms(self) -> dict[int, float]:
+        """By id, the weight of the terms whose holders are all known."""
+        weights: dict[int, float] = {}
+        so_far = weights.get
+        for term in self._terms:
+            weight = term.weight
+            for item_id in () if term.common else term.ids:
+                weights[item_id] = so_far(item_id, 0.0) + weight
+        return weights
+
+    def _common_holders(self, items: Sequence[Item]) -> list[tuple[Term, set[int]]]:
+        """Which of the items hold each common term."""
+        terms = [(item.id, *terms_of(item)) for item in items if self._common]
+        found = []
+        for term in self._common:
+            if term.table == "stems":
+                text = f" {term.text} "
+                found.append((term, {key for key, stems, _ in terms if text in stems}))
+            else:
+                text = term.text
+                found.append((term, {key for key, _, folded in terms if text in folded}))
+        return found
 
     def _together(self, common: list[Term], count: int) -> set[int]:
         """The items with the most of these terms, rarest first, that enough items have together.
@@ -206,9 +214,14 @@ class WordSearch:
             enough = found
         return set(enough)
 
-    def _weight(self, mask: int) -> float:
-        digits = f"{mask:0{len(self._weights)}b}".encode().translate(_AS_NUMBERS)
-        return sum(itertools.compress(self._weights, digits), 0.0)
+
+def _heaviest(weights: dict[int, float], count: int) -> set[int]:
+    """Among equals the newest. Sorting bare numbers first is quicker than a heap of pairs."""
+    if len(weights) <= count:
+        return set(weights)
+    least = sorted(weights.values())[-count]
+    best = sorted([(weight, key) for key, weight in weights.items() if weight >= least])
+    return {key for _, key in best[-count:]}
 
 
 def _any_of(shelves: Iterable[Shelf]) -> str:

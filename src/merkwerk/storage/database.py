@@ -58,7 +58,9 @@ class Database:
         self._marker = path.with_name(f".has-{path.stem}")
         self._open: sqlite3.Connection | None = None
         self._inode = 0
-        self._contended = False
+        self._contended = self._is_in_block = False
+        self._version: int | None = None
+        """What other processes have written cannot change inside `reading` or `writing`."""
         self._loss: str | None = None
 
     def run(self, work: Callable[[], T]) -> T:
@@ -120,7 +122,10 @@ class Database:
 
     def revision(self) -> object:
         """Differs after any change, by this process or another, and after a rollback."""
-        return self.epoch, self._connection.total_changes, self.value("PRAGMA data_version")
+        version = self._version or self.value("PRAGMA data_version")
+        if self._is_in_block:
+            self._version = version
+        return self.epoch, self._connection.total_changes, version
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         """One consistent view, whatever other processes write meanwhile."""
@@ -235,12 +240,15 @@ class Database:
             yield
             return
         connection.execute(begin)
+        self._is_in_block = True
         try:
             with connection:  # commits, or rolls back if the block or the commit fails
                 yield
         except BaseException:
             self.epoch += begin != "BEGIN"
             raise
+        finally:
+            self._is_in_block, self._version = False, None
 
     def _begin_if_free(self) -> bool:
         patience = 0 if self._contended else READER_PATIENCE_SECONDS

@@ -15,6 +15,7 @@ from merkwerk.guard import redact
 from merkwerk.items import Item
 from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss
 from merkwerk.journal.journal import Journal, Origin
+from merkwerk.projects import looking_once
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
@@ -68,7 +69,8 @@ class Stores:
             raise BadInput(f"sources takes some of: {', '.join(self.sources)}.")
         kinds = (kind for kind in self.kinds if wanted.intersection(kind.sources))
         found = (store for kind in kinds for store in kind.find(self, caller))
-        return [s for s in found if s.source in wanted and all(map(caller.may, s.rights))]
+        with looking_once():
+            return [s for s in found if s.source in wanted and all(map(caller.may, s.rights))]
 
     def everywhere(self, caller: Caller) -> list[Store]:
         """The stores at the caller's place, whatever its rights, and all that the home has had."""

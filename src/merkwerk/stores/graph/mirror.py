@@ -107,6 +107,10 @@ class Mirror:
     def relations(self) -> list[Relation]:
         return self._relations("graph = ?1")
 
+    def has_relations(self) -> bool:
+        select = "SELECT 1 FROM relations WHERE graph = ? LIMIT 1"
+        return bool(self.database.value(select, self.graph))
+
     def relations_touching(self, names: Iterable[str]) -> list[Relation]:
         return self._relations(
             f"rowid IN (SELECT rowid FROM relations WHERE graph = ?1 AND source {_AMONG}"

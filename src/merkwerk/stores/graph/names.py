@@ -59,6 +59,8 @@ def relations_asked(
 
     Of the `likely` entities, a part of the name is enough.
     """
+    if not mirror.has_relations():
+        return [], []
     stems = set(Query.parse(question).stems)
     phrases = (phrase for form in spellings(question) for phrase in _phrases(form))
     names = {*phrases, *(name for name in likely if stems & _stems(name))}
