@@ -22,7 +22,7 @@ _REMOTE = re.compile(
 _MOST_CLONES = 3
 
 _Finder = Callable[[Path, Settings], Path | None]
-_found = contextvars.ContextVar[dict[tuple[_Finder, Path], Path | None]]("found")
+_found = contextvars.ContextVar[dict[tuple[_Finder, Path, Path], Path | None]]("found")
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def first_project(names: Iterable[str], settings: Settings) -> Path | None:
 
 @contextlib.contextmanager
 def looking_once() -> Iterator[None]:
-    """In the block, which serves one home, each root is looked for on the disk only once."""
-    token = _found.set({})
+    """In the block, each root is looked for on the disk only once."""
+    token = _found.set(_found.get({}))
     try:
         yield
     finally:
@@ -74,7 +74,7 @@ def _once(find: _Finder) -> _Finder:
     def found(folder: Path, settings: Settings) -> Path | None:
         if (known := _found.get(None)) is None:
             return find(folder, settings)
-        if (key := (find, folder)) not in known:
+        if (key := (find, folder, settings.home)) not in known:
             known[key] = find(folder, settings)
         return known[key]
 

@@ -15,6 +15,8 @@ from merkwerk.memory.listing import Listing, Scope
 from merkwerk.memory.question import Question, checked, period_of
 from merkwerk.memory.results import Fact, Recalled
 from merkwerk.memory.view import View
+from merkwerk.model import Model
+from merkwerk.projects import looking_once
 from merkwerk.search import confidence, dates, intent, selection
 from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank, rank_together
 from merkwerk.search.vectors import Coming
@@ -94,6 +96,7 @@ def recall(homes: Sequence[Asked], question: Question) -> Recalled:
     begun = (asked.stores.index.vectors.begin(question.query) for asked in homes)
     vector = next(filter(None, begun), None) if question.query.strip() else None
 
+    @looking_once()
     def answer() -> Recalled:
         parts, told = [], []
         for asked in homes:  # one by one, so that waiting for one holds no other
@@ -193,20 +196,20 @@ def _names(item: Item, periods: list[dates.Period]) -> bool:
 
 def _search(result: Recalled, parts: list[_Part], question: Question, ranking: list[Hit]) -> None:
     is_bounded = any(part.scope != Scope() for part in parts)
-    with confidence.preparing(ranking):
-        hits = selection.good(ranking)
-        for number, part in enumerate(parts) if not (question.as_of or is_bounded) else ():
-            for store in part.searched.stores.values():
-                abouts = [hit.item.about for hit in hits[:3]]
-                found, ends = store.related(question.query, abouts)
-                hopped = _hopped(part, number, store, question.query, ends)
-                for hit in hopped:
-                    hit.via = next((r for r in found if hit.item.about in r.triple[:2]), None)
-                hits = _with_hop(hits, hopped)
-                if question.budget and question.limit:
-                    result.relations += (new := [r for r in found if r not in result.relations])
-                    if space := part.asked.space:
-                        result.spaces |= {relation.triple: space for relation in new}
+    confidence.prepare(_model(parts), ranking)
+    hits = selection.good(ranking)
+    for number, part in enumerate(parts) if not (question.as_of or is_bounded) else ():
+        for store in part.searched.stores.values():
+            abouts = [hit.item.about for hit in hits[:3]]
+            found, ends = store.related(question.query, abouts)
+            hopped = _hopped(part, number, store, question.query, ends)
+            for hit in hopped:
+                hit.via = next((r for r in found if hit.item.about in r.triple[:2]), None)
+            hits = _with_hop(hits, hopped)
+            if question.budget and question.limit:
+                result.relations += (new := [r for r in found if r not in result.relations])
+                if space := part.asked.space:
+                    result.spaces |= {relation.triple: space for relation in new}
     versions = []
     for number, part in enumerate(parts):
         earlier = [version for version in part.versions if part.scope.holds(version.item)]
@@ -221,12 +224,17 @@ def _search(result: Recalled, parts: list[_Part], question: Question, ranking: l
             result.notices.append("USER.md was not searched, since the session began with it.")
 
 
+def _model(parts: list[_Part]) -> Model | None:
+    return next((p.view.index.vectors.model(wait=False) for p in parts if p.by_meaning), None)
+
+
 def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") -> list[Hit]:
     """Items out of scope can fill a shallow search, so it deepens as needed."""
     depth = min(_DEEPEST, max(100, 2 * question.limit))
     corpora = [part.searched.corpus(part.by_meaning) for part in parts]
+    prepare = functools.partial(confidence.prepare, _model(parts))
     while True:
-        each = rank_together(corpora, question.query, depth, vector)
+        each = rank_together(corpora, question.query, depth, vector, prepare)
         ranked, hits = list[Hit](), list[Hit]()
         for part, corpus, own in zip(parts, corpora, each, strict=True):
             ranked += (own := part.searched.placed(corpus, own))

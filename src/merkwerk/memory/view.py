@@ -96,7 +96,9 @@ class View:
         is_at_work = bool(self._near) and not self.caller.all_projects
         for hit in hits:
             item, home = hit.item, homes.get(hit.item.shelf)
-            said = item.project = home or (item.project and self._resolved(item.project))
+            said = home or (item.project and self._resolved(item.project))
+            if said != item.project:
+                item = hit.item = replace(item, project=said)
             if said and said not in self._near and self.means_another(item):
                 if unasked:
                     continue
@@ -116,7 +118,7 @@ class View:
         return Fact(
             *(item.ref, source, item.text, item.about or None, pinned, day, item.by),
             project=self._name(home),
-            said_in=None if home or said in self._near[:1] else self._name(said),
+            said_in=self._name(said) if said and not home and said not in self._near[:1] else None,
             newer=newer,
             moment=item.date,
         )

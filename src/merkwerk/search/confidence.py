@@ -4,10 +4,10 @@ Each judgement is a sum of named signals, with weights that `benchmarks/fit_conf
 No signal depends on the ranking's score, so a change there leaves the weights valid.
 """
 
-import contextlib
 import math
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from merkwerk.search.analysis import Word, analyse_again
@@ -86,17 +86,10 @@ def is_weak(hits: Sequence[Hit]) -> bool:
     )
 
 
-@contextlib.contextmanager
-def preparing(ranking: Sequence[Hit]) -> Iterator[None]:
-    """While the block selects from the ranking, embed what `is_weak` will probably need."""
-    meaning = None if not ranking or is_settled(ranking) else ranking[0].meaning
-    text = _shared_text(ranking[0]) if meaning else ""
-    if not (meaning and text) or text in _recent(meaning.model):
-        yield
-        return
-    vector = beside(meaning.model.prepared(text))
-    yield
-    _keep(meaning.model, text, vector.result())
+def prepare(model: "Model | None", ranking: Sequence[Hit]) -> None:
+    """Start to embed what `is_weak` will need if the ranking stays about so."""
+    if model and ranking and not is_settled(ranking) and (text := _shared_text(ranking[0])):
+        _embedded(model, text)
 
 
 def is_settled(hits: Sequence[Hit]) -> bool:
@@ -206,26 +199,22 @@ def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
     centre = _centre(meaning.model)
     query, item = meaning.nearness.query - centre, vector - centre
     if without:
-        shared = _embedded(meaning.model, without) - centre
+        shared = _embedded(meaning.model, without).result() - centre
         query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
     return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
 
 
-def _embedded(model: "Model", text: str) -> "Vectors":
-    if (vector := _recent(model).get(text)) is None:
-        vector = _keep(model, text, model.embed([text])[0])
-    return vector
-
-
-def _keep(model: "Model", text: str, vector: "Vectors") -> "Vectors":
-    if len(recent := _recent(model)) >= _MOST_RECENT:
-        recent.clear()
-    recent[text] = vector
+def _embedded(model: "Model", text: str) -> "Future[Vectors]":
+    recent = _recent(model)
+    if not (vector := recent.get(text)):
+        if len(recent) >= _MOST_RECENT:
+            recent.clear()
+        vector = recent[text] = beside(model.prepared(text))
     return vector
 
 
 @once_per_model
-def _recent(_: "Model") -> "dict[str, Vectors]":
+def _recent(_: "Model") -> "dict[str, Future[Vectors]]":
     """Questions often share the same few words with their answers, such as a name."""
     return {}
 

@@ -66,6 +66,7 @@ _SAMPLE, _MOST_SPANS = 24, 20_000
 _LONGEST_PROBED = 1000
 # Testing this many items is quicker than walking the long lists of common trigrams.
 _FEW = 300
+_MOST_KEPT = 4096
 
 
 def id_list(shelves: Iterable[Shelf]) -> str:
@@ -168,6 +169,14 @@ class Index:
     def get(self, ids: Iterable[int]) -> list[Item]:
         wanted = [*ids]
         return list(self._select(f"WHERE id {_AMONG}", json.dumps(wanted))) if wanted else []
+
+    def seen(self, ids: Collection[int]) -> list[Item]:
+        """Like `get`, but searches share these objects, so nobody may change them."""
+        known = self.kept("items", None, dict[int, Item])
+        if len(known) > _MOST_KEPT:
+            known.clear()
+        known.update((item.id, item) for item in self.get(k for k in ids if k not in known))
+        return [known[key] for key in sorted(ids) if key in known]
 
     def with_ref(self, ref: str, shelves: Iterable[Shelf]) -> list[Item]:
         """A ref of format 1 is the start of today's."""

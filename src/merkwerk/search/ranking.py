@@ -1,7 +1,7 @@
 """The items that fit a question, what each shares with it, and their order."""
 
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from operator import attrgetter
@@ -154,9 +154,16 @@ def rank(
 
 
 def rank_together(
-    corpora: Sequence[Corpus], text: str, depth: int, vector: "Coming | None" = None
+    corpora: Sequence[Corpus],
+    text: str,
+    depth: int,
+    vector: "Coming | None" = None,
+    if_idle: Callable[[list[Hit]], None] = lambda _: None,
 ) -> list[list[Hit]]:
-    """`rank` for each, with the scores that their items would have in one index."""
+    """`rank` for each, with the scores that their items would have in one index.
+
+    `if_idle` hears the best by words alone, if the model is still working on the `vector` then.
+    """
     text = text[:LONGEST_QUERY]
 
     @functools.cache
@@ -166,7 +173,10 @@ def rank_together(
         searches = [WordSearch(corpus.index, corpus.shelves, query) for corpus in corpora]
         if len(searches) > 1:
             WordSearch.pool(searches)
-        return [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
+        found = [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
+        if vector and not vector.done():
+            if_idle(found[0].likeliest())
+        return found
 
     searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]
     meanings = iter(Meaning.of(searched, text, depth, by_words, vector))
@@ -184,13 +194,18 @@ class _Candidates:
         own = (shelf.id for shelf in corpus.shelves if shelf.id in corpus.own)
         self._own, self._cues = set(own if query.is_first_person else ()), Cues(query)
         ids = words.candidates(depth) | _first_ids(corpus.index, self._own, depth // 2)
-        self.hits = self._matched(corpus.index.get(ids))
+        self.hits = self._matched(corpus.index.seen(ids))
+
+    def likeliest(self) -> list[Hit]:
+        """Before `complete`."""
+        best = max((hit.fit for hit in self.hits.values()), default=0) or 1
+        return sorted(self.hits.values(), key=lambda hit: -hit.fit / best - hit.score)
 
     def complete(self, meaning: Meaning | None) -> None:
         hits = self.hits
         if meaning:
             more = meaning.candidates(self._depth // 2) - hits.keys()
-            hits |= self._matched(self._index.get(more))
+            hits |= self._matched(self._index.seen(more))
             _add_meaning(hits, meaning)
         self._add_context(meaning)
         if meaning:
@@ -229,7 +244,7 @@ class _Candidates:
         questions = [hit.item for hit in leaders if hit.signals["question"] and hit.matches]
         wanted = neighbours if words.is_partial else [item.id for item in questions]
         unread = {other for key in wanted for other in neighbours.get(key, ())} - hits.keys()
-        around = {item.id: item for item in self._index.get(unread)}
+        around = {item.id: item for item in self._index.seen(unread)}
         around |= {key: hit.item for key, hit in hits.items()}
 
         asked_by = {}

@@ -1,5 +1,6 @@
 """Storing items with the terms that find them: a few at a time."""
 
+import functools
 import json
 from collections import Counter
 from collections.abc import Iterable
@@ -7,7 +8,7 @@ from dataclasses import replace
 
 from merkwerk.guard import takeover_in
 from merkwerk.items import Item
-from merkwerk.search.analysis import analyse, analyse_again
+from merkwerk.search.analysis import analyse
 from merkwerk.storage.database import Database
 
 TERM_TABLES = ("stems", "trigrams")
@@ -24,7 +25,12 @@ BATCH_SIZE = 10_000
 
 def terms_of(item: Item) -> tuple[str, str]:
     """An item is found by what it is about as well as by its text."""
-    return analyse_again(searchable(item))
+    return _terms(item.about, item.context, item.text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _terms(*parts: str) -> tuple[str, str]:
+    return analyse(" ".join(parts))
 
 
 def shelf_term(shelf: int) -> str:

@@ -1,6 +1,7 @@
 """Where the vaults are, and reading inside one, never through a symlink."""
 
 import contextlib
+import functools
 import os
 import stat
 from dataclasses import dataclass
@@ -31,7 +32,9 @@ class Vault:
     """The root must not lead out of this."""
 
     def real_root(self) -> Path:
-        real = Path(os.path.realpath(self.root))
+        if (resolved := os.path.realpath(self.root)) == str(self.root):  # no link on the way
+            return self.root
+        real = Path(resolved)
         if self.root.is_symlink() or not real.is_relative_to(os.path.realpath(self.boundary)):
             raise NotAllowed(
                 f"The {self.scope} vault is a symlink, or lies behind one that leads elsewhere. "
@@ -55,11 +58,16 @@ def vaults_of(project: Path | None, settings: Settings) -> list[Vault]:
         vaults += [Vault(scope, base / scope, base) for scope in ("project", "team")]
     elif root := project and project_root(project, settings):
         for folder in dict.fromkeys(_project_folders(root)):
-            vaults.append(Vault("project", folder / _INSIDE / "project", folder))
-        vaults.append(Vault("team", root / _INSIDE / "team", root))
+            vaults.append(_vault_in(folder, "project"))
+        vaults.append(_vault_in(root, "team"))
     if base := settings.notes_user_root:
         return [*vaults, Vault("user", base, base)]
-    return [*vaults, Vault("user", settings.user_folder / _INSIDE, settings.user_folder)]
+    return [*vaults, _vault_in(settings.user_folder, "user")]
+
+
+@functools.lru_cache(maxsize=256)  # joining paths is slow, and every call asks
+def _vault_in(folder: Path, scope: str) -> Vault:
+    return Vault(scope, folder / _INSIDE / ("" if scope == "user" else scope), folder)
 
 
 def waiting_vault(settings: Settings, project: str) -> Vault:
