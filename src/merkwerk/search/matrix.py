@@ -1,9 +1,10 @@
-"""The arithmetic of vector search. Only sign bits stay in memory: 48 bytes an item."""
+"""The arithmetic of vector search. Of a large store only sign bits stay in memory."""
 
 import itertools
 import json
 from collections.abc import Collection, Iterable, Sequence
 from operator import itemgetter
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,9 +49,23 @@ class Matrix:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._revision: object = None
-        self._read: dict[int, bytes] = {}
+        self._are_alive = np.empty(0, bool)
+        self._rows: dict[int, int] = {}
+        """By id, of the items in a small store that still have their vector."""
         self._clear()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether all vectors are in memory, for `exact`."""
+        return self._size <= _CHUNK
+
+    def exact(self, query: Vectors, shelves: Collection[Shelf], count: int) -> "Nearness":
+        vectors = self._vectors[: self._size]
+        cosines = np.einsum("ij,j", vectors, query) if self._size else np.empty(0, np.float32)
+        rows = np.flatnonzero(self._are_alive & self._are_on(shelves))
+        best = rows[np.argsort(-cosines[rows], kind="stable")[:count]]
+        nearness = Nearness(None, query, self._rows, vectors, cosines.tolist())
+        return nearness.led_by(self._ids[best].tolist())
 
     def nearest(self, query: Vectors, shelves: Collection[Shelf], count: int) -> list[int]:
         """Ids of items on these shelves, among which the `count` nearest very likely are.
@@ -59,10 +74,8 @@ class Matrix:
         """
         wanted, ids = max(_RESCORED, 2 * count), self._ids[: self._size]
         rows: NDArray[np.intp] | slice = slice(None)
-        if hidden := self._all_shelves - {shelf.id for shelf in shelves}:
-            allowed = np.ones(max(self._all_shelves) + 1, bool)
-            allowed[list(hidden)] = False
-            rows = np.flatnonzero(allowed[self._shelves[: self._size]])
+        if (allowed := self._are_on(shelves)) is not True:
+            rows = np.flatnonzero(allowed)
         if len(ids := ids[rows]) > wanted:
             distances = np.zeros(self._size, np.uint16)
             for words, own in zip(self._bits, self._signs(query[None]), strict=True):
@@ -74,28 +87,33 @@ class Matrix:
     def stored(self, ids: list[int]) -> dict[int, bytes]:
         """By id, the vectors of those items that have one."""
         select = "SELECT item, vector FROM vectors WHERE item IN (SELECT value FROM json_each(?))"
-        if self._size > _CHUNK:
-            return dict(self.database.rows(select, json.dumps(ids)))
-        # In a small store, each search asks for many of the same.
-        if unread := [key for key in ids if key not in self._read]:
-            self._read.update(self.database.rows(select, json.dumps(unread)))
-        return {key: self._read[key] for key in sorted(ids) if key in self._read}
+        return dict(self.database.rows(select, json.dumps(ids)))
 
     def rescored(
         self, query: Vectors, shelves: Collection[Shelf], count: int, ids: list[int]
     ) -> "Nearness":
         """For the `ids` from `nearest`. Deleted items stay here until they crowd out the others."""
-        nearness = Nearness(self, query, ids, count)
-        if nearness.deleted > _RESCORED // 10 and 2 * nearness.deleted > len(ids):
+        nearness = Nearness(self, query, {}, np.empty((0, len(query)), np.float32), [])
+        cosines = nearness.cosines(ids)
+        if (deleted := len(ids) - len(cosines)) > _RESCORED // 10 and 2 * deleted > len(ids):
             self._clear()
             self.catch_up()
-            return Nearness(self, query, self.nearest(query, shelves, count), count)
-        return nearness
+            cosines = nearness.cosines(self.nearest(query, shelves, count))
+        return nearness.led_by(sorted(cosines, key=cosines.__getitem__, reverse=True)[:count])
 
     def forget_after(self, serial: int) -> None:
         """After a rollback, which gives out the same numbers again."""
         self._size = int(np.searchsorted(self._serials[: self._size], serial, side="right"))
         self._serial = min(self._serial, serial)
+        if self.is_small and len(self._vectors) < self._size:  # it had grown large meanwhile
+            self._clear()
+
+    def _are_on(self, shelves: Collection[Shelf]) -> NDArray[np.bool_] | Literal[True]:
+        if not (hidden := self._all_shelves - {shelf.id for shelf in shelves}):
+            return True
+        allowed = np.ones(max(self._all_shelves) + 1, bool)
+        allowed[list(hidden)] = False
+        return allowed[self._shelves[: self._size]]
 
     def _clear(self) -> None:
         self._size = self._serial = self._centred_on = 0
@@ -104,12 +122,26 @@ class Matrix:
         self._shelves = np.empty(0, np.int32)
         self._bits = np.empty((0, 0), np.uint64)
         self._mean = np.zeros(1, np.float32)
+        self._vectors: Vectors = np.empty((0, 0), np.float32)
+        self._revision: object = None
 
     def catch_up(self) -> None:
-        if (revision := self.database.revision()) != self._revision:
-            self._revision, self._read = revision, {}
-        if 0 < 4 * self._centred_on < min(self._size, _CHUNK):
+        if (revision := self.database.revision()) == self._revision:
+            return
+        self._read_on()
+        if not self.is_small and 4 * self._centred_on < _CHUNK:
             self._clear()  # the mean of a few first items says little
+            self._read_on()
+        if self.is_small:
+            serials = json.loads(
+                self.database.value("SELECT json_group_array(serial) FROM vectors")
+            )
+            self._are_alive = np.isin(self._serials[: self._size], serials)
+            rows = np.flatnonzero(self._are_alive)
+            self._rows = dict(zip(self._ids[rows].tolist(), rows.tolist(), strict=True))
+        self._revision = revision
+
+    def _read_on(self) -> None:
         rows = self.database.execute(
             "SELECT serial, item, shelf, vector FROM vectors WHERE serial > ? ORDER BY serial",
             self._serial,
@@ -125,6 +157,12 @@ class Matrix:
             new = slice(self._size, end)
             self._bits[:, new], self._ids[new] = bits, ids
             self._shelves[new], self._serials[new] = shelves, serials
+            if end > _CHUNK:
+                self._vectors, self._rows = np.empty((0, 0), np.float32), {}
+            else:
+                if end > len(self._vectors):
+                    self._vectors = np.resize(self._vectors, (len(self._ids), vectors.shape[1]))
+                self._vectors[new] = vectors
             self._size, self._serial = end, serials[-1]
             self._all_shelves.update(shelves)
 
@@ -149,21 +187,27 @@ class Matrix:
 class Nearness:
     """How near in meaning the items are to one query."""
 
-    def __init__(self, matrix: Matrix, query: Vectors, ids: list[int], count: int) -> None:
-        """`ids` are those that the matrix takes for the nearest."""
-        self.query = query
-        self._matrix = matrix
-        self._rows: dict[int, int] = {}
-        """By id, for the items whose cosines were asked for."""
-        self._vectors: Vectors = np.empty((0, len(query)), np.float32)
-        self._cosines: list[float] = []
-        cosines = self.cosines(ids)
-        self.deleted = len(ids) - len(cosines)
-        self.best = sorted(cosines.items(), key=itemgetter(1), reverse=True)[:count]
+    def __init__(
+        self,
+        matrix: Matrix | None,
+        query: Vectors,
+        rows: dict[int, int],
+        vectors: Vectors,
+        cosines: list[float],
+    ) -> None:
+        """`rows` gives each id's place in the other two. `matrix` has the rest, if there is any."""
+        self.query, self._matrix = query, matrix
+        self._rows, self._vectors, self._cosines = rows, vectors, cosines
+        self.best: list[tuple[int, float]] = []
         """Item ids with their cosines."""
-        self.crowd = [cosine for _, cosine in self.best]
+        self.crowd: list[float] = []
         """The best cosines, after `pool` those of all the indexes."""
         self._mean: Vectors | None = None
+
+    def led_by(self, ids: list[int]) -> Self:
+        self.crowd = [self._cosines[self._rows[key]] for key in ids]
+        self.best = list(zip(ids, self.crowd, strict=True))
+        return self
 
     @staticmethod
     def pool(several: Sequence["Nearness"], count: int) -> None:
@@ -177,8 +221,8 @@ class Nearness:
     def cosines(self, ids: Iterable[int]) -> dict[int, float]:
         """Items that have no vector yet are left out."""
         ids, rows, cosines = list(ids), self._rows, self._cosines
-        missing = [key for key in ids if key not in rows]
-        if found := missing and self._matrix.stored(missing):
+        missing = [key for key in ids if key not in rows] if self._matrix else []
+        if self._matrix and (found := missing and self._matrix.stored(missing)):
             vectors = unpack(list(found.values()))
             self._vectors = np.concatenate([self._vectors, vectors]) if rows else vectors
             rows.update(zip(found, itertools.count(len(rows))))

@@ -123,6 +123,9 @@ class Vectors:
 
         matrix = self._matrix = self._matrix or Matrix(self.database)
         matrix.catch_up()
+        if matrix.is_small:
+            meanwhile()
+            return matrix.exact(query.result(), shelves, count)
         ids = beside(lambda: matrix.nearest(query.result(), shelves, count))
         meanwhile()
         return matrix.rescored(query.result(), shelves, count, ids.result())
