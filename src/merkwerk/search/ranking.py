@@ -158,11 +158,11 @@ def rank_together(
     text: str,
     depth: int,
     vector: "Coming | None" = None,
-    if_idle: Callable[[list[Hit]], None] = lambda _: None,
+    foresee: Callable[[list[Hit]], None] | None = None,
 ) -> list[list[Hit]]:
     """`rank` for each, with the scores that their items would have in one index.
 
-    `if_idle` hears the best by words alone, if the model is still working on the `vector` then.
+    `foresee` hears the first corpus ranked by words alone, before the `vector` is waited for.
     """
     text = text[:LONGEST_QUERY]
 
@@ -174,8 +174,8 @@ def rank_together(
         if len(searches) > 1:
             WordSearch.pool(searches)
         found = [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
-        if vector and not vector.done():
-            if_idle(found[0].likeliest())
+        if vector and foresee:
+            foresee(found[0].likeliest())
         return found
 
     searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]

@@ -68,6 +68,9 @@ class Background:
                 work = self._twin_of(store), job.outcome
                 threading.Thread(target=self._run, args=work, name="indexer", daemon=True).start()
 
+    def has_job(self, store: Store) -> bool:
+        return store in self._jobs
+
     def unfinished(self, stores: Collection[Store], seconds: float) -> Store | None:
         """Wait for these stores' jobs, and name one that runs on. Raises what a job failed with."""
         if not self._jobs:

@@ -83,7 +83,8 @@ class Stores:
         """
         background = self.background
         # A job that may only be waiting for a writer must not hold up what could be answered.
-        if not background.unfinished([store], 0 if store.is_indexed() else math.inf):
+        has_job = background.has_job(store)
+        if not (has_job and background.unfinished([store], 0 if store.is_indexed() else math.inf)):
             if store.is_current() and not self._intent.exists():
                 return []
             seconds = 0.0 if self._was_busy else locks.READER_PATIENCE_SECONDS
