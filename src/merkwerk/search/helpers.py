@@ -1,20 +1,22 @@
-"""Threads for the model and numpy, which let go of the interpreter and so run beside a search."""
+"""A thread for the model and numpy, which let go of the interpreter and so run beside a search."""
 
-import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 
+_own = threading.local()
+
 
 def beside(work: Callable[[], T]) -> Future[T]:
-    """Start the work. It may wait for work that was started before it."""
-    return _threads(os.getpid()).submit(work)
+    """Do the work on the calling thread's helper, after what that was given before.
 
-
-@functools.cache
-def _threads(_process: int) -> ThreadPoolExecutor:
-    """They stay, since starting one takes a tenth of a search. A forked process has none."""
-    return ThreadPoolExecutor(thread_name_prefix="meaning")
+    One helper only: on two cores, a second would take the search's own. It ends with its thread.
+    """
+    if getattr(_own, "process", None) != os.getpid():  # a fork leaves the helper behind
+        _own.process, _own.helper = os.getpid(), ThreadPoolExecutor(1, "meaning")
+    helper: ThreadPoolExecutor = _own.helper
+    return helper.submit(work)
