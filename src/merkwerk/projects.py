@@ -5,12 +5,15 @@ import contextvars
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from merkwerk import git
 from merkwerk.settings import Settings
+
+T = TypeVar("T")
 
 # Cursor joins its folders with commas, which a folder's name may hold too.
 _BETWEEN_FOLDERS = re.compile(r",\s*(?=[/\\~]|[A-Za-z]:[/\\])")
@@ -22,7 +25,7 @@ _REMOTE = re.compile(
 _MOST_CLONES = 3
 
 _Finder = Callable[[Path, Settings], Path | None]
-_found = contextvars.ContextVar[dict[tuple[_Finder, Path, Path], Path | None]]("found")
+_found = contextvars.ContextVar[dict[Hashable, Any]]("found")
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def first_project(names: Iterable[str], settings: Settings) -> Path | None:
 
 @contextlib.contextmanager
 def looking_once() -> Iterator[None]:
-    """In the block, each root is looked for on the disk only once."""
+    """In the block, each root and project is looked for on the disk only once."""
     token = _found.set(_found.get({}))
     try:
         yield
@@ -69,14 +72,20 @@ def looking_once() -> Iterator[None]:
         _found.reset(token)
 
 
+def looked_up(key: Hashable, find: Callable[[], T]) -> T:
+    """What `find` gives, or within `looking_once` what it gave for this key before."""
+    if (known := _found.get(None)) is None:
+        return find()
+    if key not in known:
+        known[key] = find()
+    found: T = known[key]
+    return found
+
+
 def _once(find: _Finder) -> _Finder:
     @functools.wraps(find)
     def found(folder: Path, settings: Settings) -> Path | None:
-        if (known := _found.get(None)) is None:
-            return find(folder, settings)
-        if (key := (find, folder, settings.home)) not in known:
-            known[key] = find(folder, settings)
-        return known[key]
+        return looked_up((find, folder, settings.home), lambda: find(folder, settings))
 
     return found
 

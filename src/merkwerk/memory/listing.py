@@ -183,8 +183,11 @@ def _kind_asked(view: View, words: str) -> set[tuple[int, str | None]]:
     """The members of the kind that these words name, if it has any."""
     if words.count(" ") > 1:
         return set()
+    # Finding the members reads every entity, and mostly the words name no kind.
+    names = view.index.kept("kinds", ([*view.stores], view.caller), lambda: [*_kinds(view)])
+    if not (meant := _meant(names, words)):
+        return set()
     kinds = _kinds(view)
-    meant = _meant(kinds, words)
     members = {member for name in meant for member in kinds[name]}
     if _NOTE in meant:  # in a question, it means the notes of every kind
         members |= {member for own in kinds.values() for member in own if member[1] is None}

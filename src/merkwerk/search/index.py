@@ -372,15 +372,23 @@ class Index:
 
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""
+        known = self.kept("neighbours", reach, dict[int, list[int]])
+        if len(known) > _MOST_KEPT:
+            known.clear()
+        ids = [item.id for item in items if item.parent]
+        if missing := [key for key in ids if key not in known]:
+            known |= self._neighbours(missing, reach)
+        return {key: known[key] for key in sorted(ids)}
+
+    def _neighbours(self, ids: list[int], reach: int) -> dict[int, list[int]]:
         beside = (
             "(SELECT group_concat(id) FROM (SELECT id FROM items WHERE shelf = own.shelf"
             " AND parent = own.parent AND position {} own.position ORDER BY position {} LIMIT ?2))"
         )
-        rows = self.database.execute(
+        rows = self.database.rows(
             f"SELECT id, {beside.format('<', 'DESC')}, {beside.format('>', 'ASC')}"
             " FROM items AS own WHERE id IN (SELECT value FROM json_each(?1))",
-            json.dumps([item.id for item in items if item.parent]),
-            reach,
+            *(json.dumps(ids), reach),
         )
         return {
             own: [int(other) for side in sides if side for other in side.split(",")]

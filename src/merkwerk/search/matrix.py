@@ -61,8 +61,11 @@ class Matrix:
 
     def exact(self, query: Vectors, shelves: Collection[Shelf], count: int) -> "Nearness":
         vectors = self._vectors[: self._size]
-        cosines = np.einsum("ij,j", vectors, query) if self._size else np.empty(0, np.float32)
+        # Not `@`, which starts BLAS's threads, and they spin long after it.
+        cosines = np.vecdot(vectors, query) if self._size else np.empty(0, np.float32)
         rows = np.flatnonzero(self._are_alive & self._are_on(shelves))
+        if len(own := cosines[rows]) > count:
+            rows = rows[own >= np.partition(own, -count)[-count]]
         best = rows[np.argsort(-cosines[rows], kind="stable")[:count]]
         nearness = Nearness(None, query, self._rows, vectors, cosines.tolist())
         return nearness.led_by(self._ids[best].tolist())
@@ -226,7 +229,7 @@ class Nearness:
             vectors = unpack(list(found.values()))
             self._vectors = np.concatenate([self._vectors, vectors]) if rows else vectors
             rows.update(zip(found, itertools.count(len(rows))))
-            cosines += np.einsum("ij,j", vectors, self.query).tolist()
+            cosines += np.vecdot(vectors, self.query).tolist()
         return {key: cosines[rows[key]] for key in ids if key in rows}
 
     def vector(self, key: int) -> Vectors:
@@ -240,9 +243,9 @@ class Nearness:
         if not (keys := [key for key in ids if key in rows]):
             return {}
         if (mean := self._mean) is None:
-            mean = self._vectors[[rows[key] for key, _ in self.best]].mean(axis=0)
-        query, vectors = self.query - mean, self._vectors[[rows[key] for key in keys]]
+            mean = self._vectors.take([rows[key] for key, _ in self.best], 0).mean(axis=0)
+        query, vectors = self.query - mean, self._vectors.take([rows[key] for key in keys], 0)
         vectors -= mean
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * np.linalg.norm(query)
-        cosines = np.einsum("ij,j", vectors, query) / np.maximum(lengths, 1e-3)
+        lengths = np.sqrt(np.vecdot(vectors, vectors) * (query @ query))
+        cosines = np.vecdot(vectors, query) / np.maximum(lengths, 1e-3)
         return dict(zip(keys, np.maximum(cosines, 0).tolist(), strict=True))

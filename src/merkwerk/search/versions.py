@@ -207,7 +207,7 @@ def _closeness(hits: Sequence[Hit]) -> list[list[float]] | None:
     import numpy as np
 
     matrix, unrelated = np.array(vectors), hits[0].meaning.unrelated
-    cosines = np.einsum("ik,jk", matrix[:_MOST_NEWER], matrix)
+    cosines = np.vecdot(matrix[:_MOST_NEWER, None], matrix)
     table: list[list[float]] = ((cosines - unrelated) / (1 - unrelated)).tolist()
     return table
 

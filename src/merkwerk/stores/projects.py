@@ -10,7 +10,7 @@ from pathlib import Path
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound, StorageError
 from merkwerk.guard import require_text
-from merkwerk.projects import git_folder, project_root, real_path, root_around
+from merkwerk.projects import git_folder, looked_up, project_root, real_path, root_around
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.files import Signature
@@ -62,7 +62,7 @@ class Projects:
         if not self._is_begun:
             self._is_begun = True
             self._register_opened()
-        seen = Signature.of(self.path), Signature.of(self.folder)
+        seen = looked_up(self, lambda: (Signature.of(self.path), Signature.of(self.folder)))
         if seen != self._seen:
             self._seen, self._known, self._by_root = seen, self._load(), {}
         return self._known
@@ -195,7 +195,8 @@ class Projects:
         return None if root == real_path(self._settings.home) else root
 
     def near(self, caller: Caller) -> list[Known]:
-        return [known for known in (self.current(caller), *self.around(caller)) if known]
+        found = looked_up((self, caller), lambda: (self.current(caller), *self.around(caller)))
+        return [known for known in found if known]
 
     def _may_name(self, caller: Caller, known: Known) -> bool:
         is_granted = caller.reach is None or not caller.reach.isdisjoint([known.id, *known.merged])
