@@ -215,9 +215,10 @@ def _search(result: Recalled, parts: list[_Part], question: Question, ranking: l
         earlier = [version for version in part.versions if part.scope.holds(version.item)]
         for version in past.fitting(earlier, [hit for hit in hits if hit.corpus == number]):
             versions.append(replace(version, fact=part.asked.label(version.fact)))
-    result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
     matches: list[Match] = [(parts[h.corpus].fact(h.item, h.newer), h) for h in hits]
     fill(result, question, _pinned(parts), _with_versions(matches, versions))
+    # Last, since it may wait for the model.
+    result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
     if result.weak and not result.relations:
         result.notices.append(_why_no_answer(parts, bool(hits), is_bounded))
         if question.in_session and any(part.view.caller.may("user") for part in parts):
