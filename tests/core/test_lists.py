@@ -123,6 +123,14 @@ def test_a_kind_is_listed_with_each_note_once(client, question):
     assert [i["ref"] for i in client.call("recall", query=question)["items"]] == [second, first]
 
 
+def test_a_kind_is_listed_as_soon_as_another_process_has_made_one(memory):
+    assert said(memory, "List all boats") == []
+    with Memory() as other:
+        other.graph.create_entities([Entity("Möwe", "boat", ["Needs paint."])])
+    assert memory.recall("List all boats").weak is False
+    assert said(memory, "List all boats") == ["Needs paint."]
+
+
 def test_filters_list_newest_first_and_count_the_rest(memory):
     memory.graph.create_entities([Entity("Lena Vogt", "Person"), Entity("Bob", "person")])
     for number in range(4):

@@ -87,3 +87,26 @@ def test_what_one_caller_looked_up_does_not_reach_another(index):
         assert (found(index, "zebra"), found(index, "zebra", "other")) == (own, others)
 
     index.database.run(work)
+
+
+def test_kept_items_and_neighbours_follow_a_change_by_anyone(index):
+    other = Index(index.database.path)
+
+    def append(text, position):
+        with other.database.writing(), other.writer() as writer:
+            shelf = other.make_shelf("graph", "own", "observation")
+            return writer.add(Item(shelf, 7, position, text, "", text))
+
+    def retype():
+        with other.database.writing(), other.writer() as writer:
+            writer.rewrite(other.get([first.id])[0], "horse", None)
+
+    def look():
+        return [item.text for item in index.seen([first.id])], index.neighbours([first], 2)
+
+    with closing(other.database):
+        first = other.database.run(partial(append, "zebra", 0))
+        assert index.database.run(look) == (["zebra"], {first.id: []})
+        second = other.database.run(partial(append, "stripes", 1))
+        other.database.run(retype)
+        assert index.database.run(look) == (["horse"], {first.id: [second.id]})

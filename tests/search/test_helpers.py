@@ -1,0 +1,36 @@
+"""The thread that works beside a search."""
+
+import gc
+import os
+import threading
+
+import pytest
+
+from merkwerk.search.helpers import beside
+from support.graphs import eventually
+
+
+def test_work_may_wait_for_earlier_work():
+    first = beside(lambda: 20)
+    assert beside(lambda: first.result() + 1).result(10) == 21
+
+
+def test_a_helper_ends_with_its_thread():
+    helpers = []
+    caller = threading.Thread(target=lambda: helpers.append(beside(threading.current_thread)))
+    caller.start()
+    caller.join()
+    gc.collect()
+    assert eventually(lambda: not helpers[0].result(10).is_alive())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_process_gets_its_own():
+    beside(int).result()
+    if not (child := os.fork()):
+        try:
+            os._exit(beside(lambda: 7).result(10))
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
