@@ -131,3 +131,15 @@ def test_a_missing_model_folder_is_a_problem_for_doctor_only(monkeypatch, tmp_pa
     assert run("remember", FACTS[0]).returncode == 0
     assert FACTS[0] in run("recall", "dog").stdout
     assert "no such folder" in run("doctor").stdout
+
+
+@pytest.mark.usefixtures("with_model")
+def test_what_a_look_at_the_past_had_hidden_is_found_by_meaning_afterwards():
+    with Memory() as memory:
+        memory.remember(FACTS[0])
+        time.sleep(0.01)
+        before = timestamp()
+        time.sleep(0.01)
+        memory.remember(FACTS[1])
+        memory.recall("Welches Auto fährt sie?", as_of=before)
+        assert memory.recall("Welches Auto fährt sie?").items[0].text == FACTS[1]

@@ -73,7 +73,7 @@ class _Part:
             with index.database.reading():
                 yield
             return
-        with self.view.rewound(moment), index.vectors.provisional():
+        with index.vectors.provisional(), self.view.rewound(moment):
             self.by_meaning = index.vectors.get_ready()
             yield
 

@@ -1,8 +1,9 @@
 """The arithmetic of vector search. Of a large store only sign bits stay in memory."""
 
+import contextlib
 import itertools
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Literal, Self
 
@@ -52,6 +53,7 @@ class Matrix:
         self._are_alive = np.empty(0, bool)
         self._rows: dict[int, int] = {}
         """By id, of the items in a small store that still have their vector."""
+        self._beginnings = 0
         self._clear()
 
     @property
@@ -104,12 +106,18 @@ class Matrix:
             cosines = nearness.cosines(self.nearest(query, shelves, count))
         return nearness.led_by(sorted(cosines, key=cosines.__getitem__, reverse=True)[:count])
 
-    def forget_after(self, serial: int) -> None:
-        """After a rollback, which gives out the same numbers again."""
-        self._size = int(np.searchsorted(self._serials[: self._size], serial, side="right"))
-        self._serial = min(self._serial, serial)
-        if self.is_small and len(self._vectors) < self._size:  # it had grown large meanwhile
-            self._clear()
+    @contextlib.contextmanager
+    def provisional(self) -> Iterator[None]:
+        """Around a rollback, which brings back deleted rows and gives out serials again."""
+        self.catch_up()
+        size, serial, beginnings = self._size, self._serial, self._beginnings
+        try:
+            yield
+        finally:
+            self._size, self._serial = size, serial
+            has_lost_vectors = self.is_small and len(self._vectors) < size
+            if has_lost_vectors or self._beginnings != beginnings:
+                self._clear()
 
     def _are_on(self, shelves: Collection[Shelf]) -> NDArray[np.bool_] | Literal[True]:
         if not (hidden := self._all_shelves - {shelf.id for shelf in shelves}):
@@ -120,6 +128,7 @@ class Matrix:
 
     def _clear(self) -> None:
         self._size = self._serial = self._centred_on = 0
+        self._beginnings += 1
         self._all_shelves: set[int] = set()
         self._ids, self._serials = np.empty(0, np.int64), np.empty(0, np.int64)
         self._shelves = np.empty(0, np.int32)

@@ -117,11 +117,8 @@ class Vectors:
         count: int,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> "Nearness | None":
-        if not (self._model and self._generation):
+        if not (matrix := self._own_matrix()):
             return None
-        from merkwerk.search.matrix import Matrix
-
-        matrix = self._matrix = self._matrix or Matrix(self.database)
         matrix.catch_up()
         if matrix.is_small:
             meanwhile()
@@ -132,13 +129,22 @@ class Vectors:
 
     @contextlib.contextmanager
     def provisional(self) -> Iterator[None]:
-        """For a transaction that will be rolled back."""
-        serial = self.database.value("SELECT max(serial) FROM vectors") or 0
+        """Around a transaction that will be rolled back."""
+        matrix = self._own_matrix()
         try:
-            yield
+            with matrix.provisional() if matrix else contextlib.nullcontext():
+                yield
         finally:
-            if self._matrix:
-                self._matrix.forget_after(serial)
+            if self._matrix is not matrix:  # it has seen only that transaction
+                self._matrix = None
+
+    def _own_matrix(self) -> "Matrix | None":
+        if not (self._model and self._generation):
+            return None
+        from merkwerk.search.matrix import Matrix
+
+        self._matrix = self._matrix or Matrix(self.database)
+        return self._matrix
 
     @operation
     def waiting(self) -> int:
