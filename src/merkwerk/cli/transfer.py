@@ -115,7 +115,7 @@ def backup(target: _Target = Path(), space: Space = None) -> None:
 def restore(source: _Archive, space: Space = None) -> None:
     """Verify a backup and put it in place. What was there is kept."""
     from merkwerk.transfer import backup
-    from merkwerk.transfer.home_copy import is_project_notes
+    from merkwerk.transfer.home_restore import is_project_notes
 
     _refuse_owner(space)
     if (settings := Settings.load()).database_url:

@@ -24,7 +24,7 @@ from merkwerk.sync.copy import Copy
 from merkwerk.text import quoted
 from merkwerk.transfer import backup
 from merkwerk.transfer.gathering import gather
-from merkwerk.transfer.home_copy import Restored
+from merkwerk.transfer.home_restore import Restored
 
 _USER_NOTES = "user/.ecc/memory"
 

@@ -15,7 +15,8 @@ from merkwerk.storage import files
 from merkwerk.storage.database import Database
 from merkwerk.text import quoted
 from merkwerk.transfer import archive
-from merkwerk.transfer.home_copy import Restored, check_copy, copy_home, put_in_place
+from merkwerk.transfer.home_copy import copy_home
+from merkwerk.transfer.home_restore import Restored, check_copy, put_in_place
 
 
 def back_up(home: Home, target: Path, project: Path | None = None) -> int:
