@@ -196,6 +196,21 @@ def test_doctor_shows_when_each_hook_ran_and_ran_out_of_time(home):
     assert times == [(False, False), (False, True), (True, False)]
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_doctor_names_a_hook_whose_program_is_gone_and_its_advice_mends_it(name, tmp_path):
+    def missing():
+        return {hook["missing_program"] for hook in json.loads(cli("doctor", "--json"))["hooks"]}
+
+    install(name, "--hooks", "--capture")
+    assert missing() == {None}
+    (program,), gone = set(hooks.installed(client(name)).values()), tmp_path / "old/merkwerk"
+    file(name, file(name).read_text().replace(program, str(gone)))
+    assert missing() == {str(gone)}
+    assert f"{gone} is gone. Run: merkwerk install {name}\n" in cli("doctor")
+    install(name)
+    assert missing() == {None}
+
+
 def test_a_late_hook_makes_no_home_and_never_raises(user):
     for arguments in (["Stop"], ["Stop", "--home"], ["Stop", "--home", "a\0b"], [], ["--client"]):
         runs.note_late(arguments, {})

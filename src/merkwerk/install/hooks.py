@@ -81,10 +81,12 @@ class Plugin(Config):
         return self.text.startswith(_PLUGIN_HEAD)
 
     @property
-    def events(self) -> list[str]:
+    def programs(self) -> dict[str, str]:
+        """By event."""
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            return list(json.loads(_SETUP.findall(self.text)[0])["events"])
-        return []
+            setup = json.loads(_SETUP.findall(self.text)[0])
+            return dict.fromkeys(setup["events"], str(setup.get("program", "")))
+        return {}
 
     def set_up(self, setup: dict[str, Any]) -> None:
         if self.text and not self.is_ours:
@@ -173,11 +175,24 @@ def remove(client: Client, config: Config, receipt: Receipt) -> None:
         config.drop(["version"])
 
 
-def registered(client: Client, config: Config) -> list[str]:
+def registered(client: Client, config: Config) -> dict[str, str]:
+    """Each event that has our hook, with the program that it starts."""
     if isinstance(config, Plugin):
-        return config.events
+        return config.programs
     form = FORMS[client.name]
-    return [event for event in form.events if any(_places(form, config, event))]
+    return {
+        event: _program(str(config.at(keys)["command"]))
+        for event in form.events
+        for keys in _places(form, config, event)
+    }
+
+
+def _program(command: str) -> str:
+    """Empty unless the line is as `command_line` writes it, since only a shell could tell."""
+    with contextlib.suppress(ValueError):
+        if shlex.join(words := shlex.split(command)) == command:
+            return words[0]
+    return ""
 
 
 def _places(form: Form, config: Config, event: str) -> Iterator[list[str | int]]:
@@ -197,11 +212,11 @@ def _runs(hook: object, event: str) -> bool:
     return bool(found and runs.event_named(found[1]) == event)
 
 
-def installed(client: Client) -> list[str]:
-    """The events in the client's file as it is now. A broken file has none."""
+def installed(client: Client) -> dict[str, str]:
+    """What is `registered` in the client's file as it is now. A broken file has none."""
     with contextlib.suppress(MerkwerkError, OSError):
-        return registered(client, open_file(client.hooks_path)) if client.hooks_path else []
-    return []
+        return registered(client, open_file(client.hooks_path)) if client.hooks_path else {}
+    return {}
 
 
 def was_declined(home: Path, client: Client) -> bool:
