@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from merkwerk.errors import BadInput
 from merkwerk.search.helpers import beside
 from support.graphs import eventually
 
@@ -34,3 +35,17 @@ def test_a_forked_process_gets_its_own():
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_lists_and_refusals_leave_the_model_no_work(hybrid, real_model, monkeypatch):
+    hybrid.remember("Lena drinks tea.")
+    hybrid.recall("tea")
+    embedded, busy = [], threading.Event()
+    beside(lambda: busy.wait(30))
+    monkeypatch.setattr(real_model, "prepared", lambda text: lambda: embedded.append(text))
+    assert hybrid.recall("What did I store today?").items
+    with pytest.raises(BadInput):
+        hybrid.recall("Who drinks tea?", kind="recipe")
+    busy.set()
+    beside(int).result(30)
+    assert embedded == []

@@ -112,11 +112,15 @@ def recall(homes: Sequence[Asked], question: Question) -> Recalled:
         told += notices
         return run_together(databases, lambda: _answer(parts, question, vector, moment, told))
 
-    if len(homes) == 1:
-        return homes[0].stores.database.run(answer)
-    with contextlib.suppress(StorageError):
-        return answer()
-    return answer()  # an index that was damaged is filled again first
+    try:
+        if len(homes) == 1:
+            return homes[0].stores.database.run(answer)
+        with contextlib.suppress(StorageError):
+            return answer()
+        return answer()  # an index that was damaged is filled again first
+    finally:
+        if vector:  # a list or a refusal has no use for it, and the next call would wait behind it
+            vector.cancel()
 
 
 def _answer(
