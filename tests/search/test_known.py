@@ -8,6 +8,7 @@ import pytest
 from merkwerk.items import Item
 from merkwerk.search.analysis import Query
 from merkwerk.search.index import Index
+from merkwerk.search.ranking import rank
 from merkwerk.search.words import WordSearch
 
 
@@ -110,3 +111,27 @@ def test_kept_items_and_neighbours_follow_a_change_by_anyone(index):
         second = other.database.run(partial(append, "stripes", 1))
         other.database.run(retype)
         assert index.database.run(look) == (["horse"], {first.id: [second.id]})
+
+
+def test_a_ranking_sees_one_state_while_another_process_deletes(index, monkeypatch):
+    other, neighbours = Index(index.database.path), index.neighbours
+
+    def append():
+        with other.database.writing(), other.writer() as writer:
+            shelf = other.make_shelf("graph", "own", "observation")
+            texts = enumerate(["zebra", "stripes"])
+            return [writer.add(Item(shelf, 7, n, text, "", text)) for n, text in texts]
+
+    def delete():
+        with other.database.writing(), other.writer() as writer:
+            writer.remove(items[1])
+
+    def after_a_deletion(*arguments):
+        other.database.run(delete)
+        return neighbours(*arguments)
+
+    monkeypatch.setattr(index, "neighbours", after_a_deletion)
+    with closing(other.database):
+        items = other.database.run(append)
+        hits = index.database.run(lambda: rank(index, index.all_shelves(), "zebra stripes"))
+    assert [hit.signals["context"] > 0 for hit in hits] == [True, True]

@@ -378,7 +378,7 @@ class Index:
         ids = [item.id for item in items if item.parent]
         if missing := [key for key in ids if key not in known]:
             known |= self._neighbours(missing, reach)
-        return {key: known[key] for key in sorted(ids)}
+        return {key: known[key] for key in sorted(ids) if key in known}
 
     def _neighbours(self, ids: list[int], reach: int) -> dict[int, list[int]]:
         beside = (

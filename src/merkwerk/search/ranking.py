@@ -1,5 +1,6 @@
 """The items that fit a question, what each shares with it, and their order."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -179,9 +180,12 @@ def rank_together(
         return found
 
     searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]
-    meanings = iter(Meaning.of(searched, text, depth, by_words, vector))
-    for corpus, found in zip(corpora, by_words(), strict=True):
-        found.complete(next(meanings) if corpus.by_meaning else None)
+    with contextlib.ExitStack() as reading:
+        for corpus in corpora:
+            reading.enter_context(corpus.index.database.reading())
+        meanings = iter(Meaning.of(searched, text, depth, by_words, vector))
+        for corpus, found in zip(corpora, by_words(), strict=True):
+            found.complete(next(meanings) if corpus.by_meaning else None)
     best = max((hit.fit for found in by_words() for hit in found.hits.values()), default=0) or 1
     return [found.scored(number, best) for number, found in enumerate(by_words())]
 
