@@ -5,6 +5,7 @@ No signal depends on the ranking's score, so a change there leaves the weights v
 """
 
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -205,16 +206,16 @@ def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
 
 
 def _embedded(model: "Model", text: str) -> "Future[Vectors]":
-    recent = _recent(model)
-    if not (vector := recent.get(text)):
+    recent, key = _recent(model), (os.getpid(), text)  # after a fork, nobody would finish it
+    if not (vector := recent.get(key)) or (vector.done() and vector.exception()):
         if len(recent) >= _MOST_RECENT:
             recent.clear()
-        vector = recent[text] = beside(model.prepared(text))
+        vector = recent[key] = beside(model.prepared(text))
     return vector
 
 
 @once_per_model
-def _recent(_: "Model") -> "dict[str, Future[Vectors]]":
+def _recent(_: "Model") -> "dict[tuple[int, str], Future[Vectors]]":
     """Questions often share the same few words with their answers, such as a name."""
     return {}
 
