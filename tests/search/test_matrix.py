@@ -62,6 +62,7 @@ class Table:
             query = vectors[place]
             expected = [ids[n] for n in np.argsort(-(vectors @ query))[:20]]
             matrix.catch_up()
+            assert matrix.is_small == (self.database.value("SELECT count(*) FROM vectors") <= 4096)
             if matrix.is_small:
                 assert [key for key, _ in matrix.exact(query, shelves, 20).best] == expected
             else:
@@ -87,7 +88,7 @@ def test_it_follows_additions_and_deletions_from_a_small_store_to_a_large_one(ta
 
 
 @pytest.mark.parametrize("is_warm", [False, True])
-@pytest.mark.parametrize(("stored", "added"), [(100, 10), (4000, 200), (6000, 10)])
+@pytest.mark.parametrize(("stored", "added"), [(100, 10), (4000, 3500), (6000, 10), (30_000, 10)])
 def test_a_rollback_leaves_no_trace(table, stored, added, is_warm):
     def work():
         table.add(stored)

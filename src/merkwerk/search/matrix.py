@@ -141,8 +141,10 @@ class Matrix:
         if (revision := self.database.revision()) == self._revision:
             return
         self._read_on()
-        if not self.is_small and 4 * self._centred_on < _CHUNK:
-            self._clear()  # the mean of a few first items says little
+        # The mean of a few first items says little, and deleted ones make no store large.
+        beyond = f"SELECT 1 FROM vectors LIMIT 1 OFFSET {_CHUNK}"
+        if not self.is_small and (4 * self._centred_on < _CHUNK or not self.database.value(beyond)):
+            self._clear()
             self._read_on()
         if self.is_small:
             serials = json.loads(
@@ -173,7 +175,8 @@ class Matrix:
                 self._vectors, self._rows = np.empty((0, 0), np.float32), {}
             else:
                 if end > len(self._vectors):
-                    self._vectors = np.resize(self._vectors, (len(self._ids), vectors.shape[1]))
+                    shape = min(len(self._ids), _CHUNK), vectors.shape[1]
+                    self._vectors = np.resize(self._vectors, shape)
                 self._vectors[new] = vectors
             self._size, self._serial = end, serials[-1]
             self._all_shelves.update(shelves)
