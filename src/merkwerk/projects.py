@@ -72,6 +72,11 @@ def looking_once() -> Iterator[None]:
         _found.reset(token)
 
 
+def look_again() -> None:
+    """Forget what was found within `looking_once`."""
+    _found.get({}).clear()
+
+
 def looked_up(key: Hashable, find: Callable[[], T]) -> T:
     """What `find` gives, or within `looking_once` what it gave for this key before."""
     if (known := _found.get(None)) is None:

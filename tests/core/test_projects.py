@@ -375,3 +375,11 @@ def test_a_revised_user_note_keeps_where_it_was_said(two):
     assert blog.fetch(revised.ref).said_in == "shop"
     blog.notes.edit(revised.ref, "", "", Draft("Tooling", "This repo uses bun."))
     assert [fact.said_in for fact in blog.recall("bun").items] == ["shop"]
+
+
+def test_a_list_that_is_deleted_right_after_the_first_recall_is_made_again(repository, at, home):
+    shop = at(repository("shop"))
+    shop.recall("tea")
+    (home / "projects.json").unlink()
+    shop.recall("tea")
+    assert [row["name"] for row in json.loads((home / "projects.json").read_text())] == ["shop"]

@@ -10,7 +10,14 @@ from pathlib import Path
 from merkwerk.caller import Caller
 from merkwerk.errors import MerkwerkError, NotFound, StorageError
 from merkwerk.guard import require_text
-from merkwerk.projects import git_folder, looked_up, project_root, real_path, root_around
+from merkwerk.projects import (
+    git_folder,
+    look_again,
+    looked_up,
+    project_root,
+    real_path,
+    root_around,
+)
 from merkwerk.settings import Settings
 from merkwerk.storage import files, locks
 from merkwerk.storage.files import Signature
@@ -173,6 +180,7 @@ class Projects:
             yield known
             files.replace(self.path, dump(known))
             self._seen = None
+            look_again()
             for project in known:
                 self._label(project)
 
