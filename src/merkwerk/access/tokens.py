@@ -113,7 +113,7 @@ class Token:
     def caller(self, server: Caller) -> Caller:
         """A token can only narrow what the server was started with."""
         caller = _caller_of(self, server)
-        return replace(caller, heads=self.heads) if self.heads else caller
+        return _with_heads(caller, self.heads) if self.heads else caller
 
     def as_json(self) -> dict[str, Any]:
         spaces = {} if self.spaces is None else {"spaces": sorted(self.spaces)}
@@ -154,6 +154,11 @@ def _caller_of(token: Token, server: Caller) -> Caller:
     is_private = spaces is None or token.person in spaces
     named = replace(named, person=token.person, shares=shares, reaches_private=is_private)
     return hosted(named, token.projects)
+
+
+@functools.lru_cache(_MOST_KEPT)
+def _with_heads(caller: Caller, heads: str) -> Caller:
+    return replace(caller, heads=heads)
 
 
 def hosted(caller: Caller, reach: frozenset[str] | None) -> Caller:

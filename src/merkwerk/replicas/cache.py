@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import shutil
 import threading
 import time
@@ -103,7 +104,7 @@ class Cache(Keeper):
     def require_sound(self) -> None:
         """A cache may be deleted at any moment, and what is left of it must never be believed."""
         databases = self._home.database, self._home.journal.database
-        is_whole = all(files.Signature.of(path).exists for path in self._needed)
+        is_whole = all(os.access(path, os.F_OK) for path in self._needed)
         if self.is_spoilt or not is_whole or any(own.was_remade for own in databases):
             self.is_spoilt = True
             raise Stale

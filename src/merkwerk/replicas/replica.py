@@ -1,6 +1,7 @@
 """One process on the database: its accounts, and a cache for each space that it is asked about."""
 
 import contextlib
+import functools
 import json
 import logging
 import secrets
@@ -266,6 +267,12 @@ class CachedHosting(Hosting):
     def _opened(self, name: str, caller: Caller) -> Iterator[Memory]:
         with self.replica.borrowed(name, caller.heads) as cache:
             home = cache.open().home
-            yield Memory.of(home, replace(caller, project=home.settings.home))
+            yield Memory.of(home, _at_work(caller, home.settings.home))
             if home.index.vectors.model(wait=False):
                 self.replica.home.index.vectors.model()  # keeps it loaded while caches come and go
+
+
+@functools.lru_cache(1024)
+def _at_work(caller: Caller, folder: Path) -> Caller:
+    """Without its heads, since callers that differ only in them count as equal."""
+    return replace(caller, project=folder, heads=None)
