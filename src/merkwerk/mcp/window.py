@@ -22,10 +22,12 @@ from merkwerk.mcp.roots import Roots
 from merkwerk.mcp.service import Borrow, Context, Service
 from merkwerk.mcp.tool import Tool
 from merkwerk.memory import Memory
+from merkwerk.stores.background import SERVER_PATIENCE_SECONDS
 from merkwerk.text import shortened
 
 Key = int | str
-DRAIN_SECONDS = 25
+# A client that has closed its input still gets the answer that waits for an indexing.
+DRAIN_SECONDS = SERVER_PATIENCE_SECONDS + 5
 
 
 class Output(Protocol):

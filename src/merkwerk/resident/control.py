@@ -15,7 +15,7 @@ from merkwerk.resident.listener import clear_if_stale, lock_of
 from merkwerk.resident.reaching import greet, why_backing_off
 
 PATIENCE_SECONDS = 5.0
-_ENDING_SECONDS = 90
+_ENDING_SECONDS = 130  # longer than the resident takes at worst
 
 
 @dataclass

@@ -29,8 +29,8 @@ _TICK_SECONDS = 0.5
 _LOOK_AT_THE_CODE_SECONDS = 5
 _WITHOUT_A_HOME_SECONDS = 3
 _SPARE_SECONDS = 60
-# A window answers for 25 s more, and then writes the graph file.
-_ENDING_SECONDS = 40
+# A window answers for 45 s more, and then writes the graph file.
+_ENDING_SECONDS = 60
 
 
 def main(home: str) -> None:

@@ -17,8 +17,9 @@ from merkwerk.stores.protocol import Store
 if TYPE_CHECKING:
     from merkwerk.stores.collection import Stores
 
-# Clients give up after about 60 s, and on a hook after 5.
-SERVER_PATIENCE_SECONDS = 20.0
+# Clients give up after about 60 s, and on a hook after 5. A late answer beats a partial one, and
+# a slow machine takes 25 s for 100,000 entities.
+SERVER_PATIENCE_SECONDS = 40.0
 HOOK_PATIENCE_SECONDS = 2.0
 _LOCK_POLL_SECONDS = 0.05
 
