@@ -1,14 +1,17 @@
 """The life of the index, with the real model."""
 
 import copy
+import gc
 import json
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 
 from merkwerk import Memory, model
-from merkwerk.items import timestamp
+from merkwerk.items import Item, timestamp
+from merkwerk.search.matrix import Matrix
 from merkwerk.settings import DEFAULT_MODEL
 from support import MERKWERK
 from support.clients import free_port, in_process, run
@@ -143,3 +146,19 @@ def test_what_a_look_at_the_past_had_hidden_is_found_by_meaning_afterwards():
         memory.remember(FACTS[1])
         memory.recall("Welches Auto fährt sie?", as_of=before)
         assert memory.recall("Welches Auto fährt sie?").items[0].text == FACTS[1]
+
+
+@pytest.mark.usefixtures("with_model")
+def test_a_closed_home_frees_what_its_searches_have_kept(graph_file):
+    def kept():
+        gc.collect()
+        return Counter(type(own) for own in gc.get_objects() if type(own) in (Item, Matrix))
+
+    write_graph(graph_file, entity("Ada", *FACTS))
+    before = kept()
+    with Memory() as memory:
+        memory.recall("Welches Auto fährt Ada?")
+        assert set(kept() - before) == {Item, Matrix}
+    assert not kept() - before
+    with memory:
+        assert memory.recall("Welches Auto fährt Ada?").items[0].text == FACTS[1]

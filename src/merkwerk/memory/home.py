@@ -97,7 +97,7 @@ class Home:
         """Bring the files up to date and let go of them."""
         self.stores.close()
         self.tokens.database.close()
-        self.conversations.database.close()
+        self.conversations.index.close()
 
     def _on_open(self) -> None:
         """Most calls need no token, but their replies must tell of a lost `access.db` too."""

@@ -85,18 +85,27 @@ class Index:
         self.database = Database(path, SCHEMA, before_open)
         self.database.on_open = self._open
         self.vectors = Vectors(self.database, model, path.parent)
-        self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._schema = schema
+        self._know_nothing()
+
+    def close(self) -> None:
+        """Also frees what searches have kept. A closed home waits long for the collector."""
+        self.database.close()
+        self.vectors.let_go()
+        self._know_nothing()
+
+    def _know_nothing(self) -> None:
+        self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._kept: dict[str, tuple[object, Any]] = {}
         self._spans: dict[tuple[str, str], int] = {}
         """How far apart a term's first holders lie. If outdated, it only costs time."""
 
     def kept(self, purpose: str, key: object, make: Callable[[], T]) -> T:
         """The last result for this purpose, or a new one if the key or the database has changed."""
-        state = key, self.database.revision()
-        if self._kept.get(purpose, (None,))[0] != state:
-            self._kept[purpose] = state, make()
-        result: T = self._kept[purpose][1]
+        state, kept = (key, self.database.revision()), self._kept
+        if kept.get(purpose, (None,))[0] != state:
+            kept[purpose] = state, make()
+        result: T = kept[purpose][1]
         return result
 
     def shelves(self, source: str, place: str) -> list[Shelf]:

@@ -87,6 +87,10 @@ class Vectors:
         """Try a model again that had failed, and count as the newest process to choose one."""
         self.trouble, self._started = None, timestamp()
 
+    def let_go(self) -> None:
+        """Of the vectors in memory. The next search reads them again."""
+        self._matrix = None
+
     def fetch(self, progress: bool = False) -> None:
         if self.name:
             models.fetch(self.name, self.home, progress)

@@ -275,7 +275,7 @@ class Stores:
         self.background.close()
         for store in self.opened():
             store.close()
-        self.database.close()
+        self.index.close()
         self.journal.database.close()
 
     @contextlib.contextmanager
