@@ -12,7 +12,7 @@ from filelock import FileLock
 from merkwerk.resident import control
 from support.clients import Refused, over_stdio, run
 from support.graphs import entity, eventually, filler, records_in, write_graph
-from support.residents import RawWindow, is_alive, pid_of
+from support.residents import RawWindow, freeze, is_alive, pid_of
 
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere such a call fails")
 
@@ -78,7 +78,7 @@ def test_kills_among_writes_lose_and_double_nothing(home):
 def test_a_stopped_resident_never_does_what_the_window_took_back(home):
     with RawWindow() as window:
         window.call("remember", text="Seed.")
-        os.kill(pid := pid_of(home), signal.SIGSTOP)
+        freeze(pid := pid_of(home))
         window.call("memory_save", title="Once", body="Text.")
         os.kill(pid, signal.SIGCONT)
         eventually(lambda: control.running(home)[0].windows == 0)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import socket
 import stat
 import subprocess
@@ -18,7 +17,7 @@ from merkwerk.resident.address import Address, key_of
 from support import ROOT
 from support.clients import run
 from support.graphs import eventually
-from support.residents import RawWindow, is_alive, pid_of
+from support.residents import RawWindow, freeze, is_alive, pid_of
 
 PROMPT = json.dumps({"prompt": "Which colour is the boat?"})
 
@@ -160,7 +159,7 @@ def test_without_a_safe_socket_all_works_in_the_process(fault, home, run_folder,
 def test_a_stopped_resident_blocks_no_prompt_and_is_then_left_alone(home):
     run("remember", "The boat is blue.")
     assert "is blue" in run("hook", "UserPromptSubmit", stdin=PROMPT).stdout
-    os.kill(pid := pid_of(home), signal.SIGSTOP)
+    freeze(pid := pid_of(home))
     assert run("hook", "UserPromptSubmit", stdin=PROMPT).returncode == 0
     assert "could not be reached" in control.obstacle(home)
     assert "is blue" in run("hook", "UserPromptSubmit", stdin=PROMPT).stdout

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 from merkwerk.resident import control
 from support import MERKWERK
 from support.clients import Refused
+from support.graphs import eventually
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -41,9 +43,19 @@ def pid_of(home):
     return found.pid
 
 
-def is_alive(pid):
+def state_of(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    return state.stdout.strip()[:1]
+
+
+def is_alive(pid):
+    return state_of(pid) not in ("", "Z")
+
+
+def freeze(pid):
+    """A process works on until one of its threads has got the signal."""
+    os.kill(pid, signal.SIGSTOP)
+    eventually(lambda: state_of(pid) == "T")
 
 
 class RawWindow:
