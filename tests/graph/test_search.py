@@ -6,7 +6,7 @@ import pytest
 from merkwerk import Memory
 from merkwerk.errors import StorageError
 from merkwerk.search import words
-from merkwerk.search.index import Index
+from merkwerk.search.literal import occurrences
 from merkwerk.stores.graph import replies
 from merkwerk.stores.graph.records import Entity
 from support.clients import in_process
@@ -131,7 +131,7 @@ def test_a_failed_search_is_an_error(client, monkeypatch):
     def fail(*_, **__):
         raise StorageError("disk I/O error")
 
-    monkeypatch.setattr(Index, "occurrences", fail)
+    monkeypatch.setattr(replies, "occurrences", fail)
     assert "disk I/O error" in client.refusal("search_nodes", query="Ada")
 
 
@@ -158,7 +158,7 @@ def test_literal_matches_are_exact_whichever_terms_were_rare(graph_file):
             shelves = mirror.entity_shelf, mirror.observation_shelf
             for own in rng.sample([*texts.values()], 150):
                 query = own[(start := rng.randrange(len(own))) : start + rng.randint(1, 40)]
-                rows = memory.database.run(partial(mirror.index.occurrences, query, *shelves))
+                rows = memory.database.run(partial(occurrences, mirror.index, query, *shelves))
                 wanted = {name for name, t in texts.items() if query.lower() in t.lower()}
                 assert {name for _, parent, name, _ in rows if parent} & {*texts} == wanted, query
             vocabulary = ["rare1", "rare2", "an", "Straße"]

@@ -14,6 +14,7 @@ from merkwerk.guard import require_text, without_hidden
 from merkwerk.items import PINNED, Item, Shelf, Source, local_day
 from merkwerk.memory.results import Fact
 from merkwerk.search import selection
+from merkwerk.search.literal import containing
 from merkwerk.search.ranking import Corpus, Hit, rank, rank_together
 from merkwerk.storage import files
 from merkwerk.stores.collection import Stores
@@ -171,7 +172,7 @@ class View:
         if not any(re.fullmatch(store.ref_pattern, text) for store in stores):
             shelves = self.shelves_matched_by_text()
             for form in dict.fromkeys([*spellings(text), text.replace("\n", "\r\n")]):
-                found = found or self.index.containing(form, shelves)
+                found = found or containing(self.index, form, shelves)
         if len(found) == 1:
             return found[0]
         if found:

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from merkwerk.erasing import Needle
 from merkwerk.items import Item, Paged, Shelf
 from merkwerk.search import analysis
-from merkwerk.search.analysis import substring_stems, substring_trigrams
 from merkwerk.search.known import KnownTerms, Shelving
 from merkwerk.search.vectors import Vectors
 from merkwerk.search.writer import BATCH_SIZE, TERM_TABLES, Writer, add_terms
@@ -51,21 +50,13 @@ CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
     DELETE FROM backlog WHERE item = old.id;
 END;
 """
-_COLUMNS = (
+COLUMNS = (
     "shelf, parent, position, ref, about, text, date, author, detail, context, items.id, project"
 )
-# SQLite's own lower() knows ASCII only, but is many times quicker than a call into Python.
-_HOLDS = "instr(iif(length({0}) = length(CAST({0} AS BLOB)), lower({0}), lowercase({0})), ?1)"
 _AMONG = "IN (SELECT value FROM json_each(?1))"
 _SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
 _GAP = 1 << 20
-# The rarest terms are chosen from this many, since each costs a look-up.
-_MOST_STEMS, _MOST_TRIGRAMS = 8, 16
-_SAMPLE, _MOST_SPANS = 24, 20_000
-_LONGEST_PROBED = 1000
-# Testing this many items is quicker than walking the long lists of common trigrams.
-_FEW = 300
 _MOST_KEPT = 4096
 
 
@@ -97,7 +88,7 @@ class Index:
     def _know_nothing(self) -> None:
         self.shelving, self.known_terms = Shelving(self.database), KnownTerms(self.database)
         self._kept: dict[str, tuple[object, Any]] = {}
-        self._spans: dict[tuple[str, str], int] = {}
+        self.spans: dict[tuple[str, str], int] = {}
         """How far apart a term's first holders lie. If outdated, it only costs time."""
 
     def kept(self, purpose: str, key: object, make: Callable[[], T]) -> T:
@@ -171,6 +162,13 @@ class Index:
         """How many items, on whatever shelf, have this stem."""
         select = "SELECT count(*) FROM stems WHERE stems MATCH ?"
         return int(self.database.value(select, match_all([stem])))
+
+    def matching(self, table: str, expression: str, most: int, order: str = "ASC") -> list[int]:
+        """The ids of the oldest items whose terms fit an FTS5 expression, or of the newest."""
+        found = f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ? ORDER BY rowid {order}"
+        select = f"SELECT json_group_array(id) FROM ({found} LIMIT ?)"
+        ids: list[int] = json.loads(self.database.value(select, expression, most))
+        return ids
 
     def leave_without_vectors(self, ids: Iterable[int]) -> None:
         self.database.execute(f"DELETE FROM backlog WHERE item {_AMONG}", json.dumps([*ids]))
@@ -317,68 +315,6 @@ class Index:
         select = f"SELECT about FROM items {where} GROUP BY about ORDER BY count(*) DESC, about"
         return [about for (about,) in self.database.rows(select)]
 
-    def containing(self, text: str, shelves: Collection[Shelf]) -> list[Item]:
-        """Items whose text holds this text, letter case ignored."""
-        holds = f"shelf IN ({id_list(shelves)}) AND {_HOLDS.format('text')}"
-        return [Item(*row) for row in self._holders(_COLUMNS, holds, text)]
-
-    def occurrences(self, text: str, heads: Shelf, parts: Shelf) -> list[tuple[int, int, str, str]]:
-        """Like `containing`, but a head's `about` counts too. As id, parent, about and text."""
-        holds = (
-            f"shelf IN ({id_list([heads, parts])}) AND ({_HOLDS.format('text')}"
-            f" OR shelf = {heads.id} AND {_HOLDS.format('about')})"
-        )
-        return self._holders("id, parent, about, text", holds, text)
-
-    def _holders(self, columns: str, holds: str, text: str) -> list[Any]:
-        """Test `holds` on as few items as the terms of the text allow."""
-
-        def among(ids: str, *values: object) -> list[Any]:
-            select = f"SELECT {columns} FROM items NOT INDEXED WHERE id IN ({ids}) AND {holds}"
-            return self.database.rows(select, text.lower(), *values)
-
-        def among_listed(ids: list[int]) -> list[Any]:
-            return among("SELECT value FROM json_each(?2)", json.dumps(ids)) if ids else []
-
-        start = text[:_LONGEST_PROBED]
-        if stems := substring_stems(start)[:_MOST_STEMS]:
-            if (ids := self._measure("stems", stems)) is None:
-                ids = self._first("stems", self._rarest("stems", stems, 2), _FEW)
-            if len(ids) > _FEW // 3 and len(stems) > 2:
-                ids = self._first("stems", stems, _FEW)
-            # Finding nothing proves nothing: another version of the stemmer may have indexed it.
-            if len(ids) < _FEW and (rows := among_listed(ids)):
-                return rows
-        if not (trigrams := list(dict.fromkeys(substring_trigrams(start)))):
-            return self.database.rows(f"SELECT {columns} FROM items WHERE {holds}", text.lower())
-        # Those of one word mostly occur together, so those that join two narrow the most.
-        joining = [trigram for trigram in trigrams if trigram[1] == " "][:_MOST_STEMS]
-        others = trigrams[:: -(-len(trigrams) // _MOST_TRIGRAMS)]
-        if (ids := self._measure("trigrams", joining + others)) is not None:
-            return among_listed(ids)
-        probes = {*self._rarest("trigrams", joining, 3), *self._rarest("trigrams", others, 3)}
-        return among("SELECT rowid FROM trigrams WHERE trigrams MATCH ?2", match_all(probes))
-
-    def _measure(self, table: str, terms: list[str]) -> list[int] | None:
-        """Learn how common each term is, unless one has so few holders that these will do."""
-        if len(self._spans) > _MOST_SPANS:
-            self._spans.clear()
-        for term in terms:
-            if (table, term) not in self._spans:
-                if len(ids := self._first(table, [term], _SAMPLE)) < _SAMPLE:
-                    return ids
-                self._spans[table, term] = ids[-1] - ids[0]
-        return None
-
-    def _rarest(self, table: str, measured: list[str], count: int) -> list[str]:
-        return sorted(measured, key=lambda term: -self._spans[table, term])[:count]
-
-    def _first(self, table: str, terms: list[str], most: int) -> list[int]:
-        found = f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ? LIMIT ?"
-        select = f"SELECT json_group_array(id) FROM ({found})"
-        ids: list[int] = json.loads(self.database.value(select, match_all(terms), most))
-        return ids
-
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""
         known = self.kept("neighbours", reach, dict[int, list[int]])
@@ -405,7 +341,7 @@ class Index:
         }
 
     def _select(self, clauses: str, *values: object) -> Iterator[Item]:
-        rows = self.database.execute(f"SELECT {_COLUMNS} FROM items {clauses}", *values)
+        rows = self.database.execute(f"SELECT {COLUMNS} FROM items {clauses}", *values)
         return itertools.starmap(Item, rows)
 
 

@@ -1,7 +1,6 @@
 """How much of a query's words each item holds, with rare words counting more."""
 
 import functools
-import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,12 +19,6 @@ _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
-_SELECT = {
-    (table, order): f"SELECT json_group_array(id) FROM (SELECT rowid AS id FROM {table}"
-    f" WHERE {table} MATCH ? ORDER BY rowid {order} LIMIT ?)"
-    for table in _MOST_READ
-    for order in ("ASC", "DESC")
-}
 
 
 @dataclass
@@ -87,18 +80,16 @@ class Terms:
 
     def read(self, table: Table, expression: str, most: int, order: str = "DESC") -> list[int]:
         """The ids of the newest items that fit an FTS5 expression, or of the oldest."""
-        select = _SELECT[table, order]
-        value, shelf_of, others = self._index.database.value, self._shelf_of, self._others
+        shelf_of, others = self._shelf_of, self._others
         if others:
             # Reading a few too many and dropping them here is quicker than a NOT in FTS5.
             more = int(most * self._surplus) + 8
-            read: list[int] = json.loads(value(select, expression, more))
+            read = self._index.matching(table, expression, more, order)
             if not read or max(read[0], read[-1]) < len(shelf_of):
                 ids = [key for key in read if shelf_of[key] not in others]
                 if len(ids) >= most or len(read) < more:
                     return ids[:most]
-        within: list[int] = json.loads(value(select, f"({expression}){self._within}", most))
-        return within
+        return self._index.matching(table, f"({expression}){self._within}", most, order)
 
     def _narrow_to(self, shelves: Collection[Shelf]) -> None:
         """FTS5 skips along the shorter list, so a small shelf costs little beside a large one."""

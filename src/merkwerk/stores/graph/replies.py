@@ -8,6 +8,7 @@ from json.encoder import encode_basestring
 
 from merkwerk.items import Item
 from merkwerk.search.keywords import by_keywords
+from merkwerk.search.literal import occurrences
 from merkwerk.search.ranking import rank
 from merkwerk.stores.graph.mirror import Mirror
 from merkwerk.stores.graph.records import Entity, Relation, Subgraph
@@ -86,7 +87,7 @@ def _literal(mirror: Mirror, forms: list[str], limit: int) -> tuple[list[_Match]
         return [_Match(head, []) for head in first], mirror.entity_shelf.size
     index, shelves = mirror.index, (mirror.entity_shelf, mirror.observation_shelf)
     heads, texts = {}, defaultdict(list)
-    rows = [row for form in forms for row in index.occurrences(form, *shelves)]
+    rows = [row for form in forms for row in occurrences(index, form, *shelves)]
     for key, parent, name, text in dict.fromkeys(rows) if len(forms) > 1 else rows:
         if parent:
             texts[parent].append(text)
