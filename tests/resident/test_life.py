@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from merkwerk.mcp.window import DRAIN_SECONDS
 from merkwerk.resident import control
 from merkwerk.resident.address import Address, key_of
+from merkwerk.resident.process import WINDOWS_END_SECONDS
 from support import ROOT
 from support.clients import run
 from support.graphs import eventually
@@ -232,3 +234,8 @@ def test_a_thin_client_imports_next_to_nothing():
     loaded = subprocess.check_output([sys.executable, "-S", "-c", code], env=env, text=True).split()
     assert "merkwerk.resident.link" in loaded
     assert {"typing", "pathlib", "logging", "dataclasses", "subprocess"}.isdisjoint(loaded)
+
+
+def test_an_ending_resident_waits_longer_than_its_windows_answer():
+    """It cannot import the windows' figure, since it listens before it loads the library."""
+    assert DRAIN_SECONDS + 10 <= WINDOWS_END_SECONDS

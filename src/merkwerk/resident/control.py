@@ -12,10 +12,10 @@ from pathlib import Path
 from merkwerk.resident import address as addresses
 from merkwerk.resident.address import Address, full_path, is_wanted, key_of
 from merkwerk.resident.listener import clear_if_stale, lock_of
+from merkwerk.resident.process import LONGEST_END_SECONDS
 from merkwerk.resident.reaching import greet, why_backing_off
 
 PATIENCE_SECONDS = 5.0
-_ENDING_SECONDS = 130  # longer than the resident takes at worst
 
 
 @dataclass
@@ -84,7 +84,7 @@ def _ask(address: Address, home: Path, command: str) -> Running | None:
         return None
     with contextlib.closing(link), contextlib.suppress(OSError):
         if command == "stop":
-            link.receive(_ENDING_SECONDS)
+            link.receive(LONGEST_END_SECONDS + PATIENCE_SECONDS)
     status = json.loads(said)
     return Running(status["pid"], True, status["version"], status["windows"], status["warnings"])
 

@@ -29,8 +29,9 @@ _TICK_SECONDS = 0.5
 _LOOK_AT_THE_CODE_SECONDS = 5
 _WITHOUT_A_HOME_SECONDS = 3
 _SPARE_SECONDS = 60
-# A window answers for 45 s more, and then writes the graph file.
-_ENDING_SECONDS = 60
+WINDOWS_END_SECONDS = 60
+"""For a window to give its last answers, and then to write the graph file."""
+LONGEST_END_SECONDS = 2 * WINDOWS_END_SECONDS
 
 
 def main(home: str) -> None:
@@ -69,11 +70,11 @@ class Resident(logging.Handler):
         finally:
             self._is_ending = True
             self._listener.withdraw()
-        threading.Timer(2 * _ENDING_SECONDS, os._exit, [1]).start()
+        threading.Timer(LONGEST_END_SECONDS, os._exit, [1]).start()
         if self._host:
             self._host.end()
             with self._changed:
-                self._changed.wait_for(lambda: not self._at_work.total(), _ENDING_SECONDS)
+                self._changed.wait_for(lambda: not self._at_work.total(), WINDOWS_END_SECONDS)
             self._host.end_rounds()
             self._host.homes.close()
 
