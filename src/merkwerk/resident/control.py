@@ -63,8 +63,9 @@ def _own(home: Path) -> Address:
 
 
 def _addresses(home: Path) -> Iterator[Address]:
-    found, own = Address.all_of(os.environ, full_path(str(home))), _own(home)
-    for address in sorted(found, key=lambda address: address.card != own.card):
+    found = Address.all_of(os.environ, full_path(str(home)))
+    own = _own(home).card if len(found) > 1 else None  # it looks at every source file
+    for address in sorted(found, key=lambda address: address.card != own):
         try:
             address.check()
         except OSError:
