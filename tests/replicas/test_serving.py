@@ -80,11 +80,22 @@ def test_the_event_loop_checks_a_token_itself_and_outlasts_a_cut(fleet):
     for _ in range(2):
         assert [in_loop(), in_loop()] == [None, None], "it has no connection yet"
         assert tokens.verify(secret).heads == in_loop().heads
+        assert in_loop().name == "bot", "it keeps the connection"
         others = "pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
         fleet.ask(f"SELECT pg_terminate_backend(pid, 9000) FROM {others}")
     assert [in_loop(), in_loop(), tokens.verify(secret).name] == [None, None, "bot"]
     tokens.revoke("bot")
     assert in_loop() is None
+
+
+def test_the_event_loop_gives_its_connection_back_for_the_pool_to_renew(fleet, monkeypatch):
+    monkeypatch.setattr("merkwerk.storage.postgres._SPARE_SECONDS", -1)
+    tokens = fleet.local().replica.home.tokens
+    secret = tokens.add(Token("bot"))
+    for _ in range(12):  # more often than the pool has connections
+        assert asyncio.run(tokens.verify_in_loop(secret)) is None
+        tokens.verify(secret)
+        assert asyncio.run(tokens.verify_in_loop(secret)).name == "bot"
 
 
 def test_with_the_database_away_calls_fail_clearly_and_all_recovers(fleet):

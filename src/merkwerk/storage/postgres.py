@@ -25,6 +25,8 @@ _ABANDONED_SECONDS, _HEARTBEAT_SECONDS = 6, 1.5
 _MOST_CONNECTIONS = 10
 _WAIT_FOR_A_CONNECTION_SECONDS = 2.0
 _REST_SECONDS, _GLANCE_SECONDS = 0.5, 1.0
+# The pool renews an old connection only when it comes back.
+_SPARE_SECONDS = 300
 _URL = "MERKWERK_DATABASE_URL"
 _OPTIONS = {"connect_timeout": "3", "tcp_user_timeout": "5000", "application_name": "merkwerk"}
 # The driver's own words may quote the address, and so the password.
@@ -108,7 +110,8 @@ class Postgres:
         self._spare: list[Connection] = []
         """The connection that `glance` keeps out of the pool, while it is idle."""
         self._wants_spare = threading.Semaphore(0)
-        self._has_spare = False
+        self._spare_until = 0.0
+        """When `glance` gives its connection back. 0 while it neither has nor wants one."""
         self._closed, self._rests_until = threading.Event(), 0.0
         for work in (self._cut_late_ones, self._keep_alive):
             threading.Thread(target=work, name="postgres", daemon=True).start()
@@ -124,8 +127,8 @@ class Postgres:
         None proves nothing, and the caller then asks with `rows`, which also explains failures.
         """
         if not self._spare:
-            if not self._has_spare and os.name != "nt":  # whose event loop watches no socket
-                self._has_spare = True
+            if not self._spare_until and os.name != "nt":  # whose event loop watches no socket
+                self._spare_until = time.monotonic() + _SPARE_SECONDS
                 self._wants_spare.release()
             return None
         connection, is_sound = self._spare.pop(), False
@@ -137,12 +140,13 @@ class Postgres:
             return None
         finally:
             del self._deadlines[connection]
-            if is_sound:
+            if not is_sound:
+                connection.close()
+            if is_sound and time.monotonic() < self._spare_until:
                 self._spare.append(connection)
             else:
-                connection.close()
                 self._pool.putconn(connection)
-                self._has_spare = False
+                self._spare_until = 0.0
 
     @contextlib.contextmanager
     def transaction(
