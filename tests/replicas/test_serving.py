@@ -131,6 +131,22 @@ def test_with_the_database_away_the_dashboard_shows_a_page_and_keeps_what_was_ty
     assert "Has a kiln." in saved.text
 
 
+def test_with_the_database_away_oauth_gives_people_a_page_and_clients_its_error(fleet):
+    http = fleet.serve(port := free_port(), MERKWERK_PUBLIC_URL=f"http://127.0.0.1:{port}").http
+    http.headers["Accept"] = "text/html, */*"  # some libraries send this with every request
+    tokens = (connector := Connector(http)).connect()
+    consent_page = http.get(connector.url()).headers["location"]
+    fleet.cluster.stop()
+    try:
+        pages = [http.get(url) for url in (connector.url(), consent_page)]
+        assert connector.refresh(tokens)["error"] == "temporarily_unavailable"
+    finally:
+        fleet.cluster.start()
+    for page in pages:
+        assert (page.status_code, page.headers["content-type"][:9]) == (503, "text/html")
+        assert "database cannot be reached" in page.text
+
+
 class Storm:
     """Each writer adds numbered facts to an entity of its own, and reads another's."""
 

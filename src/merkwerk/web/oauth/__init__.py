@@ -18,6 +18,7 @@ from starlette.routing import Route, request_response
 from merkwerk.errors import StorageError
 from merkwerk.mcp.service import Service
 from merkwerk.web.credentials import Credentials
+from merkwerk.web.dashboard.app import wants_a_page
 from merkwerk.web.oauth.consent import Consent
 from merkwerk.web.oauth.provider import CONSENT_PATH, OFFLINE_ACCESS, HashedSecrets, Provider
 
@@ -79,6 +80,8 @@ def _route(path: str, handler: Handler, *methods: str) -> Route:
         try:
             return await handler(request)
         except StorageError as error:
+            if path in ("/authorize", CONSENT_PATH) and wants_a_page(request):
+                raise  # the server's own page for this
             log.error("%s", error)  # it holds paths, which are nothing for strangers
             return _error(503, "temporarily_unavailable", "Storage failed. See the server's log.")
         finally:
