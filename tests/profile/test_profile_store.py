@@ -85,6 +85,23 @@ def test_undoing_in_reverse_restores_every_byte(memory, path, seed):
         assert content() == after
 
 
+@pytest.mark.parametrize("above", ["# Memory\n\n", "one\n\n## Notes\n\n", "one\n\n"])
+def test_a_block_goes_back_under_headings_that_name_nobody(memory, path, above):
+    path.write_text(f"{above}two\n\n## Notes\n\nthree\n")
+    change = memory.forget("two").change
+    memory.remember("four")
+    memory.undo(change)
+    assert path.read_text() == f"{above}two\n\n## Notes\n\nthree\n\nfour\n"
+
+
+def test_a_first_block_goes_back_under_its_heading_even_if_that_is_gone(memory, path):
+    path.write_text("## Notes\n\none\n")
+    change = memory.forget("one").change
+    path.write_text("<!-- mine -->\n\n## Mara\n\ntwo\n")
+    memory.undo(change)
+    assert path.read_text() == "<!-- mine -->\n\n## Mara\n\ntwo\n\n## Notes\n\none\n"
+
+
 def test_a_hand_edit_is_undone_in_place_after_the_file_moved_on(memory, path):
     path.write_text("a\n\nb\n\nc\n\nd\n")
     memory.pinned()

@@ -283,7 +283,12 @@ def _beside(document: Document, edit: Edit) -> Iterator[int]:
     for number in islice(found, 1) if edit.now["follows"] else [-1]:
         at = document.next_line(document.end(number)) if number >= 0 else 0
         following = document.starts[number + 1 : number + 2] or [len(document.text)]
-        yield from (at, *(h.end for h in document.headings if at <= h.start < following[0]))
+        trail = as_trail(edit.now.get("trail", []))
+        between = [h for h in document.headings if at <= h.start < following[0]]
+        yield from (heading.end for heading in between if heading.trail == trail)
+        if number >= 0 or not trail:  # before the first block, `at` is above even the file's title
+            yield at
+        yield from (heading.end for heading in between if heading.trail != trail)
         yield from following
 
 
