@@ -102,6 +102,18 @@ def test_a_first_block_goes_back_under_its_heading_even_if_that_is_gone(memory, 
     assert path.read_text() == "<!-- mine -->\n\n## Mara\n\ntwo\n\n## Notes\n\none\n"
 
 
+def test_a_saved_heading_that_names_nobody_reaches_the_index(memory, path):
+    path.write_text("one\n\ntwo\n\nthree\n")
+
+    def found_after_saving(text):
+        memory.profile.save("memory", text, memory.profile.whole("memory").digest)
+        return sorted(fact.text for fact in memory.recall("notes").items)
+
+    assert found_after_saving("one\n\n## Notes\n\ntwo\n\nthree\n") == ["three", "two"]
+    assert found_after_saving("1\n\ntwo\n\n## Notes\n\nthree\n") == ["three"]
+    assert found_after_saving("1\n\ntwo\n\nthree\n") == []
+
+
 def test_a_hand_edit_is_undone_in_place_after_the_file_moved_on(memory, path):
     path.write_text("a\n\nb\n\nc\n\nd\n")
     memory.pinned()

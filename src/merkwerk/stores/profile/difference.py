@@ -21,12 +21,26 @@ from merkwerk.items import Item
 from merkwerk.journal.changes import LAYOUT, Edit
 from merkwerk.markdown import lines_of
 from merkwerk.storage import files
-from merkwerk.stores.profile.document import Document, about_of, owner_of
+from merkwerk.stores.profile.document import Block, Document, about_of, owner_of
 from merkwerk.text import common_ends
 
 BLOCK, HEADING = "block", "heading"
 _MOST_COMPARISONS = 400
 _LEAST_LIKENESS = 0.4
+
+
+def unchanged_ends(old: list[Block], new: list[Block]) -> tuple[int, int]:
+    """How many blocks at the start, and then at the end, need no new item.
+
+    Equal blocks may differ in a heading such as `## Notes`, which the index holds too.
+    """
+
+    def with_same_trail(ones: Iterable[Block], others: Iterable[Block], most: int) -> int:
+        pairs = zip(range(most), ones, others, strict=False)
+        return next((n for n, one, other in pairs if one.trail != other.trail), most)
+
+    start, end = common_ends(old, new)
+    return with_same_trail(old, new, start), with_same_trail(reversed(old), reversed(new), end)
 
 
 def same_blocks(old: list[Item], new: list[Item]) -> dict[int, int]:

@@ -25,7 +25,7 @@ from merkwerk.stores.profile.document import (
 )
 from merkwerk.stores.protocol import Editor, changed_since
 from merkwerk.stores.retyping import retyped
-from merkwerk.text import common_ends, quoted
+from merkwerk.text import quoted
 
 if TYPE_CHECKING:
     from merkwerk.stores.profile.store import ProfileStore, Version
@@ -183,8 +183,10 @@ class ProfileEditor(Editor):
     def follow(self, old: "Version | None", new: "Version", partly: bool = False) -> None:
         """Make the index hold the new version. With `partly` it is known to hold the old one."""
         store, blocks = self.store, new.document.blocks
-        start, end = common_ends(old.document.blocks, blocks) if old and partly else (0, 0)
-        old_end = len(old.document.blocks) - end if old and partly else 1 << 62
+        start, end, old_end = 0, 0, 1 << 62
+        if old and partly:
+            start, end = difference.unchanged_ends(old.document.blocks, blocks)
+            old_end = len(old.document.blocks) - end
         shelves = [store.shelf(pinned) for pinned in (False, True)]
         olds = [item for shelf in shelves for item in store.index.under(shelf, 0, start, old_end)]
         olds.sort(key=lambda item: item.position)
