@@ -12,8 +12,11 @@ from proof.life import Life
 COMMENT = "<!-- Only this copy has this line. -->\n\n"
 
 
-def content(memory):
+def content(memory, other_bytes=False):
     items = facts.indexed(memory)
+    if other_bytes:  # `## Notes` names nobody, so like spacing it reaches only an exact copy
+        rows = ((*row[:3], row[3].replace("Notes", "").strip(), *row[4:]) for row in items)
+        items = sorted(rows, key=repr)
     notes = facts.active_notes(memory)
     relations = sorted(found.triple for found in memory.graph.read_graph().relations)
     return items, relations, sorted(notes, key=lambda note: note.id)
@@ -43,13 +46,13 @@ def test_replaying_the_journal_gives_the_same_items_headings_and_authors(
             for entry in first.changes(serial):
                 copy.replay(entry)
                 serial = entry.serial
-            assert content(copy) == content(first), (number, done)
-        wanted, journal = content(first), copy.changes()
+            assert content(copy, other_bytes) == content(first, other_bytes), (number, done)
+        wanted, journal = {life.folder: content(first), folder: content(copy)}, copy.changes()
         assert not any(copy.replay(entry) for entry in first.changes())
-        assert (content(copy), copy.changes()) == (wanted, journal)
+        assert (content(copy), copy.changes()) == (wanted[folder], journal)
     for path in PROFILES.values() if other_bytes else ():
         assert COMMENT.strip() in (folder / path).read_text()
-    for home in (life.folder, folder):
+    for home, held in wanted.items():
         facts.delete_database(home, ["index.db"])
         with facts.open_memory(home) as rebuilt:
-            assert content(rebuilt) == wanted
+            assert content(rebuilt) == held
