@@ -33,6 +33,8 @@ class Stores(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp(dir=parent))
         self.memory = facts.open_memory(self.folder)
         self.model, self.changes, self.lost_changes = set(), [], []
+        self.undoing = {}
+        """By change, the undo that took it back."""
         self.texts = (f"fact {number} end" for number in itertools.count())
 
     @initialize(large=st.booleans())
@@ -45,6 +47,9 @@ class Stores(RuleBasedStateMachine):
         if change:
             self.changes.append((change, new - self.model, self.model - new))
         self.model = new
+
+    def stands(self, change):
+        return change not in self.undoing or not self.stands(self.undoing[change])
 
     def statements(self):
         return sorted(fact for fact in self.model if fact[0] not in ("entity", "relation"))
@@ -100,13 +105,15 @@ class Stores(RuleBasedStateMachine):
         new = self.model - added | removed
         # An entity stays for the sake of what was observed later.
         needed = {("entity", fact[1]) for fact in new if fact[0] == "observation"}
-        possible = added <= self.model and needed <= self.model | removed
+        possible = self.stands(change) and added <= self.model and needed <= self.model | removed
         try:
             reply = self.memory.undo(change)
         except Conflict:
             assert not possible or removed & self.model or needed & added
         else:
+            assert self.stands(change)
             assert added <= self.model
+            self.undoing[change] = reply.change
             self.expect(reply.change, removed | needed, added)
 
     @precondition(lambda self: self.lost_changes)
