@@ -9,6 +9,7 @@ from support.clients import in_process
 
 # The model is too large to fetch for each test, so its cache alone is not thrown away.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
+gc.set_threshold(100_000, 5, 5)  # as in the commands
 _FOREIGN = ("MERKWERK_", "MEMORY_", "SEARCH_", "ECC_", "MCP_", "XDG_", "CLAUDE", "CODEX", "COPILOT")
 _FOREIGN += ("GEMINI_", "CLINE_", "WORKSPACE_")
 
@@ -60,4 +61,3 @@ def profile(home):
 def pytest_collection_finish():
     """The collector would walk all that the tests have imported again and again."""
     gc.freeze()
-    gc.set_threshold(100_000, 5, 5)

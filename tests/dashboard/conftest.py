@@ -14,8 +14,9 @@ _QUIET = [
 ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
+    """Not for the whole session: while Playwright runs, no other test can start an event loop."""
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
             executable_path=require(shutil.which("chromium-headless-shell") or "chromium"),

@@ -30,6 +30,7 @@ def test_it_outlives_the_clone_and_a_failed_update(tmp_path, user, home):
 
     def install():
         env = os.environ | {"PYTHONPATH": str(clone / "src")} | manager_settings()
+        env["PIP_COMPILE"] = "false"  # most of those files are never imported
         command = [sys.executable, "-m", "merkwerk", "install", "cursor"]
         return subprocess.run(command, env=env, capture_output=True, text=True)
 

@@ -126,7 +126,16 @@ def _fork_on_request(requests):
     time.tzset()
 
 
+def _leave():
+    """Ends before the interpreter frees its modules, for which a fork must copy all its memory."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(_status)
+
+
 if __name__ == "__main__":
+    _status = 1
+    atexit.register(_leave)  # first, so that it runs last
     from merkwerk.cli import main
 
     for name in _IMPORTED:
@@ -136,4 +145,9 @@ if __name__ == "__main__":
         templates.get_template(name)
     gc.freeze()
     _fork_on_request(socket.socket(fileno=int(sys.argv[1])))
-    main()
+    try:
+        main()
+        _status = 0
+    except SystemExit as ending:
+        _status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
