@@ -142,10 +142,9 @@ class View:
     def pinned(self, unasked: bool = False) -> list[Fact]:
         """The global pins and those of the project at hand, even with all projects in view."""
         stores = (s for s in self.stores.values() if not s.project or s.project in self._near)
-        shelves = [
-            shelf for s in stores for shelf in s.shelves(self.caller) if shelf.kind == PINNED
-        ]
-        items = (item for shelf in shelves for item in self.index.under(shelf.id, 0))
+        shelves = (s for store in stores for s in store.shelves(self.caller) if s.size)
+        pins = [shelf for shelf in shelves if shelf.kind == PINNED]
+        items = (item for shelf in pins for item in self.index.under(shelf.id, 0))
         return [self.fact(item) for item in items if not (unasked and self.means_another(item))]
 
     def with_ref(self, ref: str) -> list[Item]:

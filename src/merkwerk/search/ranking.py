@@ -94,7 +94,7 @@ class Hit:
         stems, folded = terms_of(self.item)
         # Looking for a typo is slow, and mostly another word plainly is not there.
         unsure = []
-        for word in self.query.words:
+        for word in reversed(self.query.words):  # the first is often a name that many hits hold
             if not _holds_stem(word, stems):
                 if len(shared := _shared_trigrams(word, folded)) < 2:
                     return False

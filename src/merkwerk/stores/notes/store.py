@@ -245,6 +245,9 @@ class VaultStore(Store):
         return export
 
     def left_out(self, caller: Caller) -> list[str]:
+        any_fault = "SELECT 1 FROM notes WHERE fault IS NOT NULL LIMIT 1"  # every search asks
+        if not self.index.kept("faults", None, lambda: self.database.value(any_fault)):
+            return []
         return [f"{location} ({fault})" for location, fault in self.mirror(caller).faults()]
 
     def counts(self, caller: Caller) -> dict[str, int]:
