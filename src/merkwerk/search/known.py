@@ -3,6 +3,7 @@
 import json
 from array import array
 from collections.abc import Hashable, Sequence, Set
+from typing import TypeAlias
 
 from merkwerk.storage.database import Database
 
@@ -12,7 +13,8 @@ _MOST_IDS = 500_000
 # What a term takes besides its ids, counted in ids.
 _TERM_SIZE = 40
 
-Holders = tuple[Sequence[int], float, bool]
+Ids: TypeAlias = "array[int]"
+Holders = tuple[Ids, float, bool]
 """Of a term: the newest items that hold it, how many do in all, and whether it is common."""
 
 
@@ -64,8 +66,9 @@ class KnownTerms:
     def get(self, scope: Hashable, text: str) -> Holders | None:
         return self._terms.get((scope, text))
 
-    def keep(self, scope: Hashable, text: str, holders: Holders) -> Holders:
-        ids, count, common = holders
-        self._terms[scope, text] = array("q", ids), count, common
+    def keep(
+        self, scope: Hashable, text: str, ids: Sequence[int], count: float, common: bool
+    ) -> Holders:
+        kept = self._terms[scope, text] = array("q", ids), count, common
         self._size += _TERM_SIZE + len(ids)
-        return holders
+        return kept

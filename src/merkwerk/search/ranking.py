@@ -171,7 +171,7 @@ def rank_together(
     def by_words() -> list[_Candidates]:
         """All that needs no vector is done while the model works."""
         query = Query.parse(text)
-        searches = [WordSearch(corpus.index, corpus.shelves, query) for corpus in corpora]
+        searches = [WordSearch(c.index, c.shelves, query, c.by_meaning) for c in corpora]
         if len(searches) > 1:
             WordSearch.pool(searches)
         found = [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]

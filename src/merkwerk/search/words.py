@@ -4,13 +4,16 @@ import functools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from merkwerk.items import Item, Shelf
 from merkwerk.search.analysis import Query
 from merkwerk.search.index import Index, match_all
-from merkwerk.search.known import Holders
+from merkwerk.search.known import Ids
 from merkwerk.search.writer import shelf_term, terms_of
+
+if TYPE_CHECKING:
+    from merkwerk.search.sums import Sums
 
 Table = Literal["stems", "trigrams"]
 
@@ -19,13 +22,15 @@ _MOST_READ: dict[Table, int] = {"stems": 1500, "trigrams": 400}
 # In a store above this size most trigrams are common, which a small sample is enough to show.
 _SAMPLED_FROM = 3000
 _SAMPLE = 24
+# Above this id, an array with a place for each item takes longer to fill than it saves.
+_HIGHEST_IN_ARRAY = 20_000
 
 
 @dataclass
 class Term:
     text: str
     table: Table
-    ids: Sequence[int]
+    ids: Ids
     """The newest items that hold it. None are kept of a common trigram."""
     holders: float
     common: bool = False
@@ -54,12 +59,12 @@ class Terms:
         known.catch_up()
         terms = []
         for text in texts:
-            found = known.get(scope, text) or known.keep(scope, text, self._look_up(table, text))
+            found = known.get(scope, text) or known.keep(scope, text, *self._look_up(table, text))
             terms.append(Term(text, table, *found))
         _weigh(terms, [term.holders for term in terms], self.size)
         return terms
 
-    def _look_up(self, table: Table, text: str) -> Holders:
+    def _look_up(self, table: Table, text: str) -> tuple[Sequence[int], float, bool]:
         most, term = _MOST_READ[table], match_all([text])
         if table == "trigrams" and self.size > _SAMPLED_FROM:
             newest = self.read(table, term, _SAMPLE)
@@ -107,7 +112,11 @@ class Terms:
 class WordSearch:
     """One query against one set of shelves."""
 
-    def __init__(self, index: Index, shelves: Collection[Shelf], query: Query) -> None:
+    def __init__(
+        self, index: Index, shelves: Collection[Shelf], query: Query, has_numpy: bool = False
+    ) -> None:
+        """numpy is quicker, but not worth importing unless the model has done so."""
+        self._has_numpy = has_numpy
         self._reader = reader = Terms(index, shelves)
         self._terms = reader.weigh("stems", query.stems)
         self._terms += reader.weigh("trigrams", query.trigrams)
@@ -125,6 +134,8 @@ class WordSearch:
 
     def candidates(self, count: int) -> set[int]:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
+        if self._sums:
+            return self._sums.heaviest(count)
         common = [term for term in self._common if term.table == "stems"]
         seen, several = set(self._by_rare_terms if common else ()), set[int]()
         for term in common:
@@ -138,7 +149,10 @@ class WordSearch:
 
     def coverage(self, items: list[Item]) -> dict[int, float]:
         """By id, each item's share of the query's weight, from 0 to 1."""
-        shares = {item.id: self._by_rare_terms.get(item.id, 0.0) for item in items}
+        if sums := self._sums:
+            shares = {item.id: sums.of(item.id) for item in items}
+        else:
+            shares = {item.id: self._by_rare_terms.get(item.id, 0.0) for item in items}
         for term, ids in self._common_holders(items):
             for item_id in ids:
                 shares[item_id] += term.weight
@@ -166,6 +180,18 @@ class WordSearch:
     def is_partial(self) -> bool:
         """Whether an item's terms are fully known only after a look at it."""
         return bool(self._common)
+
+    @functools.cached_property
+    def _sums(self) -> "Sums | None":
+        """`_by_rare_terms` as an array, where that is short and no stem is common."""
+        if not self._has_numpy or any(term.table == "stems" for term in self._common):
+            return None
+        rare = [term for term in self._terms if term.ids and not term.common]
+        if not rare or max(term.ids[0] for term in rare) > _HIGHEST_IN_ARRAY:
+            return None
+        from merkwerk.search.sums import Sums
+
+        return Sums([term.ids for term in rare], [term.weight for term in rare])
 
     @functools.cached_property
     def _by_rare_terms(self) -> dict[int, float]:
