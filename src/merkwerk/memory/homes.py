@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from merkwerk.memory.home import Home
+from merkwerk.search.ahead import reading_ahead
 from merkwerk.search.backlog import Embedder
 from merkwerk.settings import Settings
 from merkwerk.storage import courtesy
@@ -23,10 +24,12 @@ _MOST_CLOSING = 4
 class Served:
     """A home whose items get their vectors in the background, between calls."""
 
-    def __init__(self, home: Home, download: bool = False) -> None:
-        self.home = home
+    def __init__(self, home: Home, download: bool = False, reads_ahead: bool = False) -> None:
+        """Not `reads_ahead` among many homes, which share the caches that it fills."""
+        self.home, chats = home, home.conversations.index.vectors
         home.stores.background.patience = SERVER_PATIENCE_SECONDS
-        self._embedder = Embedder(home.index.vectors, download, home.conversations.index.vectors)
+        steps = reading_ahead(home.index) if reads_ahead else ()
+        self._embedder = Embedder(home.index.vectors, download, chats, steps=steps)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[Home]:
@@ -58,11 +61,11 @@ class Homes:
     and the two get along as two processes do.
     """
 
-    def __init__(self, most: int = sys.maxsize) -> None:
+    def __init__(self, most: int = sys.maxsize, reads_ahead: bool = False) -> None:
         """Beyond `most` open ones, those that were used longest ago are closed."""
         self._pools: dict[Settings, _Pool] = {}
         """The pools are ordered by their last use, the most recent one last."""
-        self._most, self._changed = most, threading.Condition()
+        self._most, self._reads_ahead, self._changed = most, reads_ahead, threading.Condition()
         self._closer = ThreadPoolExecutor(1, "closer")
         self._closing = threading.Semaphore(_MOST_CLOSING)
 
@@ -136,6 +139,6 @@ class Homes:
         # These three only say who the caller is.
         shared = replace(settings, harness=None, user_scope=False, project=None)
         if not (pool := self._pools.pop(shared, None)):
-            pool = _Pool(Served(home := Home(shared)), [home])
+            pool = _Pool(Served(home := Home(shared), reads_ahead=self._reads_ahead), [home])
         self._pools[shared] = pool
         return pool

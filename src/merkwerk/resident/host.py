@@ -75,7 +75,7 @@ class _Client:
 
 class Host:
     def __init__(self) -> None:
-        self.homes = Homes()
+        self.homes = Homes(reads_ahead=True)
         self._clients: list[_Client] = []
         self._is_ending = False
         self._rounds: Rounds | None = None

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from merkwerk import model as models
 from merkwerk.errors import MerkwerkError
@@ -58,9 +58,14 @@ def _take_a_turn(vectors: Vectors, go_on: Callable[[], bool]) -> bool:
 class Embedder:
     """A server's background thread. It loads the model only when there is work for it."""
 
-    def __init__(self, vectors: Vectors, download: bool, *others: Vectors) -> None:
-        """The `others` borrow the model, and have their turn when `vectors` lacks nothing."""
-        self._vectors, self._all = vectors, (vectors, *others)
+    def __init__(
+        self, vectors: Vectors, download: bool, *others: Vectors, steps: Iterable[None] = ()
+    ) -> None:
+        """The `others` borrow the model, and have their turn when `vectors` lacks nothing.
+
+        `steps` are further work, for the pauses between calls once the model is in use.
+        """
+        self._vectors, self._all, self._steps = vectors, (vectors, *others), iter(steps)
         self._closed = threading.Event()
         self._busy = threading.Lock()
         self._last_call = time.monotonic()
@@ -98,6 +103,8 @@ class Embedder:
                     vectors = next(filter(self._has_work, self._all), None)
                     if vectors and _take_a_turn(vectors, self._wait_for_quiet):
                         pause = 0 if self._has_work(vectors) and vectors.next_batch() else pause
+                    elif not vectors and self._vectors.model(wait=False):
+                        self._take_steps()
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)
                     pause = 60
@@ -106,6 +113,12 @@ class Embedder:
         if self._closed.is_set() or not vectors.database.path.exists():
             return False
         return vectors.is_on_this_machine() and bool(vectors.waiting())
+
+    def _take_steps(self) -> None:
+        path, end = self._vectors.database.path, object()
+        while time.monotonic() > self._last_call + _QUIET_SECONDS and path.exists():
+            if self._closed.is_set() or next(self._steps, end) is end:
+                return
 
     def _wait_for_quiet(self) -> bool:
         end = time.monotonic() + _LONGEST_PAUSE_SECONDS

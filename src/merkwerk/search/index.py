@@ -57,7 +57,7 @@ _AMONG = "IN (SELECT value FROM json_each(?1))"
 _SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
 _GAP = 1 << 20
-_MOST_KEPT = 4096
+MOST_KEPT = 4096
 
 
 def id_list(shelves: Iterable[Shelf]) -> str:
@@ -180,7 +180,7 @@ class Index:
     def seen(self, ids: Collection[int]) -> list[Item]:
         """Like `get`, but searches share these objects, so nobody may change them."""
         known = self.kept("items", None, dict[int, Item])
-        if len(known) > _MOST_KEPT:
+        if len(known) > MOST_KEPT:
             known.clear()
         known.update((item.id, item) for item in self.get(k for k in ids if k not in known))
         return [known[key] for key in sorted(ids) if key in known]
@@ -318,7 +318,7 @@ class Index:
     def neighbours(self, items: Iterable[Item], reach: int) -> dict[int, list[int]]:
         """For each item, the ids of those just before and after it under the same parent."""
         known = self.kept("neighbours", reach, dict[int, list[int]])
-        if len(known) > _MOST_KEPT:
+        if len(known) > MOST_KEPT:
             known.clear()
         ids = [item.id for item in items if item.parent]
         if missing := [key for key in ids if key not in known]:

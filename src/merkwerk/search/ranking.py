@@ -269,6 +269,15 @@ class _Candidates:
             hits[key].is_reply = True
 
 
+def prepare(index: Index, items: list[Item]) -> None:
+    """Fill the caches with what a ranking asks about these items."""
+    index.neighbours(items, _NEIGHBOUR_REACH)
+    for item in items:
+        terms_of(item)
+        _traits(item.about, item.text)
+        _times_in(item.text)
+
+
 def weighted(signals: dict[str, float], weights: dict[str, float]) -> float:
     total = 0.0
     for name, value in signals.items():

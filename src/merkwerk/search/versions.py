@@ -35,6 +35,13 @@ def wording(item: Item) -> Wording:
     return wording_of(item.about, item.text)
 
 
+def prepare(items: Sequence[Item]) -> None:
+    """Fill the caches with what `collapsed` asks about each of these items."""
+    for item in items:
+        _statement(item)
+        _ = wording(item).names
+
+
 def age(item: Item) -> tuple[str, int]:
     """A key that sorts the oldest first. What has no date was found in a file."""
     return item.date or "", item.id

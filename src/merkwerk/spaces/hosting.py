@@ -28,7 +28,7 @@ _SWITCH_SECONDS = 0.00005
 
 class Hosting:
     def __init__(self, home: Home, download: bool = False) -> None:
-        self._own, self._others = Served(home, download), Homes(most_open())
+        self._own, self._others = Served(home, download, reads_ahead=True), Homes(most_open())
         self.folders = Folders.of_server(home.settings)
         self.places: Places | None = None
         """Where spaces are made and removed, unless in `folders`."""
