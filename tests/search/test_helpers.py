@@ -8,13 +8,22 @@ import pytest
 
 from merkwerk.errors import BadInput
 from merkwerk.search import confidence
-from merkwerk.search.helpers import beside
+from merkwerk.search.helpers import beside, first
 from support.graphs import eventually
 
 
 def test_work_may_wait_for_earlier_work():
-    first = beside(lambda: 20)
-    assert beside(lambda: first.result() + 1).result(10) == 21
+    earlier = beside(lambda: 20)
+    assert beside(lambda: earlier.result() + 1).result(10) == 21
+
+
+def test_a_head_start_does_not_wait_for_a_busy_helper():
+    busy = threading.Event()
+    beside(lambda: busy.wait(30))
+    later = first(lambda: 21)
+    assert not later.done()
+    busy.set()
+    assert later.result(10) == 21
 
 
 def test_a_helper_ends_with_its_thread():

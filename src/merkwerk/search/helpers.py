@@ -8,6 +8,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_HEAD_START_SECONDS = 0.0005
+
 _own = threading.local()
 
 
@@ -20,3 +22,16 @@ def beside(work: Callable[[], T]) -> Future[T]:
         _own.process, _own.helper = os.getpid(), ThreadPoolExecutor(1, "meaning")
     helper: ThreadPoolExecutor = _own.helper
     return helper.submit(work)
+
+
+def first(work: Callable[[], T]) -> Future[T]:
+    """Like `beside`, but let the work begin. A busy caller would keep the interpreter from it."""
+    begun = threading.Event()
+
+    def announced() -> T:
+        begun.set()
+        return work()
+
+    future = beside(announced)
+    begun.wait(_HEAD_START_SECONDS)
+    return future

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from merkwerk import model as models
 from merkwerk.items import Shelf, timestamp
-from merkwerk.search.helpers import beside
+from merkwerk.search.helpers import beside, first
 from merkwerk.storage.database import Database, operation
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Vectors:
     def begin(self, text: str) -> "Coming | None":
         """Start to embed a query, if the model is loaded. It needs no operation."""
         model = self._model
-        return beside(model.prepared(text[:_MOST_QUERY_CHARACTERS])) if model else None
+        return first(model.prepared(text[:_MOST_QUERY_CHARACTERS])) if model else None
 
     def near(
         self,
