@@ -25,6 +25,8 @@ from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
 from merkwerk.text import listed, quoted
 
+# In a small memory, terms and vectors pick the candidates exactly, so fewer find as much.
+_SMALL, _DEPTH_IF_SMALL, _DEPTH = 3000, 50, 100
 _DEEPEST = 1000
 _MOST_HOPPED = 2
 _DEEPEST_IN_SCOPE = 6400
@@ -235,8 +237,9 @@ def _model(parts: list[_Part]) -> Model | None:
 
 def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") -> list[Hit]:
     """Items out of scope can fill a shallow search, so it deepens as needed."""
-    depth = min(_DEEPEST, max(100, 2 * question.limit))
     corpora = [part.searched.corpus(part.by_meaning) for part in parts]
+    is_small = sum(shelf.size for corpus in corpora for shelf in corpus.shelves) <= _SMALL
+    depth = min(_DEEPEST, max(_DEPTH_IF_SMALL if is_small else _DEPTH, 2 * question.limit))
     prepare = functools.partial(confidence.prepare, _model(parts))
     while True:
         each = rank_together(corpora, question.query, depth, vector, prepare)
