@@ -53,6 +53,13 @@ def test_a_question_about_the_user_finds_their_profile(memory, question):
     assert memory.recall(question).items[0].text == "Prefers short answers"
 
 
+def test_a_question_about_the_user_reaches_fifty_facts_of_their_profile(words, home):
+    (home / "memory").mkdir(parents=True)
+    (home / "memory/USER.md").write_text("".join(f"- Owns gadget{n}\n" for n in range(50)))
+    recalled = words.recall("What do you know about me?")
+    assert len(recalled.items) + recalled.omitted == 50
+
+
 def test_the_first_person_prefers_the_profile_but_not_over_the_answer(memory):
     assert [fact.text for fact in memory.recall("Where is my office?").items] == [
         "The office is in Kiel"

@@ -33,6 +33,7 @@ FIT_WEIGHTS = {"words": 1.0, "meaning": 0.91, "contrast": 0.65, "context": 0.55,
 CUE_WEIGHTS = {"subject": 0.2, "date": 0.43, "time": 0.18, "question": -0.08}
 # None of the benchmarks has a USER.md, so this one is not fitted.
 _OWN_WEIGHT = 0.25
+_FEWEST_OWN = 50
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
 _NEIGHBOUR_REACH = 2
@@ -197,8 +198,8 @@ class _Candidates:
         self._index, self._words, self._query, self._depth = corpus.index, words, query, depth
         own = (shelf.id for shelf in corpus.shelves if shelf.id in corpus.own)
         self._own, self._cues = set(own if query.is_first_person else ()), Cues(query)
-        ids = words.candidates(depth) | _first_ids(corpus.index, self._own, depth // 2)
-        self.hits = self._matched(corpus.index.seen(ids))
+        own_ids = _first_ids(corpus.index, self._own, max(_FEWEST_OWN, depth // 2))
+        self.hits = self._matched(corpus.index.seen(words.candidates(depth) | own_ids))
 
     def likeliest(self) -> list[Hit]:
         """Before `complete`."""
