@@ -8,14 +8,15 @@ import pytest
 
 from merkwerk import Memory
 from merkwerk.memory.home import Home
-from merkwerk.memory.homes import Served
-from merkwerk.search import ahead, backlog
+from merkwerk.search import ahead, backlog, ranking, versions, wording, writer
 from merkwerk.search.ahead import reading_ahead
 from merkwerk.search.backlog import Embedder
+from merkwerk.spaces.hosting import Hosting
 from support.graphs import entity, eventually, write_graph
 
 FACTS = [f"The van number {number} is parked in row {number % 7}." for number in range(40)]
 QUESTION = "Where is the van number 12 parked?"
+CACHES = writer._terms, ranking._traits, versions._bare, wording._wording
 
 
 @pytest.fixture
@@ -45,14 +46,18 @@ def read_from_now_on(index, monkeypatch):
     return texts
 
 
-def test_a_search_afterwards_reads_no_item_and_answers_alike(memory, home, monkeypatch):
+def test_a_search_afterwards_analyses_no_item_and_answers_alike(memory, home, monkeypatch):
+    for cache in CACHES:
+        cache.cache_clear()
     read = read_from_now_on(memory.home.index, monkeypatch)
     list(reading_ahead(memory.home.index))
     assert sorted(read) == sorted([*FACTS, "Lena drinks tea."])
     read.clear()
+    analysed = [cache.cache_info().misses for cache in CACHES]
+    recalled = memory.recall(QUESTION, explain=True)
+    assert (read, analysed) == ([], [cache.cache_info().misses for cache in CACHES])
     with Memory(home) as fresh:
-        assert memory.recall(QUESTION, explain=True) == fresh.recall(QUESTION, explain=True)
-    assert read == []
+        assert recalled == fresh.recall(QUESTION, explain=True)
 
 
 def test_a_change_between_two_steps_is_seen(memory, home):
@@ -75,12 +80,12 @@ def test_a_large_index_is_left_alone(memory, monkeypatch):
 
 @pytest.mark.usefixtures("impatient")
 def test_a_server_reads_ahead_once_it_has_searched(memory, monkeypatch):
-    with closing(Served(Home(memory.home.settings), reads_ahead=True)) as served:
-        read = read_from_now_on(served.home.index, monkeypatch)
+    with closing(Hosting(home := Home(memory.home.settings))) as hosting:
+        read = read_from_now_on(home.index, monkeypatch)
         time.sleep(0.2)
         assert read == []
-        with served.in_use() as home:
-            Memory.of(home, memory.caller).recall("What did I store today?")
+        with hosting.open(memory.caller) as served:
+            served.recall("What did I store today?")
         assert eventually(lambda: set(read) >= set(FACTS))
 
 

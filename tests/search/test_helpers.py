@@ -3,6 +3,7 @@
 import gc
 import os
 import threading
+import time
 
 import pytest
 
@@ -15,6 +16,14 @@ from support.graphs import eventually
 def test_work_may_wait_for_earlier_work():
     earlier = beside(lambda: 20)
     assert beside(lambda: earlier.result() + 1).result(10) == 21
+
+
+def test_a_head_start_lets_the_work_begin(monkeypatch):
+    monkeypatch.setattr("merkwerk.search.helpers._HEAD_START_SECONDS", 30)
+    beside(lambda: time.sleep(0.05))
+    may_end = threading.Event()
+    assert first(lambda: may_end.wait(30)).running()
+    may_end.set()
 
 
 def test_a_head_start_does_not_wait_for_a_busy_helper():

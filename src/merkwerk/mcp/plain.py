@@ -14,7 +14,8 @@ PLAIN_REVISIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
 
 
 class _Exact(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)  # or defaults are copied
+    # pydantic would copy a default that is not frozen, for every call.
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
 
 class _Meta(_Exact):

@@ -25,10 +25,11 @@ class Served:
     """A home whose items get their vectors in the background, between calls."""
 
     def __init__(self, home: Home, download: bool = False, reads_ahead: bool = False) -> None:
-        """Not `reads_ahead` among many homes, which share the caches that it fills."""
-        self.home, chats = home, home.conversations.index.vectors
+        """`reads_ahead` fills caches of the whole process, so it is of no use with many homes."""
+        self.home = home
         home.stores.background.patience = SERVER_PATIENCE_SECONDS
         steps = reading_ahead(home.index) if reads_ahead else ()
+        chats = home.conversations.index.vectors
         self._embedder = Embedder(home.index.vectors, download, chats, steps=steps)
 
     @contextlib.contextmanager

@@ -63,7 +63,7 @@ class Embedder:
     ) -> None:
         """The `others` borrow the model, and have their turn when `vectors` lacks nothing.
 
-        `steps` are further work, for the pauses between calls once the model is in use.
+        `steps` are taken once, in pauses between calls, after the model has been loaded.
         """
         self._vectors, self._all, self._steps = vectors, (vectors, *others), iter(steps)
         self._closed = threading.Event()
