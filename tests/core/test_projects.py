@@ -292,6 +292,15 @@ def test_this_repo_keeps_its_meaning(two):
     assert [fact.said_in for fact in blog.pinned()] == ["shop"]
 
 
+@pytest.mark.parametrize("others", [60, 130])
+def test_what_is_said_of_other_repos_does_not_crowd_out_this_one(two, others):
+    shop, blog = two
+    own = shop.remember("Tests are run with pytest.").ref
+    for number in range(others):
+        blog.remember(f"In this repo the tests are run with make suite{number}.")
+    assert shop.recall("How are tests run in this repo?").items[0].ref == own
+
+
 def test_plain_questions_may_name_this_project_and_resume_no_other(two):
     shop, blog = two
     shop.remember("Builds are slow.")

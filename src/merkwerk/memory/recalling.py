@@ -25,8 +25,6 @@ from merkwerk.stores.collection import Stores
 from merkwerk.stores.protocol import Store
 from merkwerk.text import listed, quoted
 
-# In a small memory, terms and vectors pick the candidates exactly, so fewer find as much.
-_SMALL, _DEPTH_IF_SMALL, _DEPTH = 3000, 50, 100
 _DEEPEST = 1000
 _MOST_HOPPED = 2
 _DEEPEST_IN_SCOPE = 6400
@@ -236,10 +234,9 @@ def _model(parts: list[_Part]) -> Model | None:
 
 
 def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") -> list[Hit]:
-    """Items out of scope can fill a shallow search, so it deepens as needed."""
-    corpora = [part.searched.corpus(part.by_meaning) for part in parts]
-    is_small = sum(shelf.size for corpus in corpora for shelf in corpus.shelves) <= _SMALL
-    depth = min(_DEEPEST, max(_DEPTH_IF_SMALL if is_small else _DEPTH, 2 * question.limit))
+    """Items out of scope or about other projects can fill a shallow search, so it deepens."""
+    depth = min(_DEEPEST, max(100, 2 * question.limit))
+    corpora = [part.searched.corpus(part.by_meaning, part.scope == Scope()) for part in parts]
     prepare = functools.partial(confidence.prepare, _model(parts))
     while True:
         each = rank_together(corpora, question.query, depth, vector, prepare)
@@ -247,8 +244,9 @@ def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") ->
         for part, corpus, own in zip(parts, corpora, each, strict=True):
             ranked += (own := part.searched.placed(corpus, own))
             hits += own if part.scope == Scope() else [h for h in own if part.scope.holds(h.item)]
-        is_enough = len(hits) == len(ranked) or len(hits) >= question.limit
-        if is_enough or len(ranked) < depth or depth >= _DEEPEST_IN_SCOPE:
+        wanted = sum(not hit.means_another for hit in hits)
+        is_all = len(ranked) < depth // 2  # the vectors pick only so many
+        if wanted >= min(len(ranked), question.limit) or is_all or depth >= _DEEPEST_IN_SCOPE:
             return sorted(hits, key=lambda hit: -hit.score)
         depth *= 8
 

@@ -83,10 +83,10 @@ class View:
         corpus = self.corpus(by_meaning)
         return self.placed(corpus, rank_together([corpus], text, depth)[0], unasked)
 
-    def corpus(self, by_meaning: bool) -> Corpus:
+    def corpus(self, by_meaning: bool, wants_only_best: bool = False) -> Corpus:
         shelves = self.shelves()
         own = [shelf.id for shelf in shelves if self.stores[shelf.place].speaks_of_user]
-        return Corpus(self.index, shelves, by_meaning, own)
+        return Corpus(self.index, shelves, by_meaning, own, wants_only_best)
 
     def placed(self, corpus: Corpus, hits: list[Hit], unasked: bool = False) -> list[Hit]:
         """Of items that fit alike, those of this project come first."""
@@ -104,6 +104,7 @@ class View:
                 if unasked:
                     continue
                 hit.score -= _MEANS_ANOTHER * is_at_work
+                hit.means_another = is_at_work
             elif said and is_at_work and said != self._near[0]:
                 hit.score -= _SAID_ELSEWHERE
             elif home and home == self._near[0]:

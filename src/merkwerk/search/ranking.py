@@ -33,7 +33,6 @@ FIT_WEIGHTS = {"words": 1.0, "meaning": 0.91, "contrast": 0.65, "context": 0.55,
 CUE_WEIGHTS = {"subject": 0.2, "date": 0.43, "time": 0.18, "question": -0.08}
 # None of the benchmarks has a USER.md, so this one is not fitted.
 _OWN_WEIGHT = 0.25
-_FEWEST_OWN = 50
 # Only this many of the best candidates have their neighbours looked up.
 _LEADERS = 40
 _NEIGHBOUR_REACH = 2
@@ -62,6 +61,8 @@ class Hit:
     """One object for all hits of the query."""
     is_own: bool = False
     """Whether it speaks of the user, and the query says "I", "me" or "my"."""
+    means_another: bool = False
+    """Whether it is about another project than the one that the caller works in."""
     via: Any = None
     """The relation that led to it."""
     corpus: int = 0
@@ -142,6 +143,8 @@ class Corpus:
     by_meaning: bool = False
     own: Collection[int] = ()
     """The ids of the shelves that speak of the user."""
+    wants_only_best: bool = False
+    """Whether no filter follows, so that weak candidates have no chance."""
 
 
 def rank(
@@ -198,8 +201,11 @@ class _Candidates:
         self._index, self._words, self._query, self._depth = corpus.index, words, query, depth
         own = (shelf.id for shelf in corpus.shelves if shelf.id in corpus.own)
         self._own, self._cues = set(own if query.is_first_person else ()), Cues(query)
-        own_ids = _first_ids(corpus.index, self._own, max(_FEWEST_OWN, depth // 2))
-        self.hits = self._matched(corpus.index.seen(words.candidates(depth) | own_ids))
+        ids = words.candidates(depth)
+        if corpus.wants_only_best and not self._cues.periods:  # a date can lift the weakest
+            ids = words.without_weak(ids, depth // 2)
+        ids |= _first_ids(corpus.index, self._own, depth // 2)
+        self.hits = self._matched(corpus.index.seen(ids))
 
     def likeliest(self) -> list[Hit]:
         """Before `complete`."""
@@ -328,7 +334,7 @@ class Cues:
     """What a question says about its answer besides the topic: who it is about, and when."""
 
     def __init__(self, query: Query) -> None:
-        self._periods = periods_in(query.text) + relative_periods_in(query.text, today())
+        self.periods = periods_in(query.text) + relative_periods_in(query.text, today())
         self._asks_when = asks_when(query.text)
         self._all_stems = set(analyse_again(query.text)[0].split())
         self._telling_stems = set(query.stems)
@@ -338,11 +344,11 @@ class Cues:
         # The first word is mostly the subject or the speaker.
         is_named = (name and name <= self._all_stems) or (first and first <= self._telling_stems)
         signals: dict[str, float] = {"subject": bool(is_named), "question": asks}
-        if self._periods or self._asks_when:
+        if self.periods or self._asks_when:
             named, has_time = _times_in(item.text)
-            if self._periods:
+            if self.periods:
                 dates = named or _times_in(local_day(item.date) if item.date else "")[0]
-                signals["date"] = any(one.is_near(date) for one in self._periods for date in dates)
+                signals["date"] = any(one.is_near(date) for one in self.periods for date in dates)
             if self._asks_when:
                 signals["time"] = bool(named) + has_time
         return signals

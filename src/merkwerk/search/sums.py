@@ -1,6 +1,6 @@
 """Adding up the weights of a query's terms for all items of a small index at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,5 +21,6 @@ class Sums:
             ids = ids[sums >= np.partition(sums, -count)[-count]]
         return set(ids[self._sums[ids].argsort(kind="stable")[-count:]].tolist())
 
-    def of(self, key: int) -> float:
-        return float(self._sums.item(key)) if key < len(self._sums) else 0.0
+    def of(self, ids: Iterable[int]) -> dict[int, float]:
+        at, end = self._sums.item, len(self._sums)
+        return {key: at(key) if key < end else 0.0 for key in ids}

@@ -113,14 +113,15 @@ class WordSearch:
     """One query against one set of shelves."""
 
     def __init__(
-        self, index: Index, shelves: Collection[Shelf], query: Query, has_numpy: bool = False
+        self, index: Index, shelves: Collection[Shelf], query: Query, by_meaning: bool = False
     ) -> None:
-        """numpy is quicker, but not worth importing unless the model has done so."""
-        self._has_numpy = has_numpy
+        """A search that also goes `by_meaning` has imported numpy, which is quicker at sums."""
+        self._may_use_numpy = by_meaning
         self._reader = reader = Terms(index, shelves)
         self._terms = reader.weigh("stems", query.stems)
         self._terms += reader.weigh("trigrams", query.trigrams)
         self._common = [term for term in self._terms if term.common]
+        self._has_common_stem = any(term.table == "stems" for term in self._common)
 
     @staticmethod
     def pool(searches: Sequence["WordSearch"]) -> None:
@@ -147,12 +148,17 @@ class WordSearch:
                 rough[item_id] = rough.get(item_id, 0) + term.weight
         return self._together(common, count) | _heaviest(rough, count)
 
+    def without_weak(self, ids: set[int], fewest: int) -> set[int]:
+        """The best `fewest`, and any other with half the weight of the very best."""
+        if len(ids) <= fewest or self._has_common_stem:  # its weight shows only in the items
+            return ids
+        shares = self._rare_shares(ids)
+        least = max(shares.values()) / 2
+        return _heaviest(shares, fewest) | {key for key in ids if shares[key] >= least}
+
     def coverage(self, items: list[Item]) -> dict[int, float]:
         """By id, each item's share of the query's weight, from 0 to 1."""
-        if sums := self._sums:
-            shares = {item.id: sums.of(item.id) for item in items}
-        else:
-            shares = {item.id: self._by_rare_terms.get(item.id, 0.0) for item in items}
+        shares = self._rare_shares(item.id for item in items)
         for term, ids in self._common_holders(items):
             for item_id in ids:
                 shares[item_id] += term.weight
@@ -181,10 +187,15 @@ class WordSearch:
         """Whether an item's terms are fully known only after a look at it."""
         return bool(self._common)
 
+    def _rare_shares(self, ids: Iterable[int]) -> dict[int, float]:
+        if self._sums:
+            return self._sums.of(ids)
+        return {key: self._by_rare_terms.get(key, 0.0) for key in ids}
+
     @functools.cached_property
     def _sums(self) -> "Sums | None":
         """`_by_rare_terms` as an array, where that is short and no stem is common."""
-        if not self._has_numpy or any(term.table == "stems" for term in self._common):
+        if not self._may_use_numpy or self._has_common_stem:
             return None
         rare = [term for term in self._terms if term.ids and not term.common]
         if not rare or max(term.ids[0] for term in rare) > _HIGHEST_IN_ARRAY:
