@@ -1,6 +1,7 @@
 """The time to the first answer on a home with no index, beside the released version.
 
 Usage: first_sight.py [ENTITIES] [ROUNDS]. The first call is a search, so all must be indexed.
+A write after it also waits for the index to be merged.
 """
 
 import statistics
@@ -22,7 +23,13 @@ def measure(command: str, graph: bytes, wanted: dict[str, Any]) -> dict[str, flo
                 time.sleep(0.05)
             milliseconds = (time.perf_counter() - started) * 1000
             assert wanted in found
-            return {"first sight, ms": milliseconds, "peak memory, MB": client.megabytes("VmHWM")}
+            addition = {"entityName": wanted["name"], "contents": ["was seen"]}
+            client.call("add_observations", observations=[addition])
+            return {
+                "first sight, ms": milliseconds,
+                "and a write after it, ms": (time.perf_counter() - started) * 1000,
+                "peak memory, MB": client.megabytes("VmHWM"),
+            }
 
 
 def main(size: int = 100_000, rounds: int = 3) -> None:

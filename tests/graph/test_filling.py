@@ -1,6 +1,7 @@
 """A file that is loaded at once is indexed as if each record had been added by itself."""
 
 import json
+import sqlite3
 import sys
 
 import pytest
@@ -11,6 +12,8 @@ from merkwerk import Memory
 from merkwerk.errors import StorageError
 from merkwerk.search import loading
 from merkwerk.search.analysis import analyse, analyse_all, fold
+from merkwerk.search.writer import TERM_TABLES
+from merkwerk.storage.database import Database
 from merkwerk.stores.graph.document import Document
 from support.graphs import as_lines, entity, relation, write_graph
 
@@ -86,11 +89,45 @@ def test_a_failed_load_leaves_nothing(small_parts, graph_file, tmp_path, monkeyp
     write_graph(graph_file, *RECORDS)
     statements = loading.item_statements
     with Memory() as memory:
+        before = state_of(memory)
         monkeypatch.setattr(loading, "item_statements", failing)
         with pytest.raises(StorageError):
             memory.graph.read_graph()
+        assert state_of(memory) == before
         monkeypatch.setattr(loading, "item_statements", statements)
         assert contents(memory) == added_one_by_one(tmp_path / "other")
+
+
+def state_of(memory):
+    """Whether the terms are merged, and whether SQLite's settings are the usual ones."""
+    database = memory.database
+    count = "SELECT count(DISTINCT segid) FROM {}_idx"
+    segments = database.run(lambda: [database.value(count.format(t)) for t in TERM_TABLES])
+    pragmas = ("wal_autocheckpoint", "cache_size")
+    return segments, database.run(lambda: [database.value(f"PRAGMA {name}") for name in pragmas])
+
+
+def test_a_large_load_ends_merged_and_with_the_usual_settings(small_parts, graph_file):
+    with Memory() as memory:
+        _, usual = state_of(memory)
+        write_graph(graph_file, *RECORDS)
+        memory.graph.read_graph()
+        assert state_of(memory) == ([1, 1], usual)
+
+
+def test_a_write_stands_if_the_merge_after_it_fails(small_parts, graph_file, monkeypatch):
+    def execute(database, sql, *values):
+        if "optimize" in sql:
+            raise sqlite3.OperationalError("database or disk is full")
+        return real(database, sql, *values)
+
+    real = Database.execute
+    monkeypatch.setattr(Database, "execute", execute)
+    write_graph(graph_file, *RECORDS)
+    with Memory() as memory:
+        assert memory.graph.add_observations([("Bob", ["rows"])]).done == [("Bob", ["rows"])]
+        assert min(state_of(memory)[0]) > 1
+        assert [found.name for found in memory.graph.search_nodes("rows").entities] == ["Bob"]
 
 
 TEXTS = st.text('ab,"\\\n\b\x1bü\u202e', max_size=3)

@@ -12,6 +12,7 @@ import pytest
 from merkwerk import Memory
 from merkwerk.hooks.answer import answer
 from merkwerk.memory.homes import Homes
+from merkwerk.search.index import Index
 from merkwerk.stores.graph.store import GraphStore
 from merkwerk.stores.notes.store import VaultStore
 from support import faults
@@ -86,6 +87,51 @@ def test_reads_answer_with_what_is_ready_in_every_window(impatient):
         for window in (first, second):
             found = window.call("open_nodes", names=["Ada"])
             assert found == {"entities": RECORDS[:1], "relations": RECORDS[2:]}
+
+
+@contextlib.contextmanager
+def merge_held():
+    """Yields an event that lets the job's merge go on, and one that is set after it."""
+    released, merged, settle = threading.Event(), threading.Event(), Index.settle
+
+    def stopping(index):
+        is_job = threading.current_thread().name == "indexer"
+        assert not is_job or released.wait(30)
+        settle(index)
+        if is_job:
+            merged.set()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("merkwerk.search.loading._FEWEST_FOR_REBUILDING", 0)
+        patch.setattr(Index, "settle", stopping)
+        try:
+            yield released, merged
+        finally:
+            released.set()
+    finish()
+
+
+def test_reads_do_not_wait_for_the_merge_and_a_write_does(graph_file):
+    os.utime(graph_file, (0, 0))  # a file of this instant would be read once more
+    with merge_held() as (released, merged), in_process() as client:
+        found = client.call("open_nodes", names=["Ada"])
+        assert found == {"entities": RECORDS[:1], "relations": RECORDS[2:]}
+        recalled = client.call("recall", query="tea")
+        assert texts(recalled) == ["Buys tea in Kiel.", "drinks green tea"]
+        assert not merged.is_set()
+        threading.Timer(0.2, released.set).start()
+        client.call("add_observations", observations=ADDITION)
+        assert merged.is_set()
+    assert records_in(graph_file)[0]["observations"] == ["drinks green tea", "rows"]
+
+
+def test_a_server_that_ends_lets_the_merge_finish(graph_file):
+    os.utime(graph_file, (0, 0))
+    with merge_held() as (released, merged):
+        with in_process() as client:
+            client.call("open_nodes", names=["Ada"])
+            threading.Timer(0.3, released.set).start()
+        assert merged.is_set()
 
 
 def test_small_stores_come_first(impatient):

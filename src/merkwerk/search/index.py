@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -58,6 +59,7 @@ _SHORT_REF = re.compile("[a-z][0-9a-f]{10}")
 # An insertion moves what follows this far away, so that a run of insertions moves it once.
 _GAP = 1 << 20
 MOST_KEPT = 4096
+_USUAL_LOG_PAGES = 1000
 
 
 def id_list(shelves: Iterable[Shelf]) -> str:
@@ -76,7 +78,7 @@ class Index:
         self.database = Database(path, SCHEMA, before_open)
         self.database.on_open = self._open
         self.vectors = Vectors(self.database, model, path.parent)
-        self._schema = schema
+        self._schema, self._is_settled = schema, True
         self._know_nothing()
 
     def close(self) -> None:
@@ -127,6 +129,24 @@ class Index:
         writer = Writer(self.database)
         yield writer
         writer.flush()
+
+    def settle_later(self) -> None:
+        """Before a large load, whose first answer need not wait for what `settle` does."""
+        self._is_settled = False
+        self.database.rows("PRAGMA wal_autocheckpoint = 0")
+
+    def settle(self) -> None:
+        """Merge the terms of a large load, and move SQLite's log into the file.
+
+        If that fails or never happens, later writes do both.
+        """
+        if self._is_settled:
+            return
+        self._is_settled = True
+        self.database.rows(f"PRAGMA wal_autocheckpoint = {_USUAL_LOG_PAGES}")
+        with contextlib.suppress(sqlite3.Error), self.database.writing():
+            for table in TERM_TABLES:
+                self.database.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
 
     def rebuild_terms(self) -> None:
         """Also drops those of deleted items, which FTS5 only marks. Needs a writing transaction."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from merkwerk.guard.sifting import maybe_takeover
 from merkwerk.search.analysis import analyse_all
+from merkwerk.search.index import Index
 from merkwerk.search.writer import TERM_TABLES, is_flagged, shelf_term
 from merkwerk.storage.courtesy import politely
 from merkwerk.storage.database import Database
@@ -19,11 +20,14 @@ from merkwerk.storage.database import Database
 ROWS_AT_ONCE = 2500
 """A statement takes at most 32,766 values."""
 # FTS5 writes a segment for each statement, and few large ones are quick to write and to merge.
-_PARTS_AT_ONCE = 16
+_PARTS_AT_ONCE = 8
 _MOST_WAITING = 100
 # Each with its value during a large load, and FTS5's own.
 _FTS_SETTINGS = {"hashsize": (32 << 20, 1 << 20), "automerge": (0, 4), "crisismerge": (200, 16)}
 _FEWEST_FOR_REBUILDING = 5000
+# A large load only appends and sorts. SQLite sorts in runs as large as its cache, and is twice as
+# fast if they fit the processor's.
+_LARGE_LOAD_CACHE_KIB = 2000
 _ENQUEUE = (
     "INSERT OR IGNORE INTO backlog SELECT items.id FROM items CROSS JOIN shelves"
     " ON shelves.id = shelf WHERE kind != 'entity' AND items.id BETWEEN ? AND ?"
@@ -71,15 +75,17 @@ def indexed_last(
     return itertools.chain(drops, statements, [(sql, ()) for sql in creations])
 
 
-def merged_last(statements: Iterable[Statement]) -> Iterator[Statement]:
-    """The statements, with the terms that they store merged after them."""
+def as_large(index: Index, statements: Iterable[Statement]) -> Iterator[Statement]:
+    """The statements under the settings for a large load. `Index.settle` merges their terms."""
+    cache_sizes = -_LARGE_LOAD_CACHE_KIB, index.database.value("PRAGMA cache_size")
 
     def settings(column: int) -> Iterator[Statement]:
+        yield f"PRAGMA cache_size = {cache_sizes[column]}", ()
         for table, (name, values) in itertools.product(TERM_TABLES, _FTS_SETTINGS.items()):
             yield f"INSERT INTO {table} ({table}, rank) VALUES (?, ?)", [name, values[column]]
 
-    merges = [(f"INSERT INTO {table} ({table}) VALUES ('optimize')", ()) for table in TERM_TABLES]
-    return itertools.chain(settings(0), statements, merges, settings(1))
+    index.settle_later()
+    return itertools.chain(settings(0), statements, settings(1))
 
 
 def insertion(table: str, columns: Mapping[str, Sequence[object]]) -> Statement:

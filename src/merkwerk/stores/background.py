@@ -7,21 +7,18 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from merkwerk.errors import MerkwerkError
 from merkwerk.storage import locks
 from merkwerk.storage.database import Database
 from merkwerk.stores.protocol import Store
 
-if TYPE_CHECKING:
-    from merkwerk.stores.collection import Stores
-
 # Clients give up after about 60 s, and on a hook after 5. A late answer beats a partial one, and
 # a slow machine takes 25 s for 100,000 entities.
 SERVER_PATIENCE_SECONDS = 40.0
 HOOK_PATIENCE_SECONDS = 2.0
 _LOCK_POLL_SECONDS = 0.05
+_SETTLING_SECONDS = 3.0
 
 
 class Unready(locks.Busy):
@@ -52,7 +49,7 @@ class Background:
         """The seconds that a call may spend waiting. With None it does all indexing itself."""
         self._database, self._twin_of = database, twin_of
         self._jobs: dict[Store, _Job] = {}
-        self._closed = threading.Event()
+        self._closed, self._settling = threading.Event(), threading.Lock()
 
     def seconds_left(self) -> float:
         """Calls share the patience while a job runs, or those in a queue would add theirs up."""
@@ -88,12 +85,14 @@ class Background:
         return None
 
     def close(self) -> None:
-        """End the jobs that wait for the lock.
+        """End the jobs that wait for the lock, and give one that is all but done a moment.
 
         A job that has the lock goes on. Nothing is lost if the process ends before it does.
         """
         self.patience = None
         self._closed.set()
+        if self._settling.acquire(timeout=_SETTLING_SECONDS):
+            self._settling.release()
 
     def join(self, store: Store) -> None:
         """After `close`, wait for the store's job."""
@@ -101,23 +100,23 @@ class Background:
             job.outcome.exception()
 
     def _run(self, store: Store, outcome: Future[None]) -> None:
+        def catch_up() -> None:
+            """Does nothing while another holds the lock. If that one is killed, this takes over."""
+            with (
+                contextlib.ExitStack() as until_settled,
+                contextlib.suppress(locks.Busy),
+                store.stores.locked([store], 0),
+            ):
+                until_settled.enter_context(self._settling)
+                outcome.set_result(None)  # reads go on while the index settles
+
         try:
-            while not _catch_up(store.stores, store) and not self._closed.wait(_LOCK_POLL_SECONDS):
-                pass
+            while not outcome.done():
+                store.stores.database.run(catch_up)
+                if not outcome.done() and self._closed.wait(_LOCK_POLL_SECONDS):
+                    outcome.set_result(None)
         except Exception as error:  # noqa: BLE001 - the next call that needs the store raises it
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
+            if not outcome.done():
+                outcome.set_exception(error)
         with contextlib.suppress(MerkwerkError):
             store.stores.close()
-
-
-def _catch_up(stores: "Stores", store: Store) -> bool:
-    """False if another holds the lock. Should that one be killed, this job takes over."""
-
-    def work() -> bool:
-        with contextlib.suppress(locks.Busy), stores.locked([store], 0):
-            return True
-        return False
-
-    return stores.database.run(work)

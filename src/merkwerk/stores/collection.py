@@ -85,13 +85,13 @@ class Stores:
         # A job that may only be waiting for a writer must not hold up what could be answered.
         has_job = background.has_job(store)
         if not (has_job and background.unfinished([store], 0 if store.is_indexed() else math.inf)):
-            if store.is_current() and not self._intent.exists():
+            if self._is_readable(store):
                 return []
             seconds = 0.0 if self._was_busy else locks.READER_PATIENCE_SECONDS
             if _is_unseen(store):
                 seconds = locks.LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
             try:
-                with self.locked([store], seconds):
+                with self.locked([store], seconds, for_reader=True):
                     return []
             except locks.Busy:
                 self._was_busy = True
@@ -134,19 +134,25 @@ class Stores:
         stores: Sequence[Store],
         seconds: float = locks.LOCK_TIMEOUT_SECONDS,
         catch_up: bool = True,
+        for_reader: bool = False,
     ) -> Iterator[None]:
         """Keep all other writers out, with no change half done and the stores caught up.
 
         A server leaves long indexing to the background, and raises `Unready` if it takes too long.
+        A reader does without the lock after that, since the job keeps it a little longer.
         """
         background, wanted = self.background, stores if catch_up else ()
         # Under a lock that is held already, a job would never get its turn.
         may_hand_over = background.patience is not None and not self._depth
+        far: list[Store] = []
         while True:
             if may_hand_over and (late := background.unfinished(wanted, math.inf)):
                 if _is_unseen(late) or late.is_far_behind():
                     raise Unready(late, "nothing was done")
                 raise locks.Busy(_KEPT_WAITING)
+            if for_reader and far and all(map(self._is_readable, stores)):
+                yield
+                return
             with self._holding(stores, seconds):
                 self._recover()
                 behind = [store for store in wanted if not store.is_current()]
@@ -296,6 +302,11 @@ class Stores:
                 yield
             finally:
                 self._depth -= 1
+                if not self._depth:
+                    self.index.settle()
+
+    def _is_readable(self, store: Store) -> bool:
+        return store.is_current() and not self._intent.exists()
 
     def _index_small_stores(self) -> None:
         """Index the small stores before a job takes the lock, so that reads can draw on them."""

@@ -18,9 +18,11 @@ def fill(
     items = loading.item_statements(_parts(mirror, entities, first_id), first_id)
     rows = _relations(mirror.graph, relations)
     if loading.is_large(database, count):
-        items = loading.merged_last(loading.indexed_last(database, ["items_by_ref"], items))
+        items = loading.indexed_last(database, ["items_by_ref"], items)
         rows = loading.indexed_last(database, ["relations_by_source", "relations_by_target"], rows)
-    loading.load(database, itertools.chain(items, rows))
+        loading.load(database, loading.as_large(mirror.index, itertools.chain(items, rows)))
+    else:
+        loading.load(database, itertools.chain(items, rows))
 
 
 def _parts(mirror: Mirror, entities: Iterable[Entity], first_id: int) -> Iterator[Columns]:
