@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,7 @@ def test_reads_answer_with_what_is_ready_in_every_window(impatient):
 @contextlib.contextmanager
 def merge_held():
     """Yields an event that lets the job's merge go on, and one that is set after it."""
+    time.sleep(0.05)  # a file of this instant would be read once more, under the lock
     released, merged, settle = threading.Event(), threading.Event(), Index.settle
 
     def stopping(index):
@@ -112,12 +114,12 @@ def merge_held():
 
 
 def test_reads_do_not_wait_for_the_merge_and_a_write_does(graph_file):
-    os.utime(graph_file, (0, 0))  # a file of this instant would be read once more
     with merge_held() as (released, merged), in_process() as client:
-        found = client.call("open_nodes", names=["Ada"])
-        assert found == {"entities": RECORDS[:1], "relations": RECORDS[2:]}
         recalled = client.call("recall", query="tea")
         assert texts(recalled) == ["Buys tea in Kiel.", "drinks green tea"]
+        assert "notice" not in recalled
+        found = client.call("open_nodes", names=["Ada"])
+        assert found == {"entities": RECORDS[:1], "relations": RECORDS[2:]}
         assert not merged.is_set()
         threading.Timer(0.2, released.set).start()
         client.call("add_observations", observations=ADDITION)
@@ -125,13 +127,22 @@ def test_reads_do_not_wait_for_the_merge_and_a_write_does(graph_file):
     assert records_in(graph_file)[0]["observations"] == ["drinks green tea", "rows"]
 
 
+def test_a_hand_edit_during_the_merge_is_waited_for(profile):
+    with merge_held() as (released, _), in_process() as client:
+        client.call("open_nodes", names=["Ada"])
+        profile["user"].write_text("Sails in Kiel.\n")
+        threading.Timer(0.2, released.set).start()
+        recalled = client.call("recall", query="sails")
+        assert (texts(recalled), recalled.get("notice")) == (["Sails in Kiel."], None)
+
+
 def test_a_server_that_ends_lets_the_merge_finish(graph_file):
-    os.utime(graph_file, (0, 0))
     with merge_held() as (released, merged):
         with in_process() as client:
             client.call("open_nodes", names=["Ada"])
             threading.Timer(0.3, released.set).start()
         assert merged.is_set()
+        assert not graph_file.with_name("index.db-wal").exists()
 
 
 def test_small_stores_come_first(impatient):

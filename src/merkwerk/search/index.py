@@ -138,7 +138,7 @@ class Index:
     def settle(self) -> None:
         """Merge the terms of a large load, and move SQLite's log into the file.
 
-        If that fails or never happens, later writes do both.
+        If that fails or never happens, searches are a little slower. Later writes merge in part.
         """
         if self._is_settled:
             return

@@ -36,6 +36,7 @@ class _Job:
     asked: float
     """The time at which the call that started this job began."""
     outcome: Future[None] = field(default_factory=Future)
+    ended: threading.Event = field(default_factory=threading.Event)
 
 
 class Background:
@@ -49,7 +50,9 @@ class Background:
         """The seconds that a call may spend waiting. With None it does all indexing itself."""
         self._database, self._twin_of = database, twin_of
         self._jobs: dict[Store, _Job] = {}
-        self._closed, self._settling = threading.Event(), threading.Lock()
+        self._closed = threading.Event()
+        self._settling: threading.Event | None = None
+        """The end of the job that was last to have its outcome under the lock."""
 
     def seconds_left(self) -> float:
         """Calls share the patience while a job runs, or those in a queue would add theirs up."""
@@ -63,7 +66,7 @@ class Background:
             if store not in self._jobs:
                 self._jobs[store] = job = _Job(self._database.began)
                 job.outcome.add_done_callback(lambda _: self._database.wake())
-                work = self._twin_of(store), job.outcome
+                work = self._twin_of(store), job
                 threading.Thread(target=self._run, args=work, name="indexer", daemon=True).start()
 
     def has_job(self, store: Store) -> bool:
@@ -84,6 +87,11 @@ class Background:
                     self._database.pause(min(left, locks.LOCK_TIMEOUT_SECONDS))
         return None
 
+    def let_settle(self) -> None:
+        """Wait for a job that is all but done, which is no reason to answer without the lock."""
+        while self._settling and not self._settling.is_set() and (left := self.seconds_left()) > 0:
+            self._database.pause(min(left, locks.LOCK_TIMEOUT_SECONDS))
+
     def close(self) -> None:
         """End the jobs that wait for the lock, and give one that is all but done a moment.
 
@@ -91,23 +99,21 @@ class Background:
         """
         self.patience = None
         self._closed.set()
-        if self._settling.acquire(timeout=_SETTLING_SECONDS):
-            self._settling.release()
+        if self._settling:
+            self._settling.wait(_SETTLING_SECONDS)
 
     def join(self, store: Store) -> None:
         """After `close`, wait for the store's job."""
         if job := self._jobs.pop(store, None):
             job.outcome.exception()
 
-    def _run(self, store: Store, outcome: Future[None]) -> None:
+    def _run(self, store: Store, job: _Job) -> None:
+        outcome = job.outcome
+
         def catch_up() -> None:
             """Does nothing while another holds the lock. If that one is killed, this takes over."""
-            with (
-                contextlib.ExitStack() as until_settled,
-                contextlib.suppress(locks.Busy),
-                store.stores.locked([store], 0),
-            ):
-                until_settled.enter_context(self._settling)
+            with contextlib.suppress(locks.Busy), store.stores.locked([store], 0):
+                self._settling = job.ended
                 outcome.set_result(None)  # reads go on while the index settles
 
         try:
@@ -118,5 +124,9 @@ class Background:
         except Exception as error:  # noqa: BLE001 - the next call that needs the store raises it
             if not outcome.done():
                 outcome.set_exception(error)
-        with contextlib.suppress(MerkwerkError):
-            store.stores.close()
+        try:
+            with contextlib.suppress(MerkwerkError):
+                store.stores.close()
+        finally:
+            job.ended.set()
+            self._database.wake()

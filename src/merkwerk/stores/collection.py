@@ -153,6 +153,8 @@ class Stores:
             if for_reader and far and all(map(self._is_readable, stores)):
                 yield
                 return
+            if may_hand_over:
+                background.let_settle()
             with self._holding(stores, seconds):
                 self._recover()
                 behind = [store for store in wanted if not store.is_current()]
@@ -312,7 +314,7 @@ class Stores:
         """Index the small stores before a job takes the lock, so that reads can draw on them."""
         for store in dict.fromkeys([*self.of(Caller.owner(BY_FILE, None)), *self._open.values()]):
             with contextlib.suppress(MerkwerkError, OSError):  # its readers get the reason
-                if _is_unseen(store) and not (store.is_current() or store.is_far_behind()):
+                if not (store.is_indexed() or store.is_current() or store.is_far_behind()):
                     with self.locked([store], 0):
                         pass
 
