@@ -61,9 +61,12 @@ def _scan(roots: Iterable[Path], apart: Path, needle: Needle) -> list[str]:
 
 def _holds(path: Path, needle: Needle) -> bool:
     overlap, tail = len(needle.text) * _MOST_BYTES_PER_CHARACTER, b""
+    # An index holds only decoded text, and is too large to read in six more ways for nothing.
+    is_utf8 = path.name in ("index.db", "index.db-wal")
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
-            if needle.in_bytes((tail + chunk).replace(*_FEWER_ZEROS)):
+            data = (tail + chunk).replace(*_FEWER_ZEROS)
+            if needle.in_text(data.decode(errors="replace")) if is_utf8 else needle.in_bytes(data):
                 return True
             tail = chunk[-overlap:]
     return False

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from merkwerk import Draft, Entity, Memory, Relation, purge
+from merkwerk.erasing import Needle
 from merkwerk.errors import BadInput, NotAllowed
+from merkwerk.leftovers import leftovers
 from support.clients import in_process, over_http, run, serving
 from support.damage import damage
 from support.notes import put, save
@@ -89,6 +91,15 @@ def test_notes_of_another_project_and_in_other_encodings(tmp_path, monkeypatch):
     assert erase().left == []
     assert holders(tmp_path) == []
     assert [path.stem for path in vault.rglob("*.md")] == [kept]
+
+
+def test_the_scan_finds_the_text_in_an_index_and_in_any_encoding_elsewhere(tmp_path):
+    (folder := tmp_path / "scanned").mkdir()
+    with closing(sqlite3.connect(folder / "index.db")) as index, index:
+        index.execute("CREATE TABLE items AS SELECT ? AS text", [json.dumps(TEXT.upper())])
+    (folder / "other.db").write_bytes(b"\xff" + TEXT.encode("utf-16-be"))
+    left = leftovers([folder], folder / "spaces", Needle(TEXT))
+    assert sorted(left) == [f"{folder / n} still holds the text." for n in ("index.db", "other.db")]
 
 
 def test_a_symlink_is_not_followed_and_a_stranger_is_named(tmp_path, home):
