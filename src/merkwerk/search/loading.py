@@ -85,7 +85,9 @@ def as_large(index: Index, statements: Iterable[Statement]) -> Iterator[Statemen
             yield f"INSERT INTO {table} ({table}, rank) VALUES (?, ?)", [name, values[column]]
 
     index.settle_later()
-    return itertools.chain(settings(0), statements, settings(1))
+    # Most searches of the graph need only the stems, which are quick to merge.
+    merge = "INSERT INTO stems (stems) VALUES ('optimize')", ()
+    return itertools.chain(settings(0), statements, [merge], settings(1))
 
 
 def insertion(table: str, columns: Mapping[str, Sequence[object]]) -> Statement:
