@@ -117,7 +117,7 @@ def test_a_large_load_ends_merged_and_with_the_usual_settings(small_parts, graph
 
 def test_a_write_stands_if_the_merge_after_it_fails(small_parts, graph_file, monkeypatch):
     def execute(database, sql, *values):
-        if "optimize" in sql:
+        if "(trigrams) VALUES ('optimize')" in sql:
             raise sqlite3.OperationalError("database or disk is full")
         return real(database, sql, *values)
 
@@ -126,7 +126,7 @@ def test_a_write_stands_if_the_merge_after_it_fails(small_parts, graph_file, mon
     write_graph(graph_file, *RECORDS)
     with Memory() as memory:
         assert memory.graph.add_observations([("Bob", ["rows"])]).done == [("Bob", ["rows"])]
-        assert min(state_of(memory)[0]) > 1
+        assert max(state_of(memory)[0]) > 1
         assert [found.name for found in memory.graph.search_nodes("rows").entities] == ["Bob"]
 
 

@@ -136,7 +136,7 @@ class Index:
         self.database.rows("PRAGMA wal_autocheckpoint = 0")
 
     def settle(self) -> None:
-        """Merge the terms of a large load, and move SQLite's log into the file.
+        """Merge the trigrams of a large load, and move SQLite's log into the file.
 
         If that fails or never happens, searches are a little slower. Later writes merge in part.
         """
@@ -145,8 +145,7 @@ class Index:
         self._is_settled = True
         self.database.rows(f"PRAGMA wal_autocheckpoint = {_USUAL_LOG_PAGES}")
         with contextlib.suppress(sqlite3.Error), self.database.writing():
-            for table in TERM_TABLES:
-                self.database.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
+            self.database.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
 
     def rebuild_terms(self) -> None:
         """Also drops those of deleted items, which FTS5 only marks. Needs a writing transaction."""

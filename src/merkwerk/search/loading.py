@@ -76,7 +76,7 @@ def indexed_last(
 
 
 def as_large(index: Index, statements: Iterable[Statement]) -> Iterator[Statement]:
-    """The statements under the settings for a large load. `Index.settle` merges their terms."""
+    """The statements under the settings for a large load. `Index.settle` merges the trigrams."""
     cache_sizes = -_LARGE_LOAD_CACHE_KIB, index.database.value("PRAGMA cache_size")
 
     def settings(column: int) -> Iterator[Statement]:
