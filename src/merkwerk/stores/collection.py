@@ -12,9 +12,8 @@ from typing import Any, TypeVar
 from merkwerk.caller import Caller
 from merkwerk.errors import BadInput, MerkwerkError, NotAllowed
 from merkwerk.guard import redact
-from merkwerk.items import Item
 from merkwerk.journal.changes import BY_FILE, Change, Edit, Loss
-from merkwerk.journal.journal import Journal, Origin
+from merkwerk.journal.journal import Journal
 from merkwerk.projects import looking_once
 from merkwerk.search.index import Index
 from merkwerk.settings import Settings
@@ -22,9 +21,9 @@ from merkwerk.storage import files, locks
 from merkwerk.storage.writes import Intent
 from merkwerk.stores.background import Background, Unready
 from merkwerk.stores.keeper import Keeper
-from merkwerk.stores.losses import note_loss, record_missing
 from merkwerk.stores.projects import Projects
 from merkwerk.stores.protocol import Editor, Store
+from merkwerk.stores.recording import origin_of, record_found, record_made
 from merkwerk.text import listed, quoted
 
 S = TypeVar("S", bound=Store)
@@ -160,7 +159,7 @@ class Stores:
                 behind = [store for store in wanted if not store.is_current()]
                 if not (far := [s for s in behind if may_hand_over and s.is_far_behind()]):
                     for store in behind:
-                        self._catch_up(store, Change(BY_FILE, "edit"))
+                        record_found(self, store, Change(BY_FILE, "edit"))
                     yield
                     return
                 self._index_small_stores()
@@ -227,35 +226,7 @@ class Stores:
     def catch_up(self, store: Store, change: Change | None) -> None:
         """Under the locks, record what differs as this change. With None it is not recorded."""
         if not store.is_current():
-            self._catch_up(store, change)
-
-    def _catch_up(self, store: Store, change: Change | None) -> None:
-        first, refs = not store.is_indexed(), set[str]()
-        if first or not change:
-            self.journal.ledger.survey_again(store.place)
-        with self.database.bulk(), self.database.writing():
-            for editor in store.catch_up(None if first else change or Change(BY_FILE, "edit")):
-                editor.writer.flush()
-                refs.update(editor.writer.touched)
-                if editor.change and editor.writer.touched:
-                    self.journal.keep_origins(store.place, _origins(editor))
-                found = editor.change if change and editor.edits else None
-                if found and not self.journal.holds(found.id, store.place):
-                    self.journal.record(found, editor.placed())
-                    if found.by == BY_FILE:
-                        self.keeper.see_outside_edit()
-                        note_loss(self.journal, editor)
-            if first or refs:
-                shelves = self.index.shelves(store.source, store.place)
-                origins = self.journal.origins(store.place, None if first else refs)
-                self.index.set_origins(shelves, origins, not store.has_own_origins)
-                if first and change:
-                    record_missing(self.journal, store, origins)
-                touched = (item for ref in refs for item in self.index.with_ref(ref, shelves))
-                has_authors = bool(origins) or store.has_own_origins
-                self._restore_marks(
-                    self.index.reviewable(shelves, has_authors) if first else touched
-                )
+            record_found(self, store, change)
 
     def mark(self, marks: Sequence[str], refs: Sequence[str] = ()) -> None:
         """Keep review marks. `refs` name the items that they may be for."""
@@ -332,30 +303,10 @@ class Stores:
         writes = {editor: list(editor.writes()) for editor in editors}
         # A file that other homes write too must name its own changes.
         unnamed = [editor for editor in editors if writes[editor] and not editor.store.lock]
-        places = {e.store.place: [*map(_origin, e.restored)] for e in unnamed}
+        places = {e.store.place: [*map(origin_of, e.restored)] for e in unnamed}
         label = {"change": [*change.as_dict().values()], "places": places}
         self._intent.carry_out([write for own in writes.values() for write in own], label)
-        for editor in editors:
-            editor.finish()
-            editor.writer.flush()
-            added = filter(None, editor.writer.touched.values())
-            self._restore_marks(item for item in added if item.date != change.at)
-        origins = {e.store.place: self._with_projects(e, change) for e in editors}
-        if edits := [placed for editor in editors for placed in editor.placed()]:
-            self.journal.record(change, edits, origins)
-
-    def _with_projects(self, editor: Editor, change: Change) -> list[Origin]:
-        """The origins of the items that were touched.
-
-        A file that names its item's author does not name the project, so that is added here.
-        """
-        store, origins = editor.store, _origins(editor)
-        if store.has_own_origins and origins:
-            earlier = self.journal.origins(store.place, editor.writer.touched)
-            said = {ref: project for ref, _, _, project in earlier}
-            origins = [(*o[:3], said.get(o[0], change.project)) for o in origins]
-            self.index.set_origins(self.index.shelves(store.source, store.place), origins, False)
-        return origins
+        record_made(self, change, editors)
 
     def _recover(self) -> None:
         """Finish or take back the change of a process that was killed."""
@@ -375,23 +326,9 @@ class Stores:
                         self.catch_up(store, change)
         self._intent.clear()
 
-    def _restore_marks(self, items: Iterable[Item]) -> None:
-        if pairs := [(item.mark, item) for item in items]:
-            marked = self.journal.marked(mark for mark, _ in pairs)
-            self.index.set_reviewed(item for mark, item in pairs if mark in marked)
-
 
 def _is_unseen(store: Store) -> bool:
     return not store.is_indexed() and store.path.exists()
-
-
-def _origins(editor: Editor) -> list[Origin]:
-    touched = editor.writer.touched.items()
-    return [_origin(item) if item else (ref, None, None, None) for ref, item in touched]
-
-
-def _origin(item: Item) -> Origin:
-    return item.ref, item.by, item.date, item.project
 
 
 def _can_make(path: Path) -> bool:
