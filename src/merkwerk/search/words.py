@@ -121,7 +121,7 @@ class WordSearch:
         self._terms = reader.weigh("stems", query.stems)
         self._terms += reader.weigh("trigrams", query.trigrams)
         self._common = [term for term in self._terms if term.common]
-        self._has_common_stem = any(term.table == "stems" for term in self._common)
+        self._common_stems = [term for term in self._common if term.table == "stems"]
 
     @staticmethod
     def pool(searches: Sequence["WordSearch"]) -> None:
@@ -137,7 +137,7 @@ class WordSearch:
         """The items worth scoring: picked by the rarer terms, and by the common ones together."""
         if self._sums:
             return self._sums.heaviest(count)
-        common = [term for term in self._common if term.table == "stems"]
+        common = self._common_stems
         seen, several = set(self._by_rare_terms if common else ()), set[int]()
         for term in common:
             several.update(seen.intersection(term.ids))
@@ -150,7 +150,7 @@ class WordSearch:
 
     def without_weak(self, ids: set[int], fewest: int) -> set[int]:
         """The best `fewest`, and any other with half the weight of the very best."""
-        if len(ids) <= fewest or self._has_common_stem:  # its weight shows only in the items
+        if len(ids) <= fewest or self._common_stems:  # their weight shows only in the items
             return ids
         shares = self._rare_shares(ids)
         least = max(shares.values()) / 2
@@ -195,7 +195,7 @@ class WordSearch:
     @functools.cached_property
     def _sums(self) -> "Sums | None":
         """`_by_rare_terms` as an array, where that is short and no stem is common."""
-        if not self._may_use_numpy or self._has_common_stem:
+        if not self._may_use_numpy or self._common_stems:
             return None
         rare = [term for term in self._terms if term.ids and not term.common]
         if not rare or max(term.ids[0] for term in rare) > _HIGHEST_IN_ARRAY:
