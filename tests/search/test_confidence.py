@@ -57,6 +57,20 @@ def test_a_name_in_the_text_is_no_answer_either(either):
     assert not either.recall("Where does Lena live?").weak
 
 
+@pytest.mark.parametrize("name", ["Priyanka Chatterjee", "Anna-Katharina von Wittgenstein"])
+@pytest.mark.parametrize("more", ["", ", in an old flat close to the harbour" * 8], ids=len)
+def test_a_long_name_is_no_answer(either, name, more):
+    either.remember(f"{name} lives in Hamburg{more}")
+    assert either.recall(f"Which car does {name} drive?").weak
+    assert not either.recall(f"In which city does {name} live?").weak
+
+
+@pytest.mark.parametrize("text", ["{}'s dog is a dachshund", "{}, a nurse, works nights"])
+def test_a_name_ends_before_a_comma_or_a_possessive(either, text):
+    either.remember(text.format("Priyanka Chatterjee"))
+    assert either.recall("Which car does Priyanka Chatterjee drive?").weak
+
+
 def test_a_prompt_gets_the_facts_of_whom_it_names(either):
     assert brought(either, "Paula comes for dinner tomorrow, plan a menu for us") == [THREE[0][1]]
 

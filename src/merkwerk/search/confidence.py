@@ -25,18 +25,18 @@ Signals = dict[str, float]
 
 # Above 0, an item answers the question.
 ANSWER = {
-    "base": -8.56,
-    "rest": 18.03,
-    "share": 6.24,
-    "missing": 1.57,
-    "other_subject": -2.08,
-    "crowd": -5.71,
+    "base": -8.51,
+    "rest": 18.23,
+    "share": 6.22,
+    "missing": 1.49,
+    "other_subject": -2.09,
+    "crowd": -5.89,
 }
-ANSWER_BY_WORDS = {"base": -0.81, "share": 3.22, "other_subject": -2.21}
+ANSWER_BY_WORDS = {"base": -0.8, "share": 3.21, "other_subject": -2.59}
 # Above 0, an item may help with the prompt.
-HELP = {"base": -4.93, "cosine": 12.37, "words": 2.2, "subject": 0.37}
+HELP = {"base": -4.96, "cosine": 12.44, "words": 2.19, "subject": 0.37}
 # Above 0, the prompt is one for the memory.
-NEED = {"base": -5.02, "personal": 6.29, "help": 1.1}
+NEED = {"base": -5.02, "personal": 6.26, "help": 1.1}
 
 _JUDGED = 3
 _CONSIDERED = 40
@@ -52,6 +52,8 @@ _ASKING = frozenset(
     weißt weisst weiß wissen erzähl erzähle erzählt erinnerst sag zeig zeige infos alles
     """.split()
 )
+_IN_NAMES = frozenset("von vom zu van der den de del da di du la le bin al".split())
+_AFTER_A_NAME = re.compile(r"[,:;]|['’]s\b")
 # A prompt about the world may share a topic with the memory, and still has no use for it.
 _GENERAL = (
     "Explain how this works in general",
@@ -174,10 +176,21 @@ def _holds_all(hit: Hit) -> bool:
 
 def _subject(hit: Hit) -> list[Word]:
     """The query's words that name the item's entity or heading, or else are a name at its start."""
-    first = hit.item.text[:64].partition(" ")[0]
-    is_name = first.istitle() and f" {first}" in hit.query.text
-    stems = analyse_again(hit.item.about or (first if is_name else ""))[0]
+    stems = analyse_again(hit.item.about or _leading_name(hit.item.text, hit.query.text))[0]
     return [word for word in hit.query.words if any(s in stems for s in word.spaced_stems)]
+
+
+def _leading_name(text: str, query: str) -> str:
+    """The capitalised words at the start that the query has too, as in "Ada von Berg"."""
+    name, words = "", _AFTER_A_NAME.split(text[:64], 1)[0].split(" ")
+    for count, word in enumerate(words, 1):
+        if f" {(start := ' '.join(words[:count]))}" not in query:
+            break
+        if word.istitle():
+            name = start
+        elif not (name and word in _IN_NAMES):
+            break
+    return name
 
 
 def _telling(hit: Hit) -> list[str]:
