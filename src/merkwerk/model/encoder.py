@@ -58,7 +58,8 @@ class Model:
 
         def run() -> "NDArray[np.float32]":
             vector: NDArray[np.float32] = self._session.run(None, {"words": words})[0].ravel()
-            return vector / max(float(np.linalg.norm(vector)), 1e-12)
+            # Not `norm`, which lets go of the interpreter and must then wait to get it back.
+            return vector / max(float(np.sqrt(vector @ vector)), 1e-12)
 
         clean = text.strip()[: self._max_characters].encode(errors="replace").decode()
         tokens = self._tokenize(clean)
