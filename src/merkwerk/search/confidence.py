@@ -105,10 +105,11 @@ def answer_signals(hits: Sequence[Hit]) -> Iterator[Signals]:
     subjects = {word.text for hit in hits[:10] for word in _subject(hit)}
     for hit in hits[:_JUDGED]:
         # Everything about Lena holds her name, whether or not it says what was asked.
-        asked = _asked(hit) - {word.text for word in _subject(hit)}
+        words = {word.text for word in _asked(hit)}
+        asked = words - {word.text for word in _subject(hit)}
         signals = {
             "share": len(asked.intersection(hit.words)) / max(1, len(asked)),
-            "missing": math.log1p(len(_asked(hit).difference(hit.words))),
+            "missing": math.log1p(len(words.difference(hit.words))),
             "other_subject": float(not subjects.issubset(hit.words)),
         }
         if hit.meaning and hit.vector is not None:
@@ -165,13 +166,12 @@ def _answers_outright(hit: Hit, need: Signals) -> bool:
     return not is_weak([hit]) if is_own_question else len(hit.words) > 1 and _holds_all(hit)
 
 
-def _asked(hit: Hit) -> set[str]:
-    words = {word.text for word in hit.query.words}
-    return words - _ASKING or words
+def _asked(hit: Hit) -> Sequence[Word]:
+    return [word for word in hit.query.words if word.text not in _ASKING] or hit.query.words
 
 
 def _holds_all(hit: Hit) -> bool:
-    return bool(hit.words) and _asked(hit).issubset(hit.words)
+    return hit.holds(_asked(hit))
 
 
 def _subject(hit: Hit) -> list[Word]:

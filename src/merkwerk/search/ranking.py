@@ -78,6 +78,8 @@ class Hit:
     @functools.cached_property
     def words(self) -> list[str]:
         """The query's words that the item really holds, as opposed to a few letters by chance."""
+        if self._is_all_about_user:
+            return [word.text for word in self.query.words]
         stems, folded = terms_of(self.item)
         return [word.text for word in self.query.words if _holds(word, stems, folded)]
 
@@ -91,17 +93,26 @@ class Hit:
 
     @property
     def holds_every_word(self) -> bool:
-        if self.signals.get("words", 1) < _HARDLY_ANY:  # spares most hits the look at each word
-            return False
+        # The share spares most hits the look at each word.
+        return self.signals.get("words", 1) >= _HARDLY_ANY and self.holds(self.query.words)
+
+    def holds(self, words: Sequence[Word]) -> bool:
+        """Whether there are any, and all are among its `words`."""
+        if self._is_all_about_user:
+            return bool(words)
         stems, folded = terms_of(self.item)
         # Looking for a typo is slow, and mostly another word plainly is not there.
         unsure = []
-        for word in reversed(self.query.words):  # the first is often a name that many hits hold
+        for word in reversed(words):  # the first is often a name that many hits hold
             if not _holds_stem(word, stems):
                 if len(shared := _shared_trigrams(word, folded)) < 2:
                     return False
                 unsure.append((word, shared))
-        return bool(self.query.words) and all(_holds_like(*pair, folded) for pair in unsure)
+        return bool(words) and all(_holds_like(*pair, folded) for pair in unsure)
+
+    @property
+    def _is_all_about_user(self) -> bool:
+        return self.is_own and self.query.is_only_about_user
 
 
 def _holds(word: Word, stems: str, folded: str) -> bool:
@@ -131,7 +142,9 @@ def _resembles(own: str, other: str, trigrams: list[str]) -> bool:
     if shorter in longer or (len(shorter) >= 7 and count >= _SIMILAR_SHARE * len(shorter)):
         return True
     # Among short words, one other letter makes another word: code and node, house and mouse.
-    return len(shorter) >= 5 and SequenceMatcher(None, own, other).ratio() > _TYPO_LIKENESS
+    if len(shorter) < 5 or 2 * len(shorter) / (len(own) + len(other)) <= _TYPO_LIKENESS:
+        return False
+    return SequenceMatcher(None, own, other).ratio() > _TYPO_LIKENESS
 
 
 @dataclass(frozen=True)
@@ -237,7 +250,7 @@ class _Candidates:
             if item.shelf in self._own:
                 hit.is_own = True
                 if query.is_only_about_user:
-                    hit.words, share = [word.text for word in query.words], 1.0
+                    share = 1.0
             signals["words"], hit.fit = share, FIT_WEIGHTS["words"] * share
         return hits
 
