@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -111,3 +111,21 @@ def test_no_step_is_taken_during_a_call_or_without_a_home(memory, home):
         assert eventually(lambda: taken)
         shutil.rmtree(home)
         assert eventually(stand_still)
+
+
+@pytest.mark.usefixtures("impatient")
+def test_steps_go_on_in_the_next_pause_and_not_at_the_next_look(memory, monkeypatch):
+    taken, made, call = [], [], ExitStack()
+
+    def steps():
+        monkeypatch.setattr(backlog, "_LOOK_EVERY_SECONDS", 3600)
+        call.enter_context(eventually(lambda: made)[0].making_way())
+        yield taken.append("before the call ends")
+        yield taken.append("after it")
+
+    with closing(Embedder(memory.home.index.vectors, False, steps=steps())) as embedder:
+        made.append(embedder)
+        assert eventually(lambda: taken) == ["before the call ends"]
+        time.sleep(0.1)
+        call.close()
+        assert eventually(lambda: len(taken) == 2)

@@ -28,7 +28,7 @@ class Served:
         """`reads_ahead` fills caches of the whole process, so it is of no use with many homes."""
         self.home = home
         home.stores.background.patience = SERVER_PATIENCE_SECONDS
-        steps = reading_ahead(home.index) if reads_ahead else ()
+        steps = reading_ahead(home.index) if reads_ahead else None
         chats = home.conversations.index.vectors
         self._embedder = Embedder(home.index.vectors, download, chats, steps=steps)
 

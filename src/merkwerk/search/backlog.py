@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from merkwerk import model as models
 from merkwerk.errors import MerkwerkError
@@ -59,13 +59,17 @@ class Embedder:
     """A server's background thread. It loads the model only when there is work for it."""
 
     def __init__(
-        self, vectors: Vectors, download: bool, *others: Vectors, steps: Iterable[None] = ()
+        self,
+        vectors: Vectors,
+        download: bool,
+        *others: Vectors,
+        steps: Iterator[None] | None = None,
     ) -> None:
         """The `others` borrow the model, and have their turn when `vectors` lacks nothing.
 
         `steps` are taken once, in pauses between calls, after the model has been loaded.
         """
-        self._vectors, self._all, self._steps = vectors, (vectors, *others), iter(steps)
+        self._vectors, self._all, self._steps = vectors, (vectors, *others), steps
         self._closed = threading.Event()
         self._busy = threading.Lock()
         self._last_call = time.monotonic()
@@ -104,7 +108,7 @@ class Embedder:
                     if vectors and _take_a_turn(vectors, self._wait_for_quiet):
                         pause = 0 if self._has_work(vectors) and vectors.next_batch() else pause
                     elif not vectors and self._vectors.model(wait=False):
-                        self._take_steps()
+                        pause = self._take_steps()
                 except (MerkwerkError, OSError) as error:
                     log.warning("Cannot update the vectors: %s", error)
                     pause = 60
@@ -114,11 +118,15 @@ class Embedder:
             return False
         return vectors.is_on_this_machine() and bool(vectors.waiting())
 
-    def _take_steps(self) -> None:
+    def _take_steps(self) -> float:
+        """Returns when to come back: as soon as calls may have paused, while steps are left."""
         path, end = self._vectors.database.path, object()
-        while time.monotonic() > self._last_call + _QUIET_SECONDS and path.exists():
-            if self._closed.is_set() or next(self._steps, end) is end:
-                return
+        while self._steps and path.exists() and not self._closed.is_set():
+            if (left := self._last_call + _QUIET_SECONDS - time.monotonic()) > 0:
+                return min(left, _QUIET_SECONDS)
+            if next(self._steps, end) is end:
+                self._steps = None
+        return _LOOK_EVERY_SECONDS
 
     def _wait_for_quiet(self) -> bool:
         end = time.monotonic() + _LONGEST_PAUSE_SECONDS
