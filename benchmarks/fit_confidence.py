@@ -101,11 +101,33 @@ def with_base(weights: Signals, sums: list[float], share: float) -> Signals:
     return weights | {"base": round(-float(np.quantile(sums, share)), 2)}
 
 
+def measured(case: Asked) -> list[Signals]:
+    """The signals of the best matches, with the true `rest` where they have a vector."""
+    return [
+        signals | ({"rest": confidence.rest(hit)} if "rest" in signals else {})
+        for hit, signals in confidence.answer_signals(case.good)
+    ]
+
+
+def unsettled_of(cases: list[Asked]) -> list[Asked]:
+    return [c for c in cases if c.is_judged and c.good and not confidence.is_settled(c.good)]
+
+
+def rest_weights(cases: list[Asked]) -> Signals:
+    """By least squares."""
+    each = (confidence.answer_signals(case.good) for case in unsettled_of(cases))
+    pairs = [(hit, signals) for own in each for hit, signals in own if "rest" in signals]
+    pairs = [(hit, signals | {"base": 1}) for hit, signals in pairs if hit.words]
+    x = [[signals[name] for name in confidence.REST] for _, signals in pairs]
+    weights = np.linalg.lstsq(x, [confidence.rest(hit) for hit, _ in pairs])[0]
+    return dict(zip(confidence.REST, weights.round(2).tolist(), strict=True))
+
+
 def answer_weights(cases: list[Asked], current: Signals) -> Signals:
     """Only the most convincing match of a question counts, and the weights say which that is."""
     judged = [case for case in cases if case.is_judged]
-    unsettled = [case for case in judged if case.good and not confidence.is_settled(case.good)]
-    options = [(list(confidence.answer_signals(case.good)), case) for case in unsettled]
+    unsettled = unsettled_of(cases)
+    options = [(measured(case), case) for case in unsettled]
     rows = [(each[0], bool(case.wanted)) for each, case in options]
     for _ in range(3):
         weights = logistic(rows, [name for name in current if name != "base"])
@@ -152,6 +174,7 @@ def fitted(cases: list[Asked]) -> dict[str, Signals]:
     return {
         "ANSWER": answer_weights(by_meaning, confidence.ANSWER),
         "ANSWER_BY_WORDS": answer_weights(by_words, confidence.ANSWER_BY_WORDS),
+        "REST": rest_weights(by_meaning),
         "HELP": helping,
         "NEED": need,
     }
@@ -168,6 +191,21 @@ def figures(cases: list[Asked], weights: dict[str, Signals]) -> dict[str, int]:
             elif case.kind != "question":
                 seen[f"{case.kind} quiet"].append(not confidence.strong(case.hits))
     return {name: round(100 * statistics.mean(values)) for name, values in seen.items()}
+
+
+def estimate_report(cases: list[Asked]) -> str:
+    """What the product's estimate of `rest` saves, and how often the true value says otherwise."""
+    judged = [case for case in cases if case.is_judged and case.size != "words"]
+    runs = differ = 0
+    for case in judged:
+        with patch.object(confidence, "_embedded", wraps=confidence._embedded) as model:
+            estimated = confidence.is_weak(case.good)
+        with patch.object(confidence, "_is_in_doubt", return_value=True):
+            differ += estimated != confidence.is_weak(case.good)
+        runs += model.called
+    return (
+        f"Of {len(judged)} questions, {runs} run the model again, and the estimate turns {differ}."
+    )
 
 
 def collected(paths: list[str]) -> dict[str, list[Asked]]:
@@ -192,7 +230,9 @@ def report(cases: dict[str, list[Asked]]) -> None:
         for size in dict.fromkeys(case.size for case in own):
             row = figures([case for case in own if case.size == size], weights)
             print(f"| {name} | {size} |", " | ".join(str(row.get(c, "")) for c in columns), "|")
-    for name, weights in fitted([case for own in cases.values() for case in own]).items():
+    everything = [case for own in cases.values() for case in own]
+    print(estimate_report(everything))
+    for name, weights in fitted(everything).items():
         print(f"{name} = {json.dumps(weights)}")
 
 

@@ -1,6 +1,10 @@
 """When `recall` says that it does not know, and what a hook brings unasked."""
 
+from unittest.mock import Mock
+
 import pytest
+
+from merkwerk.search import confidence
 
 THREE = [
     ("Paula", "Is allergic to sesame."),
@@ -65,10 +69,29 @@ def test_a_long_name_is_no_answer(either, name, more):
     assert not either.recall(f"In which city does {name} live?").weak
 
 
+def test_the_estimate_is_not_trusted_where_a_name_fills_the_question(hybrid):
+    hybrid.remember("Priyanka Chatterjee is a nurse")
+    assert hybrid.recall("Priyanka Chatterjee birthday").weak
+
+
 @pytest.mark.parametrize("text", ["{}'s dog is a dachshund", "{}, a nurse, works nights"])
 def test_a_name_ends_before_a_comma_or_a_possessive(either, text):
     either.remember(text.format("Priyanka Chatterjee"))
     assert either.recall("Which car does Priyanka Chatterjee drive?").weak
+
+
+@pytest.mark.parametrize(
+    ("question", "is_weak", "is_clear"),
+    [
+        ("Which tool do we use to install dependencies?", False, True),
+        ("Who is my dentist?", True, True),
+        ("Which car does Paula drive?", True, False),
+    ],
+)
+def test_only_a_close_case_runs_the_model_again(hybrid, monkeypatch, question, is_weak, is_clear):
+    rest = Mock(wraps=confidence.rest)
+    monkeypatch.setattr(confidence, "rest", rest)
+    assert (hybrid.recall(question).weak, not rest.called) == (is_weak, is_clear)
 
 
 def test_a_prompt_gets_the_facts_of_whom_it_names(either):

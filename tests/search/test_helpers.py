@@ -8,7 +8,6 @@ import time
 import pytest
 
 from merkwerk.errors import BadInput
-from merkwerk.search import confidence
 from merkwerk.search.helpers import beside, first
 from support.graphs import eventually
 
@@ -46,25 +45,14 @@ def test_a_helper_ends_with_its_thread():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-def test_a_forked_process_does_itself_what_the_helper_had_not_begun(real_model):
-    busy = threading.Event()
-    beside(lambda: busy.wait(30))
-    confidence._embedded(real_model, "before a fork")
+def test_a_forked_process_gets_a_helper_of_its_own():
+    beside(int).result(10)
     if not (child := os.fork()):
         try:
-            confidence._embedded(real_model, "before a fork").result(20)
-            os._exit(0)
+            os._exit(beside(int).result(20))
         finally:
             os._exit(1)
-    busy.set()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
-
-
-def test_a_failed_embedding_is_tried_again(real_model, monkeypatch):
-    with monkeypatch.context() as broken:
-        broken.setattr(real_model, "prepared", lambda _: lambda: 1 / 0)
-        assert confidence._embedded(real_model, "fails once").exception(30)
-    assert len(confidence._embedded(real_model, "fails once").result(30)) == real_model.dimensions
 
 
 def test_lists_and_refusals_leave_the_model_no_work(hybrid, real_model, monkeypatch):

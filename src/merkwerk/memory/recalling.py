@@ -15,7 +15,6 @@ from merkwerk.memory.listing import Listing, Scope
 from merkwerk.memory.question import Question, checked, period_of
 from merkwerk.memory.results import Fact, Recalled
 from merkwerk.memory.view import View
-from merkwerk.model import Model
 from merkwerk.projects import looking_once
 from merkwerk.search import confidence, dates, intent, selection
 from merkwerk.search.ranking import LONGEST_QUERY, Hit, rank, rank_together
@@ -200,7 +199,6 @@ def _names(item: Item, periods: list[dates.Period]) -> bool:
 
 def _search(result: Recalled, parts: list[_Part], question: Question, ranking: list[Hit]) -> None:
     is_bounded = any(part.scope != Scope() for part in parts)
-    confidence.prepare(_model(parts), ranking)
     hits = selection.good(ranking)
     for number, part in enumerate(parts) if not (question.as_of or is_bounded) else ():
         for store in part.searched.stores.values():
@@ -221,7 +219,6 @@ def _search(result: Recalled, parts: list[_Part], question: Question, ranking: l
             versions.append(replace(version, fact=part.asked.label(version.fact)))
     matches: list[Match] = [(parts[h.corpus].fact(h.item, h.newer), h) for h in hits]
     fill(result, question, _pinned(parts), _with_versions(matches, versions))
-    # Last, since it may wait for the model.
     result.weak = confidence.is_weak(hits) and not any(version.answers for version in versions)
     if result.weak and not result.relations:
         result.notices.append(_why_no_answer(parts, bool(hits), is_bounded))
@@ -229,17 +226,12 @@ def _search(result: Recalled, parts: list[_Part], question: Question, ranking: l
             result.notices.append("USER.md was not searched, since the session began with it.")
 
 
-def _model(parts: list[_Part]) -> Model | None:
-    return next((p.view.index.vectors.model(wait=False) for p in parts if p.by_meaning), None)
-
-
 def _ranking(parts: list[_Part], question: Question, vector: "Coming | None") -> list[Hit]:
     """Items out of scope or about other projects can fill a shallow search, so it deepens."""
     depth = min(_DEEPEST, max(100, 2 * question.limit))
     corpora = [part.searched.corpus(part.by_meaning, part.scope == Scope()) for part in parts]
-    prepare = functools.partial(confidence.prepare, _model(parts))
     while True:
-        each = rank_together(corpora, question.query, depth, vector, prepare)
+        each = rank_together(corpora, question.query, depth, vector)
         ranked, hits = list[Hit](), list[Hit]()
         for part, corpus, own in zip(parts, corpora, each, strict=True):
             ranked += (own := part.searched.placed(corpus, own))

@@ -5,16 +5,13 @@ No signal depends on the ranking's score, so a change there leaves the weights v
 """
 
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from merkwerk.search.analysis import Word, analyse_again
-from merkwerk.search.helpers import beside
 from merkwerk.search.languages import ENGLISH, GERMAN
-from merkwerk.search.meaning import Meaning, background, once_per_model
+from merkwerk.search.meaning import background, once_per_model
 from merkwerk.search.ranking import Hit
 
 if TYPE_CHECKING:
@@ -33,12 +30,17 @@ ANSWER = {
     "crowd": -5.89,
 }
 ANSWER_BY_WORDS = {"base": -0.8, "share": 3.21, "other_subject": -2.59}
+# An estimate of `rest` where words are shared, since the true value takes a run of the model.
+REST = {"base": -0.01, "cosine": 0.83, "overlap": -0.31, "share": 0.13}
 # Above 0, an item may help with the prompt.
 HELP = {"base": -4.96, "cosine": 12.44, "words": 2.19, "subject": 0.37}
 # Above 0, the prompt is one for the memory.
 NEED = {"base": -5.02, "personal": 6.26, "help": 1.1}
 
 _JUDGED = 3
+# This far from 0, a sum with the estimate of `rest` seldom has the wrong sign.
+_CLEAR = 1.5
+_MOST_OVERLAP = 0.5
 _CONSIDERED = 40
 _CROWD = 5
 # What falls this far behind the most helpful item would only distract from it.
@@ -82,17 +84,19 @@ _PERSONAL = (
 
 
 def is_weak(hits: Sequence[Hit]) -> bool:
-    """Whether even the best matches probably do not answer the question."""
-    return not is_settled(hits) and not any(
-        weighed(signals, ANSWER if "rest" in signals else ANSWER_BY_WORDS) > 0
-        for signals in answer_signals(hits)
-    )
+    """Whether even the best matches probably do not answer the question.
 
-
-def prepare(model: "Model | None", ranking: Sequence[Hit]) -> None:
-    """Start to embed what `is_weak` will need if the ranking stays about so."""
-    if model and ranking and not is_settled(ranking) and (text := _shared_text(ranking[0])):
-        _embedded(model, text)
+    The model runs again only for those about which the estimate leaves a doubt.
+    """
+    close = []
+    for hit, signals in answer_signals(hits):
+        total = weighed(signals, ANSWER if "rest" in signals else ANSWER_BY_WORDS)
+        if "rest" in signals and _is_in_doubt(total, signals):
+            close.append((hit, signals))
+        elif total > 0:
+            return False
+    totals = (weighed(signals | {"rest": rest(hit)}, ANSWER) for hit, signals in close)
+    return not is_settled(hits) and not any(total > 0 for total in totals)
 
 
 def is_settled(hits: Sequence[Hit]) -> bool:
@@ -100,8 +104,8 @@ def is_settled(hits: Sequence[Hit]) -> bool:
     return any(hit.is_reply for hit in hits[:1]) or any(map(_holds_all, hits[:_JUDGED]))
 
 
-def answer_signals(hits: Sequence[Hit]) -> Iterator[Signals]:
-    """What speaks for each of the best matches. The later ones cost nothing unless asked for."""
+def answer_signals(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Signals]]:
+    """What speaks for each of the best matches, with `rest` estimated. Each costs when asked."""
     subjects = {word.text for hit in hits[:10] for word in _subject(hit)}
     for hit in hits[:_JUDGED]:
         # Everything about Lena holds her name, whether or not it says what was asked.
@@ -113,10 +117,17 @@ def answer_signals(hits: Sequence[Hit]) -> Iterator[Signals]:
             "other_subject": float(not subjects.issubset(hit.words)),
         }
         if hit.meaning and hit.vector is not None:
-            signals["rest"] = _cosine(hit.meaning, hit.vector, without=_shared_text(hit))
+            signals["cosine"] = cosine = _cosine(hit)
+            signals["overlap"] = _overlap(hit)
+            signals["rest"] = weighed(signals, REST) if hit.words else cosine
             # The larger the memory, the closer something is by chance.
             signals["crowd"] = hit.meaning.closeness_at(_CROWD)
-        yield signals
+        yield hit, signals
+
+
+def rest(hit: Hit) -> float:
+    """How close the query is to an item with a vector, apart from the words that they share."""
+    return _cosine(hit, without=_shared_text(hit))
 
 
 def strong(hits: Sequence[Hit]) -> list[Hit]:
@@ -142,7 +153,7 @@ def help_signals(hits: Sequence[Hit]) -> Iterator[tuple[Hit, Signals]]:
     """What ties each of the first items to a prompt, which seldom asks for it outright."""
     for hit in hits[:_CONSIDERED]:
         if hit.meaning and hit.vector is not None:
-            cosine, words = _cosine(hit.meaning, hit.vector), math.log1p(len(_telling(hit)))
+            cosine, words = _cosine(hit), math.log1p(len(_telling(hit)))
             yield hit, {"cosine": cosine, "words": words, "subject": float(bool(_subject(hit)))}
 
 
@@ -158,6 +169,17 @@ def need_signals(best: Hit, its_help: float) -> Signals:
 def weighed(signals: Signals, weights: Signals) -> float:
     """The sum of the signals that have a weight, from the weight `base` on."""
     return weights["base"] + sum(weights.get(name, 0) * value for name, value in signals.items())
+
+
+def _is_in_doubt(total: float, signals: Signals) -> bool:
+    """With the estimate of `rest`. A long name alone makes two texts close, and so fools it."""
+    return abs(total) < _CLEAR or signals["overlap"] > _MOST_OVERLAP
+
+
+def _overlap(hit: Hit) -> float:
+    """How much of the shorter text, the query or the item, the shared words make up."""
+    shorter = min(len(hit.query.text), len(hit.item.about) + 1 + len(hit.item.text))
+    return len(_shared_text(hit)) / max(1, shorter)
 
 
 def _answers_outright(hit: Hit, need: Signals) -> bool:
@@ -208,27 +230,30 @@ def _shared_text(hit: Hit) -> str:
     return " ".join(spellings[word] for word in hit.words if word in spellings)
 
 
-def _cosine(meaning: Meaning, vector: "Vectors", without: str = "") -> float:
+def _cosine(hit: Hit, without: str = "") -> float:
     """Between query and item, apart from what all texts share and from what `without` means."""
+    meaning, vector = hit.meaning, hit.vector
+    assert meaning
+    assert vector is not None
     centre = _centre(meaning.model)
     query, item = meaning.nearness.query - centre, vector - centre
     if without:
-        shared = _embedded(meaning.model, without).result() - centre
+        shared = _embedded(meaning.model, without) - centre
         query, item = (v - shared * (v @ shared) / (shared @ shared) for v in (query, item))
     return float(query @ item) / max(1e-6, math.sqrt((query @ query) * (item @ item)))
 
 
-def _embedded(model: "Model", text: str) -> "Future[Vectors]":
-    recent, key = _recent(model), (os.getpid(), text)  # after a fork, nobody would finish it
-    if not (vector := recent.get(key)) or (vector.done() and vector.exception()):
+def _embedded(model: "Model", text: str) -> "Vectors":
+    recent = _recent(model)
+    if (vector := recent.get(text)) is None:
         if len(recent) >= _MOST_RECENT:
             recent.clear()
-        vector = recent[key] = beside(model.prepared(text))
+        vector = recent[text] = model.embed([text])[0]
     return vector
 
 
 @once_per_model
-def _recent(_: "Model") -> "dict[tuple[int, str], Future[Vectors]]":
+def _recent(_: "Model") -> "dict[str, Vectors]":
     """Questions often share the same few words with their answers, such as a name."""
     return {}
 

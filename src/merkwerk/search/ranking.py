@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from operator import attrgetter
@@ -176,12 +176,8 @@ def rank_together(
     text: str,
     depth: int,
     vector: "Coming | None" = None,
-    foresee: Callable[[list[Hit]], None] | None = None,
 ) -> list[list[Hit]]:
-    """`rank` for each, with the scores that their items would have in one index.
-
-    `foresee` hears the first corpus ranked by words alone, before the `vector` is waited for.
-    """
+    """`rank` for each, with the scores that their items would have in one index."""
     text = text[:LONGEST_QUERY]
 
     @functools.cache
@@ -191,10 +187,7 @@ def rank_together(
         searches = [WordSearch(c.index, c.shelves, query, c.by_meaning) for c in corpora]
         if len(searches) > 1:
             WordSearch.pool(searches)
-        found = [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
-        if vector and foresee:
-            foresee(found[0].likeliest())
-        return found
+        return [_Candidates(*pair, query, depth) for pair in zip(corpora, searches, strict=True)]
 
     searched = [(corpus.index, corpus.shelves) for corpus in corpora if corpus.by_meaning]
     with contextlib.ExitStack() as reading:
@@ -219,11 +212,6 @@ class _Candidates:
             ids = words.without_weak(ids, depth // 2)
         ids |= _first_ids(corpus.index, self._own, depth // 2)
         self.hits = self._matched(corpus.index.seen(ids))
-
-    def likeliest(self) -> list[Hit]:
-        """Before `complete`."""
-        best = max((hit.fit for hit in self.hits.values()), default=0) or 1
-        return sorted(self.hits.values(), key=lambda hit: -hit.fit / best - hit.score)
 
     def complete(self, meaning: Meaning | None) -> None:
         hits = self.hits
