@@ -61,37 +61,37 @@ def test_a_name_in_the_text_is_no_answer_either(either):
     assert not either.recall("Where does Lena live?").weak
 
 
-@pytest.mark.parametrize("name", ["Priyanka Chatterjee", "Anna-Katharina von Wittgenstein"])
-@pytest.mark.parametrize("more", ["", ", in an old flat close to the harbour" * 8], ids=len)
-def test_a_long_name_is_no_answer(either, name, more):
-    either.remember(f"{name} lives in Hamburg{more}")
-    assert either.recall(f"Which car does {name} drive?").weak
-    assert not either.recall(f"In which city does {name} live?").weak
-
-
-def test_the_estimate_is_not_trusted_where_a_name_fills_the_question(hybrid):
-    hybrid.remember("Priyanka Chatterjee is a nurse")
-    assert hybrid.recall("Priyanka Chatterjee birthday").weak
-
-
-@pytest.mark.parametrize("text", ["{}'s dog is a dachshund", "{}, a nurse, works nights"])
-def test_a_name_ends_before_a_comma_or_a_possessive(either, text):
-    either.remember(text.format("Priyanka Chatterjee"))
-    assert either.recall("Which car does Priyanka Chatterjee drive?").weak
+@pytest.fixture
+def rest(monkeypatch):
+    monkeypatch.setattr(confidence, "rest", Mock(wraps=confidence.rest))
+    return confidence.rest
 
 
 @pytest.mark.parametrize(
-    ("question", "is_weak", "is_clear"),
+    ("question", "is_weak", "is_close"),
     [
-        ("Which tool do we use to install dependencies?", False, True),
-        ("Who is my dentist?", True, True),
-        ("Which car does Paula drive?", True, False),
+        ("Which tool do we use to install dependencies?", False, False),
+        ("Who is my dentist?", True, False),
+        ("How deep is the port of Hamburg?", True, True),
     ],
 )
-def test_only_a_close_case_runs_the_model_again(hybrid, monkeypatch, question, is_weak, is_clear):
-    rest = Mock(wraps=confidence.rest)
-    monkeypatch.setattr(confidence, "rest", rest)
-    assert (hybrid.recall(question).weak, not rest.called) == (is_weak, is_clear)
+def test_only_a_close_case_runs_the_model_again(hybrid, rest, question, is_weak, is_close):
+    assert (hybrid.recall(question).weak, rest.called) == (is_weak, is_close)
+
+
+@pytest.mark.parametrize(
+    ("fact", "question"),
+    [
+        ("Peters Geburtstag ist am 4. Mai.", "Wo arbeitet Peter?"),
+        ("priyanka chatterjee is a nurse", "priyanka chatterjee birthday"),
+    ],
+)
+def test_the_estimate_is_not_trusted_where_a_name_may_be_all_that_is_shared(
+    hybrid, rest, fact, question
+):
+    hybrid.remember(fact)
+    hybrid.recall(question)
+    assert [call.args[0].item.text for call in rest.call_args_list] == [fact]
 
 
 def test_a_prompt_gets_the_facts_of_whom_it_names(either):

@@ -22,20 +22,20 @@ Signals = dict[str, float]
 
 # Above 0, an item answers the question.
 ANSWER = {
-    "base": -8.51,
-    "rest": 18.23,
-    "share": 6.22,
-    "missing": 1.49,
-    "other_subject": -2.09,
-    "crowd": -5.89,
+    "base": -8.56,
+    "rest": 18.03,
+    "share": 6.24,
+    "missing": 1.57,
+    "other_subject": -2.08,
+    "crowd": -5.71,
 }
-ANSWER_BY_WORDS = {"base": -0.8, "share": 3.21, "other_subject": -2.59}
+ANSWER_BY_WORDS = {"base": -0.81, "share": 3.22, "other_subject": -2.21}
 # An estimate of `rest` where words are shared, since the true value takes a run of the model.
-REST = {"base": -0.01, "cosine": 0.83, "overlap": -0.31, "share": 0.13}
+REST = {"base": 0.0, "cosine": 0.83, "overlap": -0.31, "share": 0.13}
 # Above 0, an item may help with the prompt.
-HELP = {"base": -4.96, "cosine": 12.44, "words": 2.19, "subject": 0.37}
+HELP = {"base": -4.93, "cosine": 12.37, "words": 2.2, "subject": 0.37}
 # Above 0, the prompt is one for the memory.
-NEED = {"base": -5.02, "personal": 6.26, "help": 1.1}
+NEED = {"base": -5.02, "personal": 6.29, "help": 1.1}
 
 _JUDGED = 3
 # This far from 0, a sum with the estimate of `rest` seldom has the wrong sign.
@@ -54,8 +54,6 @@ _ASKING = frozenset(
     weißt weisst weiß wissen erzähl erzähle erzählt erinnerst sag zeig zeige infos alles
     """.split()
 )
-_IN_NAMES = frozenset("von vom zu van der den de del da di du la le bin al".split())
-_AFTER_A_NAME = re.compile(r"[,:;]|['’]s\b")
 # A prompt about the world may share a topic with the memory, and still has no use for it.
 _GENERAL = (
     "Explain how this works in general",
@@ -91,7 +89,7 @@ def is_weak(hits: Sequence[Hit]) -> bool:
     close = []
     for hit, signals in answer_signals(hits):
         total = weighed(signals, ANSWER if "rest" in signals else ANSWER_BY_WORDS)
-        if "rest" in signals and _is_in_doubt(total, signals):
+        if "rest" in signals and _is_in_doubt(hit, total, signals):
             close.append((hit, signals))
         elif total > 0:
             return False
@@ -171,9 +169,11 @@ def weighed(signals: Signals, weights: Signals) -> float:
     return weights["base"] + sum(weights.get(name, 0) * value for name, value in signals.items())
 
 
-def _is_in_doubt(total: float, signals: Signals) -> bool:
-    """With the estimate of `rest`. A long name alone makes two texts close, and so fools it."""
-    return abs(total) < _CLEAR or signals["overlap"] > _MOST_OVERLAP
+def _is_in_doubt(hit: Hit, total: float, signals: Signals) -> bool:
+    """With the estimate of `rest`. A name alone makes two texts close, and so fools it."""
+    if abs(total) < _CLEAR or signals["overlap"] > _MOST_OVERLAP:
+        return True
+    return bool(hit.words) and not any(map(str.islower, _shared_text(hit).split()))
 
 
 def _overlap(hit: Hit) -> float:
@@ -198,21 +198,10 @@ def _holds_all(hit: Hit) -> bool:
 
 def _subject(hit: Hit) -> list[Word]:
     """The query's words that name the item's entity or heading, or else are a name at its start."""
-    stems = analyse_again(hit.item.about or _leading_name(hit.item.text, hit.query.text))[0]
+    first = hit.item.text[:64].partition(" ")[0]
+    is_name = first.istitle() and f" {first}" in hit.query.text
+    stems = analyse_again(hit.item.about or (first if is_name else ""))[0]
     return [word for word in hit.query.words if any(s in stems for s in word.spaced_stems)]
-
-
-def _leading_name(text: str, query: str) -> str:
-    """The capitalised words at the start that the query has too, as in "Ada von Berg"."""
-    name, words = "", _AFTER_A_NAME.split(text[:64], 1)[0].split(" ")
-    for count, word in enumerate(words, 1):
-        if f" {(start := ' '.join(words[:count]))}" not in query:
-            break
-        if word.istitle():
-            name = start
-        elif not (name and word in _IN_NAMES):
-            break
-    return name
 
 
 def _telling(hit: Hit) -> list[str]:
