@@ -61,6 +61,12 @@ def test_a_name_in_the_text_is_no_answer_either(either):
     assert not either.recall("Where does Lena live?").weak
 
 
+@pytest.mark.parametrize("asking", ["Kennst du", "Nenne mir", "Wie lautet"])
+def test_no_item_needs_to_hold_the_verb_that_asks(words, asking):
+    words.remember("43", about="Timos Schuhgröße")
+    assert not words.recall(f"{asking} Timos Schuhgröße?").weak
+
+
 @pytest.fixture
 def rest(monkeypatch):
     monkeypatch.setattr(confidence, "rest", Mock(wraps=confidence.rest))

@@ -52,6 +52,7 @@ _ASKING = frozenset(
     """
     know tell told remember recall show find info information details everything
     weißt weisst weiß wissen erzähl erzähle erzählt erinnerst sag zeig zeige infos alles
+    kennst nenn nenne lautet lauten
     """.split()
 )
 # A prompt about the world may share a topic with the memory, and still has no use for it.
