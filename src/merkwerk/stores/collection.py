@@ -90,8 +90,8 @@ class Stores:
             if _is_unseen(store):
                 seconds = locks.LOCK_TIMEOUT_SECONDS if needed else 10 * seconds
             try:
-                with self.locked([store], seconds, for_reader=True):
-                    return []
+                self._catch_up_to_read(store, seconds)
+                return []
             except locks.Busy:
                 self._was_busy = True
                 if needed and background.patience is None and _is_unseen(store):
@@ -133,37 +133,16 @@ class Stores:
         stores: Sequence[Store],
         seconds: float = locks.LOCK_TIMEOUT_SECONDS,
         catch_up: bool = True,
-        for_reader: bool = False,
     ) -> Iterator[None]:
         """Keep all other writers out, with no change half done and the stores caught up.
 
         A server leaves long indexing to the background, and raises `Unready` if it takes too long.
-        A reader does without the lock after that, since the job keeps it a little longer.
         """
-        background, wanted = self.background, stores if catch_up else ()
-        # Under a lock that is held already, a job would never get its turn.
-        may_hand_over = background.patience is not None and not self._depth
-        far: list[Store] = []
         while True:
-            if may_hand_over and (late := background.unfinished(wanted, math.inf)):
-                if _is_unseen(late) or late.is_far_behind():
-                    raise Unready(late, "nothing was done")
-                raise locks.Busy(_KEPT_WAITING)
-            if for_reader and far and all(map(self._is_readable, stores)):
-                yield
-                return
-            if may_hand_over:
-                background.let_settle()
-            with self._holding(stores, seconds):
-                self._recover()
-                behind = [store for store in wanted if not store.is_current()]
-                if not (far := [s for s in behind if may_hand_over and s.is_far_behind()]):
-                    for store in behind:
-                        record_found(self, store, Change(BY_FILE, "edit"))
+            with self._turn(stores, stores if catch_up else (), seconds) as is_caught_up:
+                if is_caught_up:
                     yield
                     return
-                self._index_small_stores()
-            background.start(far)
 
     @contextlib.contextmanager
     def changing(
@@ -256,6 +235,42 @@ class Stores:
             store.close()
         self.index.close()
         self.journal.database.close()
+
+    def _catch_up_to_read(self, store: Store, seconds: float) -> None:
+        """After a job a reader does without the lock, which the job keeps a little longer."""
+        while True:
+            with self._turn([store], [store], seconds) as is_caught_up:
+                pass
+            if is_caught_up or self._is_readable(store):
+                return
+
+    @contextlib.contextmanager
+    def _turn(
+        self, stores: Sequence[Store], wanted: Sequence[Store], seconds: float
+    ) -> Iterator[bool]:
+        """Hold the locks, and yield whether the `wanted` are caught up. If not, jobs do it next."""
+        # Under a lock that is held already, a job would never get its turn.
+        if may_hand_over := self.background.patience is not None and not self._depth:
+            self._await_jobs(wanted)
+            self.background.let_settle()
+        with self._holding(stores, seconds):
+            self._recover()
+            behind = [store for store in wanted if not store.is_current()]
+            if far := [store for store in behind if may_hand_over and store.is_far_behind()]:
+                self._index_small_stores()
+            else:
+                for store in behind:
+                    record_found(self, store, Change(BY_FILE, "edit"))
+            yield not far
+        if far:
+            self.background.start(far)
+            self._await_jobs(wanted)
+
+    def _await_jobs(self, stores: Sequence[Store]) -> None:
+        if late := self.background.unfinished(stores, math.inf):
+            if _is_unseen(late) or late.is_far_behind():
+                raise Unready(late, "nothing was done")
+            raise locks.Busy(_KEPT_WAITING)
 
     @contextlib.contextmanager
     def _holding(self, stores: Sequence[Store], seconds: float) -> Iterator[None]:
