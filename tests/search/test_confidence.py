@@ -89,6 +89,7 @@ def test_only_a_close_case_runs_the_model_again(hybrid, rest, question, is_weak,
     ("fact", "question"),
     [
         ("Peters Geburtstag ist am 4. Mai.", "Wo arbeitet Peter?"),
+        ("Peters Geburtstag ist am 4. Mai.", "wo arbeitet peter?"),
         ("priyanka chatterjee is a nurse", "priyanka chatterjee birthday"),
     ],
 )

@@ -52,7 +52,7 @@ _ASKING = frozenset(
     """
     know tell told remember recall show find info information details everything
     weißt weisst weiß wissen erzähl erzähle erzählt erinnerst sag zeig zeige infos alles
-    kennst nenn nenne lautet lauten
+    kennst nenn nenne lautet
     """.split()
 )
 # A prompt about the world may share a topic with the memory, and still has no use for it.
@@ -174,7 +174,8 @@ def _is_in_doubt(hit: Hit, total: float, signals: Signals) -> bool:
     """With the estimate of `rest`. A name alone makes two texts close, and so fools it."""
     if abs(total) < _CLEAR or signals["overlap"] > _MOST_OVERLAP:
         return True
-    return bool(hit.words) and not any(map(str.islower, _shared_text(hit).split()))
+    shared, item = _shared_text(hit).split(), f"{hit.item.about} {hit.item.text}"
+    return bool(shared) and all(not w.islower() or w.capitalize() in item for w in shared)
 
 
 def _overlap(hit: Hit) -> float:
